@@ -1,0 +1,1 @@
+# The extreme learning machine.

@@ -1,0 +1,2 @@
+plain_sources += files('array_mul.c')
+kernel_sources += files('kernels/array_mul.c')

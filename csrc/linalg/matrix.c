@@ -1,0 +1,120 @@
+#include "linalg/matrix.h"
+
+#include <string.h>
+
+#include "runtime/status.h"
+
+#define EACH_TYPE(X)           \
+    X(ELMARK_FLOAT64, double)  \
+    X(ELMARK_FLOAT32, float)   \
+    X(ELMARK_INT8, int8_t)     \
+    X(ELMARK_INT16, int16_t)   \
+    X(ELMARK_INT32, int32_t)   \
+    X(ELMARK_INT64, int64_t)   \
+    X(ELMARK_UINT8, uint8_t)   \
+    X(ELMARK_UINT16, uint16_t) \
+    X(ELMARK_UINT32, uint32_t) \
+    X(ELMARK_UINT64, uint64_t)
+
+#define INLINE static inline __attribute__((always_inline))
+
+INLINE int64_t element_bytes(elmark_type type) {
+#define SIZE_CASE(name, element) \
+    case name:                   \
+        return sizeof(element);
+    switch (type) { EACH_TYPE(SIZE_CASE) }
+    return 0;
+}
+
+INLINE double read_element(elmark_type type, const char *address) {
+#define READ_CASE(name, element)               \
+    case name: {                               \
+        element value;                         \
+        memcpy(&value, address, sizeof value); \
+        return (double)value;                  \
+    }
+    switch (type) { EACH_TYPE(READ_CASE) }
+    return 0;
+}
+
+/* Equally spaced elements, to be written `out_stride` values apart. */
+typedef struct {
+    const char *data;
+    int64_t count, stride, out_stride;
+    double origin;
+} run;
+
+INLINE void convert_typed(elmark_type type, run from, elmark_type precision, void *out) {
+    if (precision == ELMARK_FLOAT64)
+        for (int64_t i = 0; i < from.count; i++)
+            ((double *)out)[i * from.out_stride] =
+                read_element(type, from.data + i * from.stride) - from.origin;
+    else
+        for (int64_t i = 0; i < from.count; i++)
+            ((float *)out)[i * from.out_stride] =
+                (float)(read_element(type, from.data + i * from.stride) - from.origin);
+}
+
+/* Dense runs get their own copy of the loop, which the compiler vectorises. */
+INLINE void convert_spaced(elmark_type type, run from, elmark_type precision, void *out) {
+    if (from.stride == element_bytes(type) && from.out_stride == 1)
+        convert_typed(type, (run){from.data, from.count, element_bytes(type), 1, from.origin},
+                      precision, out);
+    else
+        convert_typed(type, from, precision, out);
+}
+
+static void convert(elmark_type type, run from, elmark_type precision, void *out) {
+#define CONVERT_CASE(name, element)                 \
+    case name:                                      \
+        convert_spaced(name, from, precision, out); \
+        break;
+    switch (type) { EACH_TYPE(CONVERT_CASE) }
+}
+
+/* A stride of zero in both directions stands for C order. */
+static elmark_matrix with_strides(elmark_matrix matrix) {
+    if (matrix.row_stride == 0 && matrix.column_stride == 0) {
+        matrix.column_stride = element_bytes(matrix.type);
+        matrix.row_stride = matrix.columns * matrix.column_stride;
+    }
+    return matrix;
+}
+
+int elmark_matrix_check(const elmark_matrix *matrix, const char *name) {
+    REQUIRE(matrix, "%s is NULL", name);
+    REQUIRE(element_bytes(matrix->type) > 0, "%s has an unknown element type", name);
+    REQUIRE(matrix->rows >= 0 && matrix->columns >= 0, "%s has a negative size", name);
+    REQUIRE(matrix->data || matrix->rows == 0 || matrix->columns == 0, "%s has no data", name);
+    return ELMARK_OK;
+}
+
+const void *elmark_matrix_rows(const elmark_matrix *matrix, int64_t first, int64_t count,
+                               const double *origin, elmark_type precision, void *buffer) {
+    elmark_matrix m = with_strides(*matrix);
+    const char *data = (const char *)m.data + first * m.row_stride;
+    int64_t bytes = element_bytes(m.type), out_bytes = element_bytes(precision);
+    bool dense_rows = m.column_stride == bytes || m.columns == 1;
+    if (!origin && dense_rows && m.row_stride == m.columns * bytes) {
+        if (m.type == precision && (uintptr_t)data % (uintptr_t)out_bytes == 0)
+            return data;
+        convert(m.type, (run){data, count * m.columns, bytes, 1, 0}, precision, buffer);
+    } else if (!origin && dense_rows && m.columns >= 8) {
+        for (int64_t row = 0; row < count; row++)
+            convert(m.type, (run){data + row * m.row_stride, m.columns, bytes, 1, 0}, precision,
+                    (char *)buffer + row * m.columns * out_bytes);
+    } else {
+        for (int64_t column = 0; column < m.columns; column++) {
+            run values = {data + column * m.column_stride, count, m.row_stride, m.columns,
+                          origin ? origin[column] : 0};
+            convert(m.type, values, precision, (char *)buffer + column * out_bytes);
+        }
+    }
+    return buffer;
+}
+
+double elmark_matrix_at(const elmark_matrix *matrix, int64_t row, int64_t column) {
+    elmark_matrix m = with_strides(*matrix);
+    return read_element(m.type,
+                        (const char *)m.data + row * m.row_stride + column * m.column_stride);
+}

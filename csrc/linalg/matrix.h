@@ -1,0 +1,25 @@
+/* Reads an elmark_matrix, whatever its element type, strides and alignment. */
+#ifndef ELMARK_MATRIX_H
+#define ELMARK_MATRIX_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "elmark.h"
+
+/* Checks the description, not the values. `name` is what the message calls the matrix. */
+int elmark_matrix_check(const elmark_matrix *matrix, const char *name);
+
+/* Rows [first, first + count) as consecutive values of `precision` (ELMARK_FLOAT64 or
+ * ELMARK_FLOAT32). Returns the matrix's own memory if it has that form; otherwise converts into
+ * `buffer` and returns that. `origin`, if not NULL, is subtracted from each row before rounding. */
+const void *elmark_matrix_rows(const elmark_matrix *matrix, int64_t first, int64_t count,
+                               const double *origin, elmark_type precision, void *buffer);
+
+double elmark_matrix_at(const elmark_matrix *matrix, int64_t row, int64_t column);
+
+static inline size_t elmark_real_bytes(elmark_type precision) {
+    return precision == ELMARK_FLOAT32 ? sizeof(float) : sizeof(double);
+}
+
+#endif

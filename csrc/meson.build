@@ -1,0 +1,82 @@
+cc = meson.get_compiler('c')
+system_libraries = [cc.find_library('m', required: false), dependency('threads')]
+private_includes = include_directories('.', 'include')
+public_headers = files('include/elmark.h', 'include/elmark_elm.h')
+
+# Fused multiply-adds are written out where they are meant, so that every compiler rounds alike.
+c_flags = ['-D_GNU_SOURCE', '-DELMARK_VERSION_TEXT="@0@"'.format(meson.project_version())]
+c_flags += cc.get_supported_arguments('-ffp-contract=off', '-fno-math-errno', '-Wshadow', '-Wno-psabi')
+if get_option('b_sanitize') != 'none'
+  c_flags += '-DELMARK_SANITIZED'
+endif
+
+# Compiled once.
+plain_sources = files(
+  'linalg/matrix.c',
+  'runtime/cpus.c',
+  'runtime/dispatch.c',
+  'runtime/memory.c',
+  'runtime/pool.c',
+  'runtime/status.c',
+)
+# Compiled once per back end and precision.
+kernel_sources = []
+subdir('elm')
+subdir('hmm')
+
+# The same back ends as ELMARK_EACH_BACKEND in runtime/dispatch.h.
+backends = {'generic': {'bytes': get_option('generic_vector_bytes'), 'flags': []}}
+if host_machine.cpu_family() == 'x86_64'
+  backends += {
+    'avx2': {'bytes': '32', 'flags': ['-mavx2', '-mfma']},
+    'avx512': {'bytes': '64', 'flags': ['-mavx512f', '-mfma']},
+  }
+elif host_machine.cpu_family() == 'aarch64'
+  backends += {'neon': {'bytes': '16', 'flags': []}}
+endif
+
+variant_flags = {}
+foreach isa, backend : backends
+  foreach bits : ['64', '32']
+    variant_flags += {
+      f'@isa@_f@bits@': c_flags + backend['flags'] + [
+        f'-DELMARK_ISA=@isa@',
+        f'-DELMARK_ISA_HEADER="simd/@isa@.h"',
+        f'-DELMARK_BITS=@bits@',
+        '-DELMARK_VECTOR_BYTES=' + backend['bytes'],
+      ],
+    }
+  endforeach
+endforeach
+
+common = {
+  'include_directories': private_includes,
+  'dependencies': system_libraries,
+  'gnu_symbol_visibility': 'hidden',
+}
+parts = [static_library('plain', plain_sources, c_args: c_flags, kwargs: common)]
+foreach variant, flags : variant_flags
+  # The kernels are vectorised and unrolled by hand; -O3 only makes them larger.
+  parts += static_library(variant, kernel_sources, c_args: flags, kwargs: common,
+                          override_options: get_option('optimization') == '3' ? ['optimization=2'] : [])
+endforeach
+
+# Workers may outlive a dlclose, so the code must stay mapped.
+library_settings = {
+  'link_whole': parts,
+  'dependencies': system_libraries,
+  'link_args': cc.get_supported_link_arguments('-Wl,-z,nodelete'),
+  'install': true,
+}
+if get_option('python')
+  libelmark = shared_library('elmark', kwargs: library_settings,
+                             install_dir: python.get_install_dir() / 'elmark')
+  python.install_sources(public_headers, subdir: 'elmark/include')
+else
+  libelmark = both_libraries('elmark', kwargs: library_settings, version: meson.project_version())
+  install_headers(public_headers)
+  import('pkgconfig').generate(libelmark, description: 'Hidden Markov models and extreme learning machines')
+endif
+
+elmark_dep = declare_dependency(link_with: libelmark, include_directories: include_directories('include'))
+meson.override_dependency('elmark', elmark_dep)

@@ -1,0 +1,56 @@
+#include "runtime/dispatch.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/status.h"
+
+static bool runs_generic(void) { return true; }
+#if defined(__x86_64__)
+/* The builtin also checks that the operating system saves the registers. */
+static bool runs_avx2(void) {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
+static bool runs_avx512(void) { return runs_avx2() && __builtin_cpu_supports("avx512f"); }
+#elif defined(__aarch64__)
+static bool runs_neon(void) { return true; }
+#endif
+
+#define DESCRIBE(isa, prefix) {#isa, prefix##isa},
+static const struct {
+    const char *name;
+    bool (*runs_here)(void);
+} backends[] = {ELMARK_EACH_BACKEND(DESCRIBE, runs_)};
+enum { N_BACKENDS = sizeof backends / sizeof *backends, NONE = -1 };
+
+static atomic_int selected = NONE;
+
+/* The back end of that name, or the best one for NULL. */
+static int find(const char *name) {
+    for (int i = N_BACKENDS - 1; i >= 0; i--)
+        if (backends[i].runs_here() && (!name || strcmp(name, backends[i].name) == 0))
+            return i;
+    return NONE;
+}
+
+int elmark_backend_index(void) {
+    if (selected == NONE) {
+        int forced = find(getenv("ELMARK_BACKEND")), expected = NONE;
+        atomic_compare_exchange_strong(&selected, &expected, forced == NONE ? find(NULL) : forced);
+    }
+    return selected;
+}
+
+const char *elmark_backend(void) { return backends[elmark_backend_index()].name; }
+
+int elmark_set_backend(const char *name) {
+    int index = find(name);
+    if (index == NONE)
+        return elmark_fail(ELMARK_INVALID,
+                           "back end '%s' does not run here; the best that does is '%s'", name,
+                           backends[find(NULL)].name);
+    selected = index;
+    return ELMARK_OK;
+}

@@ -1,0 +1,314 @@
+#include "runtime/pool.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "runtime/cpus.h"
+#include "runtime/fpmode.h"
+#include "runtime/sizes.h"
+#include "runtime/status.h"
+
+enum {
+    SPIN_NS = 100000, /* about the cost of a sleep and a wake-up */
+    INTERRUPT_CHECK_NS = 40000000,
+    LOCK_SPINS = 200,
+};
+
+/* `count` tasks of one function. It is in the queue until the last of them has finished. */
+typedef struct batch {
+    elmark_task task;
+    void *context;
+    int64_t count, started, finished;
+    atomic_int status;
+    const struct batch *parent; /* whose task made this one */
+    int64_t id, owner;          /* nonzero for a submitted task */
+    void *allocation;           /* the batch itself, if the pool has to free it */
+    struct batch *previous, *next;
+    _Alignas(max_align_t) char arguments[];
+} batch;
+
+static struct {
+    pthread_mutex_t mutex; /* guards everything here, and the counters of each batch */
+    pthread_cond_t work_added, work_finished;
+    atomic_uint additions, completions; /* what a spinning thread watches */
+    batch *first, *last;
+    int n_threads; /* 0 until first needed */
+    int n_workers;
+    int64_t last_id, last_owner;
+} pool = {.mutex = PTHREAD_MUTEX_INITIALIZER,
+          .work_added = PTHREAD_COND_INITIALIZER,
+          .work_finished = PTHREAD_COND_INITIALIZER};
+
+static _Atomic(elmark_interrupt_check) interrupt_check;
+
+static _Thread_local struct {
+    batch *running;
+    int64_t owner, next_interrupt_check;
+    bool is_worker;
+} this_thread;
+
+static int64_t now_ns(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
+}
+
+static void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+/* The mutex is held for nanoseconds, so sleeping on it would cost more than the wait. */
+static void lock(void) {
+    for (int spin = 0; spin < LOCK_SPINS; spin++) {
+        if (pthread_mutex_trylock(&pool.mutex) == 0)
+            return;
+        relax();
+    }
+    pthread_mutex_lock(&pool.mutex);
+}
+
+static void unlock(void) { pthread_mutex_unlock(&pool.mutex); }
+
+/* Drops the lock for a short spin. Returns whether `counter` has moved. */
+static bool spin_on(const atomic_uint *counter) {
+    unsigned seen = *counter;
+    unlock();
+    for (int64_t end = now_ns() + SPIN_NS; *counter == seen && now_ns() < end;)
+        relax();
+    lock();
+    return *counter != seen;
+}
+
+static void record_failure(batch *tasks, int status) {
+    int none = ELMARK_OK;
+    if (status != ELMARK_OK)
+        atomic_compare_exchange_strong(&tasks->status, &none, status);
+}
+
+static int run_task(batch *tasks, int64_t index) {
+    batch *outer = this_thread.running;
+    this_thread.running = tasks;
+    if (tasks->status == ELMARK_OK)
+        record_failure(tasks, tasks->task(tasks->context, index));
+    this_thread.running = outer;
+    return tasks->status;
+}
+
+/* The functions from here to the public ones are called with the lock held. */
+
+static void dequeue(batch *tasks) {
+    *(tasks->previous ? &tasks->previous->next : &pool.first) = tasks->next;
+    *(tasks->next ? &tasks->next->previous : &pool.last) = tasks->previous;
+    free(tasks->allocation);
+}
+
+static void run_next_task(batch *tasks) {
+    int64_t index = tasks->started++;
+    unlock();
+    run_task(tasks, index);
+    lock();
+    if (++tasks->finished == tasks->count) {
+        dequeue(tasks);
+        pool.completions++;
+        pthread_cond_broadcast(&pool.work_finished);
+    }
+}
+
+static void *work(void *unused) {
+    this_thread.is_worker = true;
+    fpmode_enter(KEEP_DENORMALS);
+    lock();
+    while (pool.n_workers < pool.n_threads) {
+        batch *tasks = pool.first;
+        while (tasks && tasks->started == tasks->count)
+            tasks = tasks->next;
+        if (tasks)
+            run_next_task(tasks);
+        else if (!spin_on(&pool.additions))
+            pthread_cond_wait(&pool.work_added, &pool.mutex);
+    }
+    pool.n_workers--;
+    unlock();
+    return unused;
+}
+
+/* If the system refuses a thread, the pool goes on with those it has. */
+static void start_workers(void) {
+    sigset_t all, previous; /* signals are for the program's own threads */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    for (pthread_t thread; pool.n_workers + 1 < pool.n_threads; pool.n_workers++) {
+        if (pthread_create(&thread, NULL, work, NULL) != 0)
+            break;
+        pthread_detach(thread);
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+}
+
+static int thread_count(void) {
+    if (pool.n_threads == 0) {
+        const char *setting = getenv("ELMARK_NUM_THREADS");
+        int64_t wanted = setting ? strtol(setting, NULL, 10) : 0;
+        pool.n_threads = (int)min64(wanted > 0 ? wanted : elmark_usable_cpus(), ELMARK_MAX_THREADS);
+    }
+    return pool.n_threads;
+}
+
+static void enqueue(batch *tasks) {
+    if (pool.n_workers + 1 < thread_count())
+        start_workers();
+    tasks->previous = pool.last;
+    *(pool.last ? &pool.last->next : &pool.first) = tasks;
+    pool.last = tasks;
+    pool.additions++;
+    for (int64_t i = min64(tasks->count, pool.n_workers); i > 0; i--)
+        pthread_cond_signal(&pool.work_added);
+}
+
+/* Returns when some batch has finished, or it is time to check for an interrupt. */
+static void await_completion(void) {
+    if (spin_on(&pool.completions))
+        return;
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_nsec += INTERRUPT_CHECK_NS;
+    until.tv_sec += until.tv_nsec / 1000000000;
+    until.tv_nsec %= 1000000000;
+    pthread_cond_timedwait(&pool.work_finished, &pool.mutex, &until);
+}
+
+/* Joins the submitted task with this id, or those of this owner; the other argument is -1. */
+static void join_submitted(int64_t id, int64_t owner) {
+    for (;;) {
+        batch *waiting = NULL;
+        bool unfinished = false;
+        for (batch *tasks = pool.first; tasks && !waiting; tasks = tasks->next) {
+            if (tasks->id == id || tasks->owner == owner) {
+                unfinished = true;
+                waiting = tasks->started ? NULL : tasks;
+            }
+        }
+        if (waiting)
+            run_next_task(waiting);
+        else if (unfinished)
+            await_completion();
+        else
+            return;
+    }
+}
+
+/* The child has none of the other threads, so their calls are gone and their tasks start anew. */
+static void restart_in_child(void) {
+    pool.n_workers = 0;
+    pool.work_added = pool.work_finished = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    for (batch *tasks = pool.first, *next; tasks; tasks = next) {
+        next = tasks->next;
+        if (tasks->id)
+            tasks->started = 0;
+        else
+            dequeue(tasks);
+    }
+    unlock();
+}
+
+__attribute__((constructor)) static void guard_against_fork(void) {
+    pthread_atfork(lock, unlock, restart_in_child);
+}
+
+static int poll_batch(const batch *tasks) {
+    for (; tasks; tasks = tasks->parent)
+        if (tasks->status != ELMARK_OK)
+            return tasks->status;
+    elmark_interrupt_check check = interrupt_check;
+    if (!check || this_thread.is_worker || now_ns() < this_thread.next_interrupt_check)
+        return ELMARK_OK;
+    this_thread.next_interrupt_check = now_ns() + INTERRUPT_CHECK_NS;
+    fpmode mode = fpmode_enter(KEEP_DENORMALS);
+    int interrupted = check();
+    fpmode_restore(mode);
+    return interrupted ? ELMARK_CANCELLED : ELMARK_OK;
+}
+
+int elmark_poll(void) { return poll_batch(this_thread.running); }
+
+int elmark_parallel_for(int64_t count, elmark_task task, void *context) {
+    batch tasks = {.task = task, .context = context, .count = count, .parent = this_thread.running};
+    if (count <= 1)
+        return count == 1 ? run_task(&tasks, 0) : ELMARK_OK;
+    lock();
+    enqueue(&tasks);
+    while (tasks.started < count)
+        run_next_task(&tasks);
+    while (tasks.finished < count) {
+        await_completion();
+        if (tasks.finished < count) {
+            unlock();
+            record_failure(&tasks, poll_batch(&tasks));
+            lock();
+        }
+    }
+    unlock();
+    return tasks.status;
+}
+
+int64_t elmark_submit(elmark_task task, const void *arguments, size_t bytes) {
+    batch *tasks = malloc(sizeof *tasks + bytes);
+    if (!tasks)
+        return elmark_report(ELMARK_NO_MEMORY);
+    *tasks = (batch){.task = task, .context = tasks->arguments, .count = 1, .allocation = tasks};
+    memcpy(tasks->arguments, arguments, bytes);
+    lock();
+    if (!this_thread.owner)
+        this_thread.owner = ++pool.last_owner;
+    tasks->owner = this_thread.owner;
+    int64_t id = tasks->id = ++pool.last_id;
+    enqueue(tasks);
+    unlock();
+    return id;
+}
+
+int elmark_join(int64_t id) {
+    lock();
+    bool exists = id > 0 && id <= pool.last_id;
+    if (exists)
+        join_submitted(id, -1);
+    unlock();
+    REQUIRE(exists, "no task has the id %lld", (long long)id);
+    return ELMARK_OK;
+}
+
+void elmark_join_all(void) {
+    lock();
+    if (this_thread.owner)
+        join_submitted(-1, this_thread.owner);
+    unlock();
+}
+
+int elmark_get_num_threads(void) {
+    lock();
+    int count = thread_count();
+    unlock();
+    return count;
+}
+
+int elmark_set_num_threads(int count) {
+    REQUIRE(count >= 1 && count <= ELMARK_MAX_THREADS,
+            "the number of threads must be from 1 to %d, not %d", ELMARK_MAX_THREADS, count);
+    lock();
+    pool.n_threads = count;
+    pool.additions++; /* surplus workers wake and leave */
+    pthread_cond_broadcast(&pool.work_added);
+    unlock();
+    return ELMARK_OK;
+}
+
+void elmark_set_interrupt_check(elmark_interrupt_check check) { interrupt_check = check; }

@@ -1,0 +1,39 @@
+#include "runtime/status.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static _Thread_local char last_error[320];
+
+const char *elmark_version(void) { return ELMARK_VERSION_TEXT; }
+
+const char *elmark_last_error(void) { return last_error; }
+
+const char *elmark_status_message(int status) {
+    switch (status) {
+    case ELMARK_OK:
+        return "success";
+    case ELMARK_INVALID:
+        return "invalid argument";
+    case ELMARK_IMPOSSIBLE:
+        return "the data have probability zero under the model";
+    case ELMARK_NO_MEMORY:
+        return "out of memory";
+    case ELMARK_CANCELLED:
+        return "interrupted";
+    default:
+        return "unknown status";
+    }
+}
+
+int elmark_fail(int status, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(last_error, sizeof last_error, format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+int elmark_report(int status) {
+    return status == ELMARK_OK ? status : elmark_fail(status, "%s", elmark_status_message(status));
+}

@@ -1,0 +1,28 @@
+#ifndef ELMARK_STATUS_H
+#define ELMARK_STATUS_H
+
+#include "elmark.h"
+
+/* Sets the calling thread's elmark_last_error() and returns `status`. A pool task only returns a
+ * status: the thread that made the public call writes the message. */
+int elmark_fail(int status, const char *format, ...) __attribute__((format(printf, 2, 3), cold));
+
+/* Returns `status`. If it is an error, its general description becomes the message. */
+int elmark_report(int status);
+
+/* Returns from the enclosing function if `call` gives an error. */
+#define TRY(call)                 \
+    do {                          \
+        int status_ = (call);     \
+        if (status_ != ELMARK_OK) \
+            return status_;       \
+    } while (0)
+
+/* Returns ELMARK_INVALID, with a formatted message, unless `condition` holds. */
+#define REQUIRE(condition, ...)                              \
+    do {                                                     \
+        if (!(condition))                                    \
+            return elmark_fail(ELMARK_INVALID, __VA_ARGS__); \
+    } while (0)
+
+#endif

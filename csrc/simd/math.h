@@ -1,0 +1,113 @@
+/* Exponentials, logarithms and powers of two over the vocabulary. All need round-to-nearest, and
+ * none takes NaN. The polynomials are Chebyshev fits, good to about one unit in the last place. */
+#ifndef ELMARK_SIMD_MATH_H
+#define ELMARK_SIMD_MATH_H
+
+#include "simd/simd.h"
+
+#define LN2 0.693147180559945309417
+#define LOG2E 1.44269504088896340736
+/* LN2 in two parts; the first is short enough that its product with an exponent is exact. */
+#define LN2_HIGH BY_PRECISION(0x1.62e42feep-1, 0x1.62e4p-1f)
+#define LN2_LOW BY_PRECISION(0x1.a39ef35793c76p-33, 0x1.7f7d1cp-20f)
+
+enum { MANTISSA_BITS = BY_PRECISION(52, 23), EXPONENT_BIAS = BY_PRECISION(1023, 127) };
+/* Adding this rounds to an integer and leaves it, biased, in the low bits. */
+#define EXPONENT_MAGIC ((real)(BY_PRECISION(0x1.8p52, 0x1.8p23) + EXPONENT_BIAS))
+
+/* mantissa * 2^exponent, with a range far beyond that of `real`. Zero has the exponent -inf. */
+typedef struct {
+    vec mantissa, exponent;
+} vwide;
+
+INLINE vec v_polynomial(vec x, const real *coefficients, int count) {
+    vec sum = v_set(coefficients[0]);
+    UNROLL for (int i = 1; i < count; i++) sum = v_fma(sum, x, v_set(coefficients[i]));
+    return sum;
+}
+
+/* 2^k for whole k up to EXPONENT_BIAS; zero below the normal range, -inf included. */
+INLINE vec v_pow2(vec k) {
+    return (vec)((vbits)(v_max(k, v_set(-EXPONENT_BIAS)) + EXPONENT_MAGIC) << MANTISSA_BITS);
+}
+
+/* floor(log2(x)) for x >= 0; -EXPONENT_BIAS for zero and denormals. */
+INLINE vec v_exponent(vec x) {
+    vbits integer = (vbits)v_set(EXPONENT_MAGIC - EXPONENT_BIAS);
+    return (vec)((vbits)x >> MANTISSA_BITS | integer) - EXPONENT_MAGIC;
+}
+
+/* Splits x, which is zero or positive and normal. The mantissa is 0 or in [1, 2). */
+INLINE vwide v_widen(vec x) {
+    vmask is_zero = v_equal(x, v_zero());
+    vec mantissa = (vec)(((vbits)x & ~(vbits)v_set(INFINITY)) | (vbits)v_set(1));
+    return (vwide){v_select(is_zero, v_zero(), mantissa),
+                   v_select(is_zero, v_set(-INFINITY), v_exponent(x))};
+}
+
+/* exp(r) - 1 for |r| <= LN2 / 2, accurate near zero too. */
+INLINE vec v_expm1_reduced(vec r) {
+#if ELMARK_BITS == 64
+    static const real coefficients[] = {2.510038549551032e-08,  2.7620088445409746e-07,
+                                        2.7557268459997064e-06, 2.4801521295954376e-05,
+                                        0.00019841269863053618, 0.0013888888917213717,
+                                        0.008333333333330062,   0.04166666666662413,
+                                        0.16666666666666669,    0.5000000000000001};
+#else
+    static const real coefficients[] = {0.00139261836f, 0.00836317905f, 0.0416665546f, 0.16666577f,
+                                        0.5f};
+#endif
+    return v_fma(r * r, v_polynomial(r, coefficients, sizeof coefficients / sizeof(real)), r);
+}
+
+/* x - k * LN2 */
+INLINE vec v_exp_remainder(vec x, vec k) {
+    return v_fma(k, v_set(-LN2_LOW), v_fma(k, v_set(-LN2_HIGH), x));
+}
+
+/* exp(x) for x <= EXPONENT_BIAS * LN2; zero below the normal range, -inf included. */
+INLINE vec v_exp(vec x) {
+    x = v_max(x, v_set((real)(-EXPONENT_BIAS * LN2)));
+    vec biased = v_fma(x, v_set((real)LOG2E), v_set(EXPONENT_MAGIC));
+    vec scale = (vec)((vbits)biased << MANTISSA_BITS);
+    return v_fma(v_expm1_reduced(v_exp_remainder(x, biased - EXPONENT_MAGIC)), scale, scale);
+}
+
+/* exp(x) for any x <= 0 and small x > 0, without underflow. The mantissa is 0 or in (1/3, 3). */
+INLINE vwide v_exp_wide(vec x) {
+    vmask is_zero = v_equal(x, v_set(-INFINITY));
+    x = v_max(x, v_set(-REAL_MAX / 2));
+    vec k = v_fma(x, v_set((real)LOG2E), v_set(EXPONENT_MAGIC)) - EXPONENT_MAGIC;
+    /* Where x has no fractional digits left, the remainder is rounding noise. */
+    vec mantissa = v_expm1_reduced(v_clamp(v_exp_remainder(x, k), -1, 1)) + 1;
+    return (vwide){v_select(is_zero, v_zero(), mantissa), v_select(is_zero, v_set(-INFINITY), k)};
+}
+
+/* The logarithm of a wide number whose mantissa is zero or normal. */
+INLINE vec v_log_wide(vwide x) {
+#if ELMARK_BITS == 64
+    static const real coefficients[] = {
+        0.14617807153417325, 0.15331611722055008, 0.1818289243253687, 0.22222211089379496,
+        0.28571428626253836, 0.3999999999989889,  0.666666666666667};
+#else
+    static const real coefficients[] = {0.295809859f, 0.399887577f, 0.666666851f};
+#endif
+    vwide parts = v_widen(x.mantissa);
+    vmask is_high = v_less(v_set((real)1.4142135623730951), parts.mantissa);
+    vec m = v_select(is_high, parts.mantissa * (real)0.5, parts.mantissa);
+    vec k = x.exponent + v_select(is_high, parts.exponent + 1, parts.exponent);
+    /* log(m) = 2 atanh(s) */
+    vec s = (m - 1) / (m + 1), square = s * s;
+    vec tail = v_polynomial(square, coefficients, sizeof coefficients / sizeof(real));
+    vec log_m = v_fma(s * square, tail, s + s);
+    return v_fma(k, v_set(LN2_HIGH), v_fma(k, v_set(LN2_LOW), log_m));
+}
+
+/* log(x) for finite x >= 0. Denormals are exact unless the thread flushes them. */
+INLINE vec v_log(vec x) {
+    vmask is_denormal = v_less(x, v_set(REAL_MIN));
+    return v_log_wide((vwide){x * v_select(is_denormal, v_set(0x1p64f), v_set(1)),
+                              v_select(is_denormal, v_set(-64), v_zero())});
+}
+
+#endif

@@ -1,0 +1,26 @@
+"""Hidden Markov models and extreme learning machines on one SIMD, threaded C core."""
+
+import importlib
+from typing import Any
+
+from elmark._runtime import backend, get_num_threads, set_backend, set_num_threads, version
+
+__version__ = version()
+
+# Loaded on first use, so that importing the package costs neither scipy nor scikit-learn.
+_SUBMODULES = ("tasks",)
+_MODULE_OF: dict[str, str] = {}
+
+__all__ = ["backend", "get_num_threads", "set_backend", "set_num_threads", "tasks"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return importlib.import_module(f"elmark.{name}")
+    if name in _MODULE_OF:
+        return getattr(importlib.import_module(_MODULE_OF[name]), name)
+    raise AttributeError(f"module 'elmark' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,114 @@
+"""The one module that touches cffi: the library, views of arrays for it, and its errors."""
+
+import threading
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elmark._elmark import ffi, lib
+
+__all__ = [
+    "NULL",
+    "CData",
+    "check",
+    "element_type",
+    "lib",
+    "matrix",
+    "new",
+    "own",
+    "pointer",
+    "readable",
+    "text",
+]
+
+CData: TypeAlias = Any
+NULL: CData = ffi.NULL
+
+_C_NAMES: dict[np.dtype[Any], str] = {
+    np.dtype(np.float64): "double",
+    np.dtype(np.float32): "float",
+} | {
+    np.dtype(name): f"{name}_t"
+    for bits in (8, 16, 32, 64)
+    for name in (f"int{bits}", f"uint{bits}")
+}
+_C_NAMES[np.dtype(np.intc)] = "int"  # which the header uses, and cffi tells from int32_t
+_ARRAY_TYPES = {dtype: ffi.typeof(f"{name}[]") for dtype, name in _C_NAMES.items()}
+_ELEMENT_TYPES = {dtype: getattr(lib, f"ELMARK_{dtype.name.upper()}") for dtype in _C_NAMES}
+_ADDRESS = ffi.typeof("void *")
+
+new: Callable[..., CData] = ffi.new
+"""``new(ctype, fields)``. A struct does not keep alive the arrays that its fields point to."""
+
+own: Callable[[CData, Callable[[CData], None]], CData] = ffi.gc
+"""``own(handle, destroy)``: the handle, destroyed when it is collected."""
+
+
+def text(string: CData) -> str:
+    """Return a C string as text."""
+    return str(ffi.string(string), "utf-8", "replace")
+
+
+def pointer(array: NDArray[Any] | None) -> CData:
+    """Return a pointer to a C-ordered array, or NULL for None.
+
+    Its C type follows the dtype, so cffi refuses an array of the wrong type.
+    """
+    return NULL if array is None else ffi.from_buffer(_ARRAY_TYPES[array.dtype], array)
+
+
+def element_type(dtype: np.dtype[Any]) -> int:
+    """Return the ``elmark_type`` of a dtype that the library reads."""
+    return int(_ELEMENT_TYPES[dtype])
+
+
+def readable(array: NDArray[Any]) -> NDArray[Any]:
+    """Return a real-valued array as `matrix` takes it: itself, unless C cannot read it in place."""
+    if array.dtype.kind == "b":
+        array = array.view(np.uint8)
+    elif array.dtype not in _ELEMENT_TYPES:
+        native = array.dtype.newbyteorder("=")
+        fallback = np.float32 if native == np.float16 else np.float64
+        array = array.astype(native if native in _ELEMENT_TYPES else fallback)
+    # To the library, strides that are all zero mean C order and not a broadcast value.
+    return array if any(array.strides) else np.ascontiguousarray(array)
+
+
+def matrix(array: NDArray[Any]) -> tuple[Any, ...]:
+    """Return the fields of an ``elmark_matrix`` over a `readable` 2-D array.
+
+    The caller keeps the array alive for as long as C uses the fields.
+    """
+    if array.flags.c_contiguous:
+        return (ffi.from_buffer(array), _ELEMENT_TYPES[array.dtype], *array.shape, 0, 0)
+    address = ffi.cast(_ADDRESS, array.ctypes.data)
+    return (address, _ELEMENT_TYPES[array.dtype], *array.shape, *array.strides)
+
+
+_interruption = threading.local()
+
+
+def check(status: int) -> int:
+    """Return the result of a C call, or raise the exception that its status stands for."""
+    if status >= 0:
+        return status
+    if status == lib.ELMARK_CANCELLED:
+        raise vars(_interruption).pop("exception", KeyboardInterrupt)
+    message = text(lib.elmark_last_error())
+    raise MemoryError(message) if status == lib.ELMARK_NO_MEMORY else ValueError(message)
+
+
+def _keep_exception(_: type, exception: BaseException, __: TracebackType | None) -> None:
+    _interruption.exception = exception
+
+
+def _check_signals() -> int:
+    """Do nothing: entering Python runs signal handlers, and what they raise cancels the call."""
+    return 0
+
+
+ffi.def_extern("check_signals", error=1, onerror=_keep_exception)(_check_signals)
+lib.elmark_set_interrupt_check(lib.check_signals)

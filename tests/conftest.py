@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import elmark
+
+
+@pytest.fixture(params=["generic", "avx2", "avx512", "neon"])
+def backend(request):
+    """Run the test on each back end that this processor has."""
+    previous = elmark.backend()
+    try:
+        elmark.set_backend(request.param)
+    except ValueError:
+        pytest.skip(f"this processor does not run {request.param}")
+    yield request.param
+    elmark.set_backend(previous)
+
+
+@pytest.fixture
+def set_threads():
+    """`elmark.set_num_threads`, undone after the test."""
+    previous = elmark.get_num_threads()
+    yield elmark.set_num_threads
+    elmark.set_num_threads(previous)
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    if "ELMARK_DATA" not in os.environ:
+        pytest.skip("ELMARK_DATA does not name the folder of public data sets")
+    return Path(os.environ["ELMARK_DATA"])
