@@ -1,17 +1,21 @@
 """Hidden Markov models and extreme learning machines on one SIMD, threaded C core."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from elmark._runtime import backend, get_num_threads, set_backend, set_num_threads, version
+
+if TYPE_CHECKING:
+    from elmark import tasks
+    from elmark._model_file import load
 
 __version__ = version()
 
 # Loaded on first use, so that importing the package costs neither scipy nor scikit-learn.
-_SUBMODULES = ("tasks",)
-_MODULE_OF: dict[str, str] = {}
+_SUBMODULES = ("hmm", "plot", "tasks", "trellis")
+_MODULE_OF = {"load": "elmark._model_file"}
 
-__all__ = ["backend", "get_num_threads", "set_backend", "set_num_threads", "tasks"]
+__all__ = ["backend", "get_num_threads", "load", "set_backend", "set_num_threads", "tasks"]
 
 
 def __getattr__(name: str) -> Any:
@@ -23,4 +27,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted(__all__)
+    return sorted({*__all__, *_SUBMODULES})
