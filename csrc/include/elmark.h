@@ -96,6 +96,124 @@ int elmark_join_array_mul(int64_t id);
 /* Waits for every task that the calling thread submitted. */
 int elmark_join_all_array_mul(void);
 
+/* ---- Hidden Markov models ---- */
+
+enum { ELMARK_MAX_STATES = 16777216 };
+
+/* The hidden Markov chain. Each distribution must sum to 1 within 1e-4, and is used as given. */
+typedef struct {
+    int n_states;
+    const double *startprob; /* N */
+    const double *transmat;  /* N x N, row = from; or the stored entries of a sparse matrix */
+
+    /* Both NULL, or compressed sparse rows: row i has the entries row_starts[i] up to
+     * row_starts[i + 1], and their columns ascend. */
+    const int64_t *row_starts;
+    const int *columns;
+
+    /* NULL, or for each state the emitter, from 0 to E - 1, whose emissions it shares. Paths,
+     * labels and posteriors then speak of emitters. Without it E = N. */
+    const int *emitter_of_state;
+} elmark_chain;
+
+typedef enum {
+    ELMARK_LOG_LIKELIHOODS, /* a frame holds the E log-likelihoods; -inf is allowed */
+    ELMARK_CATEGORICAL,     /* a frame is one symbol, from 0 to D - 1 */
+    ELMARK_GAUSSIAN,        /* a frame is D features; each emitter has a mixture of M Gaussians */
+    ELMARK_POISSON,         /* a frame is D independent counts */
+    ELMARK_MULTINOMIAL      /* a frame is D counts, of as many trials as their sum */
+} elmark_family;
+
+/* What each of E emitters emits. In a frame of any family but the first, NaN is a missing value
+ * and is marginalised; a multinomial frame is missing whole or not at all. */
+typedef struct {
+    elmark_family family;
+    int n_emitters, n_features;
+    const double *means; /* E x D probabilities or rates; for Gaussians E x M x D */
+
+    /* Gaussians alone: */
+    int n_mixtures;
+    const double *weights;     /* E x M; may be NULL if M = 1 */
+    int full_covariance;       /* nonzero for matrices, zero for variances */
+    const double *covariances; /* E x M x D x D, or E x M x D */
+    const double *centres;     /* E x M x D, what moments are taken about; NULL for the means */
+} elmark_emissions;
+
+/* Sequences, one after another. */
+typedef struct {
+    elmark_matrix frames; /* T rows */
+    int64_t n_sequences;
+    /* n_sequences + 1 values that rise from 0 to T: where each starts. NULL for one sequence. */
+    const int64_t *offsets;
+    /* NULL, or T known emitters with -1 for unknown. Only paths that agree with them count. */
+    const int64_t *labels;
+} elmark_sequences;
+
+/* A checked copy of a model's parameters, in the forms that the kernels read. Banded, sparse and
+ * stay-or-jump transitions are detected, and then cost in proportion to their structure. */
+typedef struct elmark_hmm elmark_hmm;
+
+/* `precision`, ELMARK_FLOAT64 or ELMARK_FLOAT32, is that of the arithmetic and of every `void *`
+ * output. Sums over many frames are kept in double either way. */
+int elmark_hmm_create(const elmark_chain *chain, const elmark_emissions *emissions,
+                      elmark_type precision, elmark_hmm **hmm);
+/* Takes NULL too. No other call on the handle may be running. */
+void elmark_hmm_destroy(elmark_hmm *hmm);
+
+/* log P(frames), which may be -inf. `per_sequence` is NULL or has room for n_sequences values.
+ * Working memory does not grow with T. */
+int elmark_hmm_score(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
+                     double *per_sequence);
+
+/* The functions below give ELMARK_IMPOSSIBLE where the score is -inf. Their working memory is at
+ * most 64 MB per thread, plus a few vectors of N values per stretch of hundreds of frames or more.
+ * Unless stated, `log_prob` is the score. */
+
+/* The most probable path, T values, and its joint log probability. Ties go to the lowest state. */
+int elmark_hmm_viterbi(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
+                       int64_t *path);
+/* For each frame the emitter of the highest posterior. */
+int elmark_hmm_map_path(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
+                        int64_t *path);
+/* One draw from P(path | frames), a function of `seed`. */
+int elmark_hmm_sample_path(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
+                           uint64_t seed, int64_t *path);
+/* P(emitter at t | its whole sequence), T x E. */
+int elmark_hmm_posteriors(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
+                          void *posteriors);
+/* P(emitter at t | its sequence up to t), T x E. */
+int elmark_hmm_filter(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
+                      void *filtered);
+
+/* The scaled forward and backward variables, which never underflow. With c[t] = 1 / P(frame t |
+ * earlier frames): alpha[t][i] = P(state i at t | frames up to t), and beta[t][i] = P(frames after
+ * t | state i at t) * the product of c from t to the sequence's end. `log_alpha` and `log_beta` are
+ * T x N, `log_c` is T; `log_beta` may be NULL. */
+int elmark_hmm_forward_backward(const elmark_hmm *hmm, const elmark_sequences *data,
+                                double *log_prob, void *log_alpha, void *log_c, void *log_beta);
+
+/* The sufficient statistics of one E-step. Each array is overwritten, or skipped if NULL. They are
+ * sums over sequences, so those of several batches add up. */
+typedef struct {
+    double *start;       /* N */
+    double *transitions; /* shaped like transmat */
+    /* Over the frames that are not wholly missing, weighted by posteriors; a missing feature counts
+     * with its expectation. For Gaussians x is the frame minus the centre, and E stands for E x M.
+     */
+    double *weights;  /* E: the sum of 1 */
+    double *first;    /* E x D: the sum of x; of a symbol, its indicator vector */
+    double *second;   /* Gaussians alone: the sum of x x', shaped like the covariances */
+    void *posteriors; /* T x E, as elmark_hmm_posteriors gives them */
+} elmark_counts;
+
+int elmark_hmm_expected_counts(const elmark_hmm *hmm, const elmark_sequences *data,
+                               double *log_prob, const elmark_counts *counts);
+
+/* Runs the chain for `count` steps, driven by as many numbers in [0, 1), and writes the states
+ * (not emitters). `first_state` is -1 to draw it from startprob. */
+int elmark_hmm_sample_states(const elmark_hmm *hmm, int64_t count, int first_state,
+                             const double *uniforms, int64_t *states);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

@@ -30,12 +30,14 @@ NULL: CData = ffi.NULL
 _C_NAMES: dict[np.dtype[Any], str] = {
     np.dtype(np.float64): "double",
     np.dtype(np.float32): "float",
-} | {
-    np.dtype(name): f"{name}_t"
-    for bits in (8, 16, 32, 64)
-    for name in (f"int{bits}", f"uint{bits}")
+    **{
+        np.dtype(name): f"{name}_t"
+        for bits in (8, 16, 64)
+        for name in (f"int{bits}", f"uint{bits}")
+    },
+    np.dtype(np.int32): "int",  # as the header has it; cffi tells the two names apart
+    np.dtype(np.uint32): "uint32_t",
 }
-_C_NAMES[np.dtype(np.intc)] = "int"  # which the header uses, and cffi tells from int32_t
 _ARRAY_TYPES = {dtype: ffi.typeof(f"{name}[]") for dtype, name in _C_NAMES.items()}
 _ELEMENT_TYPES = {dtype: getattr(lib, f"ELMARK_{dtype.name.upper()}") for dtype in _C_NAMES}
 _ADDRESS = ffi.typeof("void *")

@@ -1,0 +1,242 @@
+"""A hidden Markov model prepared in C, and the inference that runs on it.
+
+Shapes are checked here and values in C. N counts states, E emitters, M mixture components,
+D features and T frames; elmark.h defines each result.
+"""
+
+import enum
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from elmark._arrays import real_array
+from elmark._native import NULL, CData, check, element_type, lib, new, own, pointer
+from elmark._sequences import Sequences
+
+Doubles: TypeAlias = NDArray[np.float64]
+Reals: TypeAlias = NDArray[np.floating[Any]]
+Path: TypeAlias = NDArray[np.int64]
+
+
+class Family(enum.IntEnum):
+    """The emission families of the C core."""
+
+    LOG_LIKELIHOODS = lib.ELMARK_LOG_LIKELIHOODS
+    CATEGORICAL = lib.ELMARK_CATEGORICAL
+    GAUSSIAN = lib.ELMARK_GAUSSIAN
+    POISSON = lib.ELMARK_POISSON
+    MULTINOMIAL = lib.ELMARK_MULTINOMIAL
+
+
+class Emissions(NamedTuple):
+    """Emission parameters. With the defaults, the frames are log-likelihoods themselves."""
+
+    family: Family = Family.LOG_LIKELIHOODS
+    means: Doubles | None = None
+    """(E, D) probabilities or rates; (E, M, D) for Gaussians."""
+    covariances: Doubles | None = None
+    """(E, M, D) variances or (E, M, D, D) matrices."""
+    weights: Doubles | None = None
+    """(E, M); optional if M is 1."""
+    centres: Doubles | None = None
+    """(E, M, D) points that the moments are taken about; the means by default."""
+
+
+class Counts(NamedTuple):
+    """The sufficient statistics of one E-step. What was not asked for is None."""
+
+    log_prob: float
+    start: Doubles
+    transitions: Any
+    """(N, N); a ``csr_array`` if the transition matrix is sparse."""
+    weights: Doubles | None
+    """Shaped like the means, without their last axis."""
+    first: Doubles | None
+    """Shaped like the means."""
+    second: Doubles | None
+    """Shaped like the covariances."""
+    posteriors: Reals | None
+
+
+def doubles(values: object, name: str) -> Doubles:
+    """Return parameters as a C-ordered array of float64."""
+    array = np.asarray(real_array(values, name), dtype=np.float64, order="C")
+    return array if array.flags.aligned else array.copy()
+
+
+def _shaped(values: object, name: str, *shapes: tuple[int, ...]) -> Doubles | None:
+    if values is None:
+        return None
+    array = doubles(values, name)
+    if array.shape not in shapes:
+        raise ValueError(
+            f"{name} must have shape {' or '.join(map(str, shapes))}, not {array.shape}"
+        )
+    return array
+
+
+def _empty_like(array: Doubles | None) -> Doubles | None:
+    return None if array is None else np.empty(array.shape)
+
+
+class Engine:
+    """A checked, immutable copy of a model's parameters.
+
+    Parameters
+    ----------
+    startprob : (N,) array
+    transmat : (N, N) array or scipy.sparse matrix
+    emissions : Emissions
+    emitter_of_state : (N,) array of int, optional
+        Ties the emissions of states. Paths, labels and posteriors then speak of emitters.
+    dtype : float64 or float32
+        The precision of the arithmetic and of per-frame results.
+    """
+
+    def __init__(
+        self,
+        startprob: object,
+        transmat: Any,
+        emissions: Emissions,
+        *,
+        emitter_of_state: NDArray[np.integer[Any]] | None = None,
+        dtype: DTypeLike = np.float64,
+    ) -> None:
+        self.dtype = np.dtype(dtype)
+        handle = new("elmark_hmm **")
+        # The fields hold the arrays alive until C has copied them.
+        chain = self._chain_fields(startprob, transmat, emitter_of_state)
+        emitters = self._emission_fields(emissions)
+        check(lib.elmark_hmm_create([chain], [emitters], element_type(self.dtype), handle))
+        self.handle = own(handle[0], lib.elmark_hmm_destroy)
+
+    def _chain_fields(
+        self, startprob: object, transmat: Any, emitter_of_state: NDArray[Any] | None
+    ) -> tuple[Any, ...]:
+        start = doubles(startprob, "startprob")
+        if start.ndim != 1:
+            raise ValueError(f"startprob must be one-dimensional, not of shape {start.shape}")
+        n = self.n_states = self.n_emitters = len(start)
+        self._sparse = row_starts = columns = None
+        if hasattr(transmat, "tocsr"):
+            self._sparse = transmat = transmat.tocsr(copy=True)
+            transmat.sum_duplicates()
+            row_starts, columns = transmat.indptr.astype(np.int64), transmat.indices.astype(np.intc)
+            values = doubles(transmat.data, "transmat")
+        else:
+            transmat = values = doubles(transmat, "transmat")
+        if transmat.shape != (n, n):
+            raise ValueError(
+                f"transmat must have shape {(n, n)} to match startprob, not {transmat.shape}"
+            )
+        self._transition_shape = values.shape
+        if emitter_of_state is not None:
+            emitter_of_state = np.ascontiguousarray(emitter_of_state, dtype=np.intc).reshape(n)
+            self.n_emitters = int(emitter_of_state.max()) + 1
+        return (n, *map(pointer, (start, values, row_starts, columns, emitter_of_state)))
+
+    def _emission_fields(self, emissions: Emissions) -> tuple[Any, ...]:
+        self._means = self._covariances = None
+        if emissions.family == Family.LOG_LIKELIHOODS:
+            return (emissions.family, self.n_emitters, self.n_emitters)
+        means = self._means = doubles(emissions.means, "means")
+        shape, is_gaussian = means.shape, emissions.family == Family.GAUSSIAN
+        if len(shape) != 2 + is_gaussian or shape[0] != self.n_emitters:
+            raise ValueError(f"emissions of shape {shape} do not fit {self.n_emitters} states")
+        fields = (emissions.family, shape[0], shape[-1], pointer(means))
+        if not is_gaussian:
+            return fields
+        covariances = _shaped(emissions.covariances, "covars", shape, (*shape, shape[-1]))
+        self._covariances = covariances
+        return (
+            *fields,
+            shape[1],
+            pointer(_shaped(emissions.weights, "weights", shape[:2])),
+            covariances is not None and covariances.ndim == 4,
+            pointer(covariances),
+            pointer(_shaped(emissions.centres, "centres", shape)),
+        )
+
+    def _run(self, function: Any, data: Sequences, *outputs: CData) -> float:
+        log_prob = new("double *")
+        check(function(self.handle, data.struct, log_prob, *outputs))
+        return float(log_prob[0])
+
+    def _path(self, function: Any, data: Sequences, *settings: int) -> tuple[float, Path]:
+        path = np.empty(len(data), dtype=np.int64)
+        return self._run(function, data, *settings, pointer(path)), path
+
+    def _distributions(self, function: Any, data: Sequences) -> tuple[float, Reals]:
+        result = np.empty((len(data), self.n_emitters), self.dtype)
+        return self._run(function, data, pointer(result)), result
+
+    def score(self, data: Sequences) -> float:
+        """Return log P(frames), which may be -inf."""
+        return self._run(lib.elmark_hmm_score, data, NULL)
+
+    def score_sequences(self, data: Sequences) -> Doubles:
+        """Return log P(frames) of each sequence."""
+        scores = np.empty(data.n_sequences)
+        self._run(lib.elmark_hmm_score, data, pointer(scores))
+        return scores
+
+    def viterbi(self, data: Sequences) -> tuple[float, Path]:
+        """Return the most probable path, after its joint log probability."""
+        return self._path(lib.elmark_hmm_viterbi, data)
+
+    def map_path(self, data: Sequences) -> tuple[float, Path]:
+        """Return the score, and each frame's emitter of the highest posterior."""
+        return self._path(lib.elmark_hmm_map_path, data)
+
+    def sample_path(self, data: Sequences, seed: int) -> tuple[float, Path]:
+        """Return the score, and one draw from P(path | frames)."""
+        return self._path(lib.elmark_hmm_sample_path, data, seed)
+
+    def posteriors(self, data: Sequences) -> tuple[float, Reals]:
+        """Return the score, and P(emitter at t | its whole sequence)."""
+        return self._distributions(lib.elmark_hmm_posteriors, data)
+
+    def filter(self, data: Sequences) -> tuple[float, Reals]:
+        """Return the score, and P(emitter at t | its sequence up to t)."""
+        return self._distributions(lib.elmark_hmm_filter, data)
+
+    def forward(self, data: Sequences, log_beta: Reals | None = None) -> tuple[float, Reals, Reals]:
+        """Return the score, log_alpha and log_c; fill `log_beta` too, if given."""
+        log_alpha = np.empty((len(data), self.n_states), self.dtype)
+        log_c = np.empty(len(data), self.dtype)
+        outputs = map(pointer, (log_alpha, log_c, log_beta))
+        return self._run(lib.elmark_hmm_forward_backward, data, *outputs), log_alpha, log_c
+
+    def expected_counts(
+        self,
+        data: Sequences,
+        *,
+        transitions: bool = True,
+        emissions: bool = True,
+        posteriors: bool = False,
+    ) -> Counts:
+        """Run one E-step, and gather what the flags ask for."""
+        means = self._means if emissions else None
+        arrays: list[Any] = [
+            np.empty(self.n_states),
+            np.empty(self._transition_shape) if transitions else None,
+            None if means is None else np.empty(means.shape[:-1]),
+            _empty_like(means),
+            _empty_like(self._covariances if emissions else None),
+            np.empty((len(data), self.n_emitters), self.dtype) if posteriors else None,
+        ]
+        log_prob = self._run(lib.elmark_hmm_expected_counts, data, [tuple(map(pointer, arrays))])
+        if transitions and (pattern := self._sparse) is not None:
+            arrays[1] = type(pattern)((arrays[1], pattern.indices, pattern.indptr), pattern.shape)
+        return Counts(log_prob, *arrays)
+
+    def sample_states(self, uniforms: Doubles, first_state: int = -1) -> Path:
+        """Run the chain for one step per number in [0, 1); return states, not emitters."""
+        states = np.empty(len(uniforms), dtype=np.int64)
+        check(
+            lib.elmark_hmm_sample_states(
+                self.handle, len(states), first_state, pointer(uniforms), pointer(states)
+            )
+        )
+        return states

@@ -1,0 +1,74 @@
+"""Ragged batches of sequences, as the C core takes them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elmark._arrays import real_array
+from elmark._native import matrix, new, pointer, readable
+
+
+def whole_numbers(values: object, name: str) -> NDArray[np.int64]:
+    """Return `values` as a vector of int64, or say which of them is not a whole number."""
+    array = real_array(values, name)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional, not of shape {array.shape}")
+    if array.dtype.kind == "f" or array.dtype == np.uint64:
+        whole = (np.abs(array) < 2.0**63) & (array == np.floor(array))
+        if not whole.all():
+            index = whole.argmin()
+            raise ValueError(f"{name}[{index}] is {array[index]}; it must be a whole number")
+    return np.require(array, np.int64, "CA")
+
+
+def offsets_of(lengths: object, n_frames: int) -> NDArray[np.int64]:
+    """Return where each sequence starts, and `n_frames` last."""
+    sizes = whole_numbers(lengths, "lengths")
+    offsets = np.zeros(len(sizes) + 1, dtype=np.int64)
+    # Read as unsigned, a negative length is too large as well.
+    outside = sizes.view(np.uint64) > n_frames
+    if outside.any():
+        index = outside.argmax()
+        raise ValueError(
+            f"lengths[{index}] is {sizes[index]}; it must be from 0 to the {n_frames} frames given"
+        )
+    sizes.cumsum(out=offsets[1:])
+    if offsets[-1] != n_frames:
+        raise ValueError(f"lengths sum to {offsets[-1]}, but there are {n_frames} frames")
+    return offsets
+
+
+class Sequences:
+    """Frames, their division into sequences and any known states, checked for shape.
+
+    Parameters
+    ----------
+    frames : (T, D) array of a real dtype
+        Read in place, whatever its strides. C checks the values as it reads them.
+    lengths : sequence of int, optional
+    labels : (T,) array of int, optional
+        Known emitters; -1 is unknown. Only paths that agree with them count.
+    """
+
+    def __init__(self, frames: NDArray[Any], lengths: object = None, labels: object = None) -> None:
+        self.frames = readable(frames)
+        self.offsets = None if lengths is None else offsets_of(lengths, len(frames))
+        self.n_sequences = 1 if self.offsets is None else len(self.offsets) - 1
+        self.labels = None if labels is None else whole_numbers(labels, "states")
+        if self.labels is not None and len(self.labels) != len(frames):
+            raise ValueError(f"there are {len(self.labels)} states for {len(frames)} frames")
+        self.struct = new(
+            "elmark_sequences *",
+            (matrix(self.frames), self.n_sequences, pointer(self.offsets), pointer(self.labels)),
+        )
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        """The number of frames in each sequence."""
+        return np.array([len(self)]) if self.offsets is None else np.diff(self.offsets)
