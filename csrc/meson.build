@@ -12,6 +12,8 @@ endif
 
 # Compiled once.
 plain_sources = files(
+  'linalg/cholesky.c',
+  'linalg/logarithm.c',
   'linalg/matrix.c',
   'runtime/cpus.c',
   'runtime/dispatch.c',
@@ -20,7 +22,7 @@ plain_sources = files(
   'runtime/status.c',
 )
 # Compiled once per back end and precision.
-kernel_sources = []
+kernel_sources = files('linalg/logarithm_kernel.c')
 subdir('elm')
 subdir('hmm')
 

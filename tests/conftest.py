@@ -6,14 +6,28 @@ import pytest
 import elmark
 
 
-@pytest.fixture(params=["generic", "avx2", "avx512", "neon"])
+def runs_here(name):
+    previous = elmark.backend()
+    try:
+        elmark.set_backend(name)
+    except ValueError:
+        return False
+    elmark.set_backend(previous)
+    return True
+
+
+BACKENDS = [name for name in ("generic", "avx2", "avx512", "neon") if runs_here(name)]
+
+
+def pytest_report_header():
+    return f"elmark back ends: {', '.join(BACKENDS)}"
+
+
+@pytest.fixture(params=BACKENDS)
 def backend(request):
     """Run the test on each back end that this processor has."""
     previous = elmark.backend()
-    try:
-        elmark.set_backend(request.param)
-    except ValueError:
-        pytest.skip(f"this processor does not run {request.param}")
+    elmark.set_backend(request.param)
     yield request.param
     elmark.set_backend(previous)
 

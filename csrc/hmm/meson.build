@@ -1,2 +1,26 @@
-plain_sources += files('array_mul.c')
-kernel_sources += files('kernels/array_mul.c')
+plain_sources += files(
+  'array_mul.c',
+  'chain.c',
+  'chain_views.c',
+  'emissions/emissions.c',
+  'inference.c',
+  'job.c',
+  'model.c',
+  'plan.c',
+  'probabilities.c',
+  'schedule.c',
+  'simulate.c',
+)
+kernel_sources += files(
+  'array_mul_kernel.c',
+  'emissions/categorical.c',
+  'emissions/counts.c',
+  'emissions/gaussian.c',
+  'emissions/gaussian_diagonal.c',
+  'emissions/gaussian_full.c',
+  'emissions/gaussian_parameters.c',
+  'emissions/given.c',
+  'panel.c',
+  'walk/across_pieces.c',
+  'walk/across_states.c',
+)

@@ -98,7 +98,7 @@ int elmark_join_all_array_mul(void);
 
 /* ---- Hidden Markov models ---- */
 
-enum { ELMARK_MAX_STATES = 16777216 };
+enum { ELMARK_MAX_STATES = 16777216, ELMARK_MAX_FEATURES = 1073741824 };
 
 /* The hidden Markov chain. Each distribution must sum to 1 within 1e-4, and is used as given. */
 typedef struct {

@@ -1,5 +1,6 @@
 #include "linalg/matrix.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "runtime/status.h"
@@ -26,13 +27,20 @@ INLINE int64_t element_bytes(elmark_type type) {
     return 0;
 }
 
-INLINE double read_element(elmark_type type, const char *address) {
 #define READ_CASE(name, element)               \
     case name: {                               \
         element value;                         \
         memcpy(&value, address, sizeof value); \
-        return (double)value;                  \
+        return value;                          \
     }
+
+INLINE double read_element(elmark_type type, const char *address) {
+    switch (type) { EACH_TYPE(READ_CASE) }
+    return 0;
+}
+
+/* For the integer types; a negative value wraps to a huge one. */
+INLINE uint64_t read_integer(elmark_type type, const char *address) {
     switch (type) { EACH_TYPE(READ_CASE) }
     return 0;
 }
@@ -111,6 +119,42 @@ const void *elmark_matrix_rows(const elmark_matrix *matrix, int64_t first, int64
         }
     }
     return buffer;
+}
+
+INLINE bool read_indices(elmark_type type, run from, int limit, int *indices) {
+    bool valid = true;
+    for (int64_t i = 0; i < from.count; i++) {
+        const char *address = from.data + i * from.stride;
+        if (type == ELMARK_FLOAT64 || type == ELMARK_FLOAT32) {
+            double value = read_element(type, address);
+            indices[i] = value >= 0 && value < limit ? (int)value : limit;
+            valid &= isnan(value) || (indices[i] == value && value != limit);
+        } else {
+            uint64_t value = read_integer(type, address);
+            indices[i] = (int)value;
+            valid &= value < (uint64_t)limit;
+        }
+    }
+    return valid;
+}
+
+bool elmark_matrix_indices(const elmark_matrix *matrix, int64_t first, int count, int limit,
+                           int *indices) {
+    elmark_matrix m = with_strides(*matrix);
+    run from = {(const char *)m.data + first * m.row_stride, count, m.row_stride, 1, 0};
+#define INDICES_CASE(name, element) \
+    case name:                      \
+        return read_indices(name, from, limit, indices);
+    switch (m.type) { EACH_TYPE(INDICES_CASE) }
+    return false;
+}
+
+elmark_matrix elmark_matrix_reversed(const elmark_matrix *matrix) {
+    elmark_matrix m = with_strides(*matrix);
+    if (m.rows > 0)
+        m.data = (const char *)m.data + (m.rows - 1) * m.row_stride;
+    m.row_stride = -m.row_stride;
+    return m;
 }
 
 double elmark_matrix_at(const elmark_matrix *matrix, int64_t row, int64_t column) {

@@ -16,6 +16,14 @@ int elmark_matrix_check(const elmark_matrix *matrix, const char *name);
 const void *elmark_matrix_rows(const elmark_matrix *matrix, int64_t first, int64_t count,
                                const double *origin, elmark_type precision, void *buffer);
 
+/* Rows [first, first + count) of a one-column matrix as indices below `limit`; NaN becomes `limit`
+ * itself. Returns false, with `indices` unspecified, if there is any other value. */
+bool elmark_matrix_indices(const elmark_matrix *matrix, int64_t first, int count, int limit,
+                           int *indices);
+
+/* The same data with the order of its rows reversed. */
+elmark_matrix elmark_matrix_reversed(const elmark_matrix *matrix);
+
 double elmark_matrix_at(const elmark_matrix *matrix, int64_t row, int64_t column);
 
 static inline size_t elmark_real_bytes(elmark_type precision) {

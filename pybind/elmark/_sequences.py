@@ -21,7 +21,7 @@ def whole_numbers(values: object, name: str) -> NDArray[np.int64]:
         if not whole.all():
             index = whole.argmin()
             raise ValueError(f"{name}[{index}] is {array[index]}; it must be a whole number")
-    return np.require(array, np.int64, "CA")
+    return np.require(array, np.int64, ["C", "A"])
 
 
 def offsets_of(lengths: object, n_frames: int) -> NDArray[np.int64]:

@@ -1,0 +1,90 @@
+/* A model's start and transition probabilities: one exact copy, and the forms that kernels read. */
+#ifndef ELMARK_CHAIN_H
+#define ELMARK_CHAIN_H
+
+#include <stdbool.h>
+
+#include "elmark.h"
+
+/* FORWARD computes, for each state, a total over the states before it; BACKWARD, over those after.
+ */
+typedef enum { FORWARD, BACKWARD } direction;
+static inline direction opposite(direction way) { return way == FORWARD ? BACKWARD : FORWARD; }
+
+typedef enum {
+    PROBABILITIES,
+    LOGARITHMS,
+    WIDE_NUMBERS, /* mantissas and exponents; for edges alone */
+} number_form;
+
+typedef struct {
+    int n_states, n_emitters;
+    elmark_type precision;
+    int vector_width;
+    double *start, *log_start;
+    int *emitter_of_state; /* NULL if each state has its own */
+
+    /* The matrix: sparse rows, or N x N values if row_starts is NULL. */
+    int64_t n_entries, *row_starts;
+    int *columns;
+    double *values;
+    bool given_dense;
+    double smallest; /* of the values above zero */
+
+    /* A stay-or-jump matrix is jump_from[i] * jump_to[j] but for a few larger entries. NULL for
+     * others. */
+    double *jump_from, *jump_to;
+    bool use_edges;  /* the matrix is sparse or stay-or-jump */
+    int64_t n_cells; /* the entries that one step reads */
+
+    /* Built on first use, because a large matrix takes longer to lay out than a short job to run.
+     */
+    _Atomic(void *) dense_views[2][2], edge_views[2][3][2];
+    void *memory;
+} chain;
+
+int elmark_chain_init(chain *self, const elmark_chain *given, elmark_type precision,
+                      int vector_width);
+void elmark_chain_free(chain *self);
+
+static inline int64_t row_start(const chain *self, int64_t row) {
+    return self->row_starts ? self->row_starts[row] : row * self->n_states;
+}
+
+static inline int column_of(const chain *self, int64_t row, int64_t entry) {
+    return self->columns ? self->columns[entry] : (int)(entry - row * self->n_states);
+}
+
+/* Whether an entry of a stay-or-jump matrix is one of the larger ones. */
+bool elmark_above_jump(const chain *self, int from, int to, double value);
+
+/* Where the transition, which must be stored, is in `values`. */
+int64_t elmark_chain_entry(const chain *self, int from, int to);
+
+/* Copies one number per entry of `values` into the shape in which the matrix was given. */
+void elmark_chain_export(const chain *self, const double *per_entry, double *out);
+
+/* The views below hold numbers of the chain's precision, padded with probability zero. They last
+ * as long as the chain; NULL means that there is no memory. */
+
+/* Row r has the weight of each state in the total of state r. */
+const void *elmark_chain_dense(const chain *self, direction way, number_form form);
+int64_t elmark_chain_dense_stride(const chain *self);
+
+/* The totals of `width` consecutive states, a block, as a list of terms. A term multiplies `width`
+ * coefficients with as many consecutive states from `source` on: a stretch of one diagonal. The
+ * stretch may stick out by up to width - 1 states on either side. */
+typedef struct {
+    int64_t *block_starts;
+    int *sources; /* ascending within a block if the width is 1 */
+    void *coefficients, *exponents;
+    /* Added to the terms unless NULL: spread[state] * the total of collect[source] * source.
+     * WIDE_NUMBERS has none, and lists every entry as a term. */
+    void *collect, *spread;
+} edges;
+
+/* The width is the vector's if `vectorised`, and otherwise 1. */
+const edges *elmark_chain_edges(const chain *self, direction way, number_form form,
+                                bool vectorised);
+
+#endif

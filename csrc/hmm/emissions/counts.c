@@ -1,0 +1,213 @@
+/* Poisson and multinomial counts. Both log-likelihoods are linear in the counts, plus a term of
+ * the frame alone. */
+#include <pthread.h>
+
+#include "hmm/panel.h"
+#include "hmm/probabilities.h"
+#include "runtime/memory.h"
+#include "runtime/status.h"
+
+/* The statistics are E weights, then E x D sums. */
+typedef struct {
+    emissions base;
+    bool multinomial;
+    real *means, *log_means; /* E x D */
+    double *exact_means;
+    real *mean_totals; /* E; zero for the multinomial */
+} counts;
+
+/* Stands for log(0), so that a count of zero can cancel it. */
+#define LOG_OF_ZERO (-REAL_MAX / 4)
+
+enum { TABULATED = 1024, BLOCK_ROWS = 4 };
+static double log_factorials[TABULATED];
+
+static void tabulate(void) {
+    long double sum = 0;
+    for (int k = 1; k < TABULATED; k++)
+        log_factorials[k] = (double)(sum += log(k));
+}
+
+static double log_factorial(double k) {
+    if (k < TABULATED)
+        return log_factorials[(int)k];
+    /* Stirling's series; its next term is below 1e-18 here. */
+    return (k + 0.5) * log(k) - k + 0.91893853320467274178 + (1 - 1 / (30 * k * k)) / (12 * k);
+}
+
+INLINE bool is_count(double x) { return x >= 0 && x <= 0x1p53 && x == (double)(int64_t)x; }
+
+static void lay_out(arena *memory, void *owner) {
+    counts *self = owner;
+    size_t rows = round_up(self->base.n_emitters, BLOCK_ROWS);
+    arena_take(memory, 1, sizeof *self);
+    self->means = arena_take(memory, rows * self->base.n_features, sizeof(real));
+    self->log_means = arena_take(memory, rows * self->base.n_features, sizeof(real));
+    self->exact_means = arena_take(memory, rows * self->base.n_features, sizeof(double));
+    self->mean_totals = arena_take(memory, rows, sizeof(real));
+}
+
+static int check(const elmark_emissions *given) {
+    int64_t d = given->n_features;
+    for (int64_t i = 0; i < given->n_emitters; i++) {
+        const double *row = given->means + i * d;
+        if (given->family == ELMARK_MULTINOMIAL)
+            TRY(elmark_check_distribution(row, d, "emissionprob", i, NULL));
+        for (int64_t k = 0; k < d; k++)
+            REQUIRE(row[k] >= 0 && row[k] <= REAL_MAX,
+                    "lambdas[%lld, %lld] is %g, but a rate must be finite and not negative",
+                    (long long)i, (long long)k, row[k]);
+    }
+    return ELMARK_OK;
+}
+
+static int create(const elmark_emissions *given, emissions **out) {
+    TRY(check(given));
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, tabulate);
+    int64_t n = given->n_emitters, d = given->n_features;
+    counts draft = {.base = {.frames_name = "X",
+                             .n_emitters = given->n_emitters,
+                             .n_features = given->n_features,
+                             .n_columns = given->n_features,
+                             .n_statistics = n * (1 + d),
+                             .rows_per_step = max64(n, d),
+                             .operations = (n + 32) * d,
+                             .scratch_bytes_per_step = (2 * d + 2) * PANEL_ROW_BYTES},
+                    .multinomial = given->family == ELMARK_MULTINOMIAL};
+    counts *self = arena_allocate(lay_out, &draft);
+    if (!self)
+        return elmark_report(ELMARK_NO_MEMORY);
+    *self = draft;
+    for (int64_t i = 0; i < round_up(n, BLOCK_ROWS); i++) {
+        double total = 0;
+        for (int64_t k = 0; k < d; k++) {
+            double mean = i < n ? given->means[i * d + k] : 0;
+            self->means[i * d + k] = (real)(self->exact_means[i * d + k] = mean);
+            self->log_means[i * d + k] = mean > 0 ? (real)log(mean) : LOG_OF_ZERO;
+            total += mean;
+        }
+        self->mean_totals[i] = self->multinomial ? 0 : (real)total;
+    }
+    *out = &self->base;
+    return ELMARK_OK;
+}
+
+static const char *objection(const emissions *base, const elmark_matrix *frames, int64_t row,
+                             int64_t column) {
+    double x = elmark_matrix_at(frames, row, column);
+    if (((const counts *)base)->multinomial && isnan(x) != isnan(elmark_matrix_at(frames, row, 0)))
+        return "but a multinomial frame must be missing whole or not at all";
+    return isnan(x) || is_count(x) ? NULL : "but counts are whole numbers from 0 on";
+}
+
+/* A block's frames, with zero for a missing count. */
+typedef struct {
+    panel counts, missing; /* D rows each; `missing` is 1 or 0, and is set only if any_missing */
+    panel constant;        /* one row: the frame's own term */
+    panel observed;        /* one row: 0 for a frame that is missing whole, otherwise 1 */
+    bool valid, any_missing;
+} frames;
+
+static frames read_frames(const counts *self, const frame_block *block, real *scratch) {
+    ptrdiff_t d = self->base.n_features, stride = d * PANEL_LANES, size = stride * block->steps;
+    frames f = {{scratch, stride},
+                {scratch + size, stride},
+                {scratch + 2 * size, 2 * PANEL_LANES},
+                {scratch + 2 * size + PANEL_LANES, 2 * PANEL_LANES},
+                .valid = true};
+    panel_read(block, NULL, f.counts, f.missing.data);
+    for (int s = 0; s < block->steps; s++) {
+        for (int lane = 0; lane < PANEL_LANES; lane++) {
+            real *x = panel_row(f.counts, s, 0) + lane;
+            double constant = 0, trials = 0;
+            ptrdiff_t n_missing = 0;
+            for (ptrdiff_t k = 0; k < stride; k += PANEL_LANES) {
+                if (is_count(x[k])) {
+                    constant -= log_factorial(x[k]);
+                    trials += x[k];
+                    continue;
+                }
+                if (!f.any_missing)
+                    memset(f.missing.data, 0, size * sizeof(real));
+                f.any_missing = true;
+                f.valid &= isnan(x[k]) != 0;
+                panel_row(f.missing, s, 0)[lane + k] = 1;
+                x[k] = 0;
+                n_missing++;
+            }
+            if (self->multinomial) {
+                constant += log_factorial(trials);
+                f.valid &= n_missing == 0 || n_missing == d;
+            }
+            panel_row(f.constant, s, 0)[lane] = (real)constant;
+            panel_row(f.observed, s, 0)[lane] = n_missing < d;
+        }
+    }
+    return f;
+}
+
+static bool log_likelihoods(const emissions *base, const frame_block *block, panel out,
+                            void *scratch) {
+    const counts *self = (const counts *)base;
+    frames f = read_frames(self, block, scratch);
+    ptrdiff_t n = base->n_emitters, d = base->n_features;
+    for (int s = 0; s < block->steps; s++) {
+        for (ptrdiff_t i = 0; i < n; i += BLOCK_ROWS) {
+            vec tile[BLOCK_ROWS * TILE_VECTORS];
+            tile_clear(SUM_PRODUCT, BLOCK_ROWS, TILE_VECTORS, tile);
+            tile_accumulate(SUM_PRODUCT, BLOCK_ROWS, TILE_VECTORS, d,
+                            (left_operand){self->log_means + i * d, d, 1},
+                            (right_operand){panel_row(f.counts, s, 0), PANEL_LANES}, tile);
+            if (f.any_missing && !self->multinomial) /* gives back the rates of missing counts */
+                tile_accumulate(SUM_PRODUCT, BLOCK_ROWS, TILE_VECTORS, d,
+                                (left_operand){self->means + i * d, d, 1},
+                                (right_operand){panel_row(f.missing, s, 0), PANEL_LANES}, tile);
+            UNROLL for (int r = 0; r < BLOCK_ROWS; r++) {
+                if (i + r >= n)
+                    break;
+                EACH_HALF(at) {
+                    vec sum = tile[r * TILE_VECTORS + at / WIDTH];
+                    vec value =
+                        sum - self->mean_totals[i + r] + v_load(panel_row(f.constant, s, 0) + at);
+                    v_store(panel_row(out, s, i + r) + at,
+                            v_select(v_less(sum, v_set(LOG_OF_ZERO / 2)), v_set(-INFINITY), value));
+                }
+            }
+        }
+    }
+    return f.valid;
+}
+
+static void accumulate(const emissions *base, const frame_block *block, panel weights,
+                       double *statistics, void *scratch) {
+    const counts *self = (const counts *)base;
+    frames f = read_frames(self, block, scratch);
+    int n = base->n_emitters, d = base->n_features;
+    panel_dots(&(dot_products){weights, f.observed, n, 1, .steps = block->steps}, statistics);
+    panel_dots(&(dot_products){weights, f.counts, n, d, .steps = block->steps}, statistics + n);
+    if (!f.any_missing || self->multinomial)
+        return;
+    /* A missing count of an observed frame counts as its rate. */
+    for (int s = 0; s < block->steps; s++)
+        for (int k = 0; k < d; k++)
+            EACH_HALF(at) {
+                real *missing = panel_row(f.missing, s, k) + at;
+                v_store(missing, v_load(missing) * v_load(panel_row(f.observed, s, 0) + at));
+            }
+    panel_dots(
+        &(dot_products){weights, f.missing, n, d, block->steps, .factors = self->exact_means},
+        statistics + n);
+}
+
+static void export_statistics(const emissions *base, const double *statistics,
+                              const elmark_counts *out) {
+    size_t n = base->n_emitters;
+    if (out->weights)
+        memcpy(out->weights, statistics, n * sizeof(double));
+    if (out->first)
+        memcpy(out->first, statistics + n, n * base->n_features * sizeof(double));
+}
+
+const family_kernels VARIANT(elmark_counts_kernels) = {create, objection,  log_likelihoods,
+                                                       NULL,   accumulate, export_statistics};

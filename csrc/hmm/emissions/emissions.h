@@ -1,0 +1,64 @@
+/* What inference needs of an emission family. A family is one kernel file that defines a
+ * `family_kernels` table, and one line in emissions.c. */
+#ifndef ELMARK_EMISSIONS_H
+#define ELMARK_EMISSIONS_H
+
+#include <stdbool.h>
+
+#include "elmark.h"
+
+enum { MAX_LANES = 32 };
+
+/* A block of frames, as a few runs side by side: lane l has the rows first[l] + step. */
+typedef struct {
+    const elmark_matrix *matrix;
+    int64_t first[MAX_LANES];
+    int steps;
+} frame_block;
+
+/* Numbers for each frame of a block: lane l of row r of a step is at data[step * stride + r * lanes
+ * + l]. */
+typedef struct {
+    void *data;
+    ptrdiff_t stride;
+} panel;
+
+typedef struct emissions emissions;
+
+typedef struct {
+    /* Checks and copies the parameters, into one block from elmark_allocate. */
+    int (*create)(const elmark_emissions *given, emissions **out);
+    /* NULL if the value may stand in a frame; otherwise why not, as the end of a sentence. */
+    const char *(*objection)(const emissions *self, const elmark_matrix *frames, int64_t row,
+                             int64_t column);
+
+    /* These fill one row per emitter, and return false if a frame has an objection. A NaN or +inf
+     * in the result counts as false too. `likelihoods` is optional, and gives at most 1. */
+    bool (*log_likelihoods)(const emissions *self, const frame_block *block, panel out,
+                            void *scratch);
+    bool (*likelihoods)(const emissions *self, const frame_block *block, panel out, void *scratch);
+
+    /* Adds a valid block to the statistics, with one row of weights per emitter. */
+    void (*accumulate)(const emissions *self, const frame_block *block, panel weights,
+                       double *statistics, void *scratch);
+    void (*export_statistics)(const emissions *self, const double *statistics,
+                              const elmark_counts *out);
+} family_kernels;
+
+/* The start of each family's own struct. */
+struct emissions {
+    const family_kernels *kernels;
+    const char *frames_name;
+    int n_emitters, n_features, n_columns;
+    int64_t n_statistics;
+    int64_t rows_per_step; /* of the widest panel that it works on */
+    int64_t operations;    /* about how many one frame takes */
+    size_t scratch_bytes, scratch_bytes_per_step;
+};
+
+int elmark_emissions_create(const elmark_emissions *given, elmark_type precision, emissions **out);
+
+/* ELMARK_INVALID, with a message about the first frame that has an objection. */
+int elmark_emissions_explain(const emissions *self, const elmark_matrix *frames);
+
+#endif

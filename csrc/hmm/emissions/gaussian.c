@@ -1,0 +1,148 @@
+/* What Gaussian mixtures share whatever their covariances: reading frames, and mixing. */
+#include "hmm/emissions/gaussian.h"
+
+#include "simd/math.h"
+
+static const covariance_kernels *covariance_of(const gaussian *self) {
+    return self->full ? &VARIANT(elmark_full_kernels) : &VARIANT(elmark_diagonal_kernels);
+}
+
+static const char *objection(const emissions *base, const elmark_matrix *frames, int64_t row,
+                             int64_t column) {
+    (void)base;
+    return isinf(elmark_matrix_at(frames, row, column))
+               ? "but features must be finite, or NaN where missing"
+               : NULL;
+}
+
+/* Returns false if a feature is infinite. */
+static bool read_frames(const gaussian *self, const frame_block *block, real *scratch,
+                        gaussian_frames *frames) {
+    ptrdiff_t d = self->base.n_features, stride = panel_stride(d), size = stride * block->steps;
+    panel components = {scratch + 3 * size, panel_stride(self->n_components)};
+    *frames = (gaussian_frames){
+        block->steps,      false,
+        {scratch, stride}, {{scratch + size, stride}, {scratch + 2 * size, stride}},
+        components,        (double *)panel_row(components, block->steps, 0)};
+    panel_read(block, self->origin, frames->features, frames->spare[0].data);
+
+    /* A sum that is not finite is a hint; the frames seldom need a closer look. */
+    real sum = 0;
+    for (ptrdiff_t k = 0; k < d; k++)
+        sum += panel_sum(frames->features, k, block->steps);
+    frames->any_missing = !isfinite(sum);
+    for (int s = 0; frames->any_missing && s < block->steps; s++)
+        for (ptrdiff_t at = 0; at < d * PANEL_LANES; at += WIDTH)
+            if (v_any(v_equal(v_abs(v_load(panel_row(frames->features, s, 0) + at)),
+                              v_set(INFINITY))))
+                return false;
+    return true;
+}
+
+/* Replaces the log densities of one emitter's components by densities relative to the highest.
+ * Returns the highest, and their sum in `total`. */
+INLINE vec relative_densities(real *components, int count, vec *total) {
+    vec highest = v_set(-REAL_MAX);
+    for (ptrdiff_t m = 0; m < count; m++)
+        highest = v_max(highest, v_load(components + m * PANEL_LANES));
+    *total = v_zero();
+    for (ptrdiff_t m = 0; m < count; m++) {
+        vec density = v_exp(v_load(components + m * PANEL_LANES) - highest);
+        v_store(components + m * PANEL_LANES, density);
+        *total += density;
+    }
+    return highest;
+}
+
+static bool log_likelihoods(const emissions *base, const frame_block *block, panel out,
+                            void *scratch) {
+    const gaussian *self = (const gaussian *)base;
+    gaussian_frames frames;
+    if (!read_frames(self, block, scratch, &frames))
+        return false;
+    int m = self->n_mixtures;
+    covariance_of(self)->log_densities(self, &frames, m == 1 ? out : frames.components);
+    for (int s = 0; m > 1 && s < block->steps; s++) {
+        for (int i = 0; i < base->n_emitters; i++) {
+            EACH_HALF(at) {
+                vec total, highest = relative_densities(panel_row(frames.components, s, i * m) + at,
+                                                        m, &total);
+                v_store(panel_row(out, s, i) + at, highest + v_log_wide((vwide){total, v_zero()}));
+            }
+        }
+    }
+    return true;
+}
+
+/* 0 for a frame that is missing whole, otherwise 1. */
+INLINE vec observed(const real *features, ptrdiff_t d) {
+    vec any = v_zero();
+    for (ptrdiff_t k = 0; k < d; k++) {
+        vec x = v_load(features + k * PANEL_LANES);
+        any = v_select(v_equal(x, x), v_set(1), any);
+    }
+    return any;
+}
+
+/* Shares each emitter's weight among its components, into frames->components. */
+static void share_weights(const gaussian *self, const gaussian_frames *frames, panel weights) {
+    int m = self->n_mixtures;
+    if (m > 1)
+        covariance_of(self)->log_densities(self, frames, frames->components);
+    for (int s = 0; s < frames->steps; s++) {
+        EACH_HALF(at) {
+            vec counts = frames->any_missing ? observed(panel_row(frames->features, s, 0) + at,
+                                                        self->base.n_features)
+                                             : v_set(1);
+            for (int i = 0; i < self->base.n_emitters; i++) {
+                real *shares = panel_row(frames->components, s, i * m) + at;
+                vec weight = v_load(panel_row(weights, s, i) + at) * counts, total;
+                if (m == 1) {
+                    v_store(shares, weight);
+                    continue;
+                }
+                relative_densities(shares, m, &total);
+                weight /= v_max(total, v_set(1));
+                for (ptrdiff_t k = 0; k < m; k++)
+                    v_store(shares + k * PANEL_LANES, v_load(shares + k * PANEL_LANES) * weight);
+            }
+        }
+    }
+}
+
+static void accumulate(const emissions *base, const frame_block *block, panel weights,
+                       double *statistics, void *scratch) {
+    const gaussian *self = (const gaussian *)base;
+    gaussian_frames frames;
+    read_frames(self, block, scratch, &frames);
+    if (self->n_mixtures > 1 || frames.any_missing) {
+        share_weights(self, &frames, weights);
+        weights = frames.components;
+    }
+    ptrdiff_t count = self->n_components;
+    for (ptrdiff_t c = 0; c < count; c++)
+        statistics[c] += panel_sum(weights, c, block->steps);
+    covariance_of(self)->add_moments(self, &frames, weights, statistics + count,
+                                     statistics + count * (1 + base->n_features));
+}
+
+static void export_statistics(const emissions *base, const double *statistics,
+                              const elmark_counts *out) {
+    const gaussian *self = (const gaussian *)base;
+    size_t count = self->n_components, d = base->n_features;
+    const double *second = statistics + count * (1 + d);
+    if (out->weights)
+        memcpy(out->weights, statistics, count * sizeof(double));
+    if (out->first)
+        memcpy(out->first, statistics + count, count * d * sizeof(double));
+    if (out->second && !self->full)
+        memcpy(out->second, second, count * d * sizeof(double));
+    for (size_t c = 0; out->second && self->full && c < count; c++)
+        for (size_t i = 0; i < d; i++)
+            for (size_t j = 0; j <= i; j++)
+                out->second[(c * d + i) * d + j] = out->second[(c * d + j) * d + i] =
+                    second[(c * d + i) * d + j];
+}
+
+const family_kernels VARIANT(elmark_gaussian_kernels) = {
+    gaussian_create, objection, log_likelihoods, NULL, accumulate, export_statistics};

@@ -1,0 +1,184 @@
+/* Gaussians with covariance matrices.
+ *
+ * Missing features take their conditional mean given the others. The distance of that completed
+ * frame is the marginal distance, so the vector code serves every frame, and what is left to
+ * correct is the log peak, and the second moments by the conditional covariance. */
+#include "hmm/emissions/gaussian.h"
+
+#include "linalg/cholesky.h"
+
+/* One component's view of the features that a frame lacks. */
+typedef struct {
+    int d, count;         /* count is -1 before the first frame */
+    int *missing;         /* which features */
+    double *precision;    /* D x D: the inverse of the component's covariance */
+    double *whitening;    /* count x count */
+    double *covariance;   /* count x count: of the missing features, given the others */
+    double *pull;         /* count */
+    double log_peak_gain; /* of the marginal over the whole density */
+} gaps;
+
+static gaps gaps_of(const gaussian *self, const gaussian_frames *frames, ptrdiff_t component) {
+    ptrdiff_t d = self->base.n_features;
+    double *room = frames->workspace;
+    gaps g = {
+        (int)d,           -1, (int *)(room + 3 * d * d + d), room, room + d * d, room + 2 * d * d,
+        room + 3 * d * d, 0};
+    if (frames->any_missing)
+        elmark_inverse_from_whitening(self->whitenings + component * d * d, g.d, g.precision);
+    return g;
+}
+
+/* Notes which features of a lane are missing. Factorises only when they are others than before. */
+static int find_gaps(gaps *g, const real *features) {
+    int count = 0;
+    bool changed = false;
+    for (int k = 0; k < g->d; k++) {
+        if (isnan(features[k * PANEL_LANES])) {
+            changed |= count >= g->count || g->missing[count] != k;
+            g->missing[count++] = k;
+        }
+    }
+    if (count == 0 || (!changed && count == g->count))
+        return count;
+    g->count = count;
+    /* Rounding can spoil a block of a nearly singular inverse; a wider diagonal restores it. */
+    double log_determinant = NAN;
+    for (double widening = 0; isnan(log_determinant) && widening < 1;
+         widening = 16 * widening + DBL_EPSILON) {
+        for (ptrdiff_t i = 0; i < count; i++) {
+            for (ptrdiff_t j = 0; j <= i; j++)
+                g->whitening[i * count + j] =
+                    g->precision[(ptrdiff_t)g->missing[i] * g->d + g->missing[j]];
+            g->whitening[i * count + i] *= 1 + widening;
+        }
+        elmark_whitening(g->whitening, count, &log_determinant);
+    }
+    elmark_inverse_from_whitening(g->whitening, count, g->covariance);
+    g->log_peak_gain = (count * log(2 * M_PI) - log_determinant) / 2;
+    return count;
+}
+
+/* Puts the conditional means into one lane of differences from the mean. */
+static void complete(const gaps *g, real *differences) {
+    for (int i = 0; i < g->count; i++)
+        differences[g->missing[i] * PANEL_LANES] = 0;
+    for (int i = 0; i < g->count; i++) {
+        const double *row = g->precision + (ptrdiff_t)g->missing[i] * g->d;
+        g->pull[i] = 0;
+        for (ptrdiff_t k = 0; k < g->d; k++)
+            g->pull[i] -= row[k] * differences[k * PANEL_LANES];
+    }
+    for (ptrdiff_t i = 0; i < g->count; i++) {
+        double mean = 0;
+        for (ptrdiff_t j = 0; j < g->count; j++)
+            mean += g->covariance[i * g->count + j] * g->pull[j];
+        differences[g->missing[i] * PANEL_LANES] = (real)mean;
+    }
+}
+
+INLINE void subtract(real *differences, const real *features, const real *point, ptrdiff_t d) {
+    for (ptrdiff_t k = 0; k < d; k++)
+        EACH_HALF(at)
+        v_store(differences + k * PANEL_LANES + at,
+                v_load(features + k * PANEL_LANES + at) - point[k]);
+}
+
+INLINE void squared_distances(const real *scales, ptrdiff_t d, ptrdiff_t rows,
+                              const real *differences, vec *sums) {
+    for (ptrdiff_t row = 0; row < rows; row += WHITENING_ROWS) {
+        vec tile[WHITENING_ROWS * TILE_VECTORS];
+        tile_clear(SUM_PRODUCT, WHITENING_ROWS, TILE_VECTORS, tile);
+        tile_accumulate(SUM_PRODUCT, WHITENING_ROWS, TILE_VECTORS,
+                        row + WHITENING_ROWS - (rows - d), (left_operand){scales + row * d, d, 1},
+                        (right_operand){differences, PANEL_LANES}, tile);
+        UNROLL for (int k = 0; k < WHITENING_ROWS * TILE_VECTORS; k++) sums[k % TILE_VECTORS] =
+            v_fma(tile[k], tile[k], sums[k % TILE_VECTORS]);
+    }
+}
+
+static void log_densities(const gaussian *self, const gaussian_frames *frames, panel out) {
+    ptrdiff_t d = self->base.n_features, rows = padded_rows(self);
+    real *differences = frames->spare[0].data;
+    for (ptrdiff_t c = 0; c < self->n_components; c++) {
+        gaps g = gaps_of(self, frames, c);
+        for (int s = 0; s < frames->steps; s++) {
+            const real *features = panel_row(frames->features, s, 0);
+            real *result = panel_row(out, s, c);
+            subtract(differences, features, self->means + c * d, d);
+            EACH_HALF(at) v_store(result + at, v_set(self->log_peaks[c]));
+            for (int lane = 0; frames->any_missing && lane < PANEL_LANES; lane++) {
+                int count = find_gaps(&g, features + lane);
+                if (count > 0) {
+                    complete(&g, differences + lane);
+                    result[lane] =
+                        count == d ? self->log_weights[c] : (real)(result[lane] + g.log_peak_gain);
+                }
+            }
+            vec sums[TILE_VECTORS] = {0};
+            squared_distances(self->scales + c * rows * d, d, rows, differences, sums);
+            EACH_HALF(at) {
+                vec sum = sums[at / WIDTH]; /* NaN if it overflowed with both signs */
+                v_store(result + at,
+                        v_select(v_equal(sum, sum), v_load(result + at) - sum, v_set(-INFINITY)));
+            }
+        }
+    }
+}
+
+/* Completes one step's differences from the centre, and adds the conditional covariances. */
+static void complete_moments(const gaussian *self, gaps *g, ptrdiff_t c, const real *features,
+                             const real *weights, real *differences, double *second) {
+    ptrdiff_t d = g->d;
+    const real *mean = self->means + c * d, *centre = self->centres + c * d;
+    subtract(differences, features, mean, d);
+    for (int lane = 0; lane < PANEL_LANES; lane++) {
+        int count = find_gaps(g, features + lane);
+        if (count > 0)
+            complete(g, differences + lane);
+        for (ptrdiff_t i = 0; i < count; i++)
+            for (ptrdiff_t j = 0; j <= i; j++)
+                second[g->missing[i] * d + g->missing[j]] +=
+                    weights[lane] * g->covariance[i * count + j];
+    }
+    for (ptrdiff_t k = 0; k < d; k++) {
+        EACH_HALF(at) {
+            vec x = v_load(features + k * PANEL_LANES + at);
+            real *difference = differences + k * PANEL_LANES + at;
+            v_store(difference, v_select(v_equal(x, x), x - centre[k],
+                                         v_load(difference) + (mean[k] - centre[k])));
+        }
+    }
+}
+
+static void add_moments(const gaussian *self, const gaussian_frames *frames, panel weights,
+                        double *first, double *second) {
+    ptrdiff_t d = self->base.n_features;
+    panel differences = frames->spare[0], weighted = frames->spare[1];
+    for (ptrdiff_t c = 0; c < self->n_components; c++) {
+        gaps g = gaps_of(self, frames, c);
+        int used = 0; /* the steps in which some frame has weight */
+        for (int s = 0; s < frames->steps; s++) {
+            const real *features = panel_row(frames->features, s, 0),
+                       *weight = panel_row(weights, s, c);
+            if (!v_any(v_less(v_zero(), v_load(weight) + v_load(weight + WIDTH))))
+                continue;
+            real *step = panel_row(differences, used, 0);
+            if (frames->any_missing)
+                complete_moments(self, &g, c, features, weight, step, second + c * d * d);
+            else
+                subtract(step, features, self->centres + c * d, d);
+            for (ptrdiff_t k = 0; k < d; k++)
+                EACH_HALF(at)
+                v_store(panel_row(weighted, used, k) + at,
+                        v_load(step + k * PANEL_LANES + at) * v_load(weight + at));
+            used++;
+        }
+        for (ptrdiff_t k = 0; k < d; k++)
+            first[c * d + k] += panel_sum(weighted, k, used);
+        panel_dots(&(dot_products){weighted, differences, (int)d, (int)d, used, .lower = true},
+                   second + c * d * d);
+    }
+}
+
+const covariance_kernels VARIANT(elmark_full_kernels) = {log_densities, add_moments};

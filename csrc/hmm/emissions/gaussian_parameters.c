@@ -1,0 +1,187 @@
+/* Checks the parameters of Gaussian mixtures, and prepares them for the kernels. */
+#include <stdio.h>
+
+#include "hmm/emissions/gaussian.h"
+#include "hmm/probabilities.h"
+#include "linalg/cholesky.h"
+#include "runtime/memory.h"
+#include "runtime/status.h"
+
+static const double LOG_2PI = 1.83787706640934548356, SQRT_HALF = 0.70710678118654752440;
+/* Of a matrix's asymmetry, relative to its standard deviations; admits single-precision products.
+ */
+static const double ASYMMETRY = 1e-5;
+
+/* A component's index as the caller writes it. */
+typedef struct {
+    char text[32];
+} index_text;
+
+static index_text name_of(const elmark_emissions *given, int64_t component) {
+    index_text name;
+    int emitter = (int)(component / given->n_mixtures),
+        mixture = (int)(component % given->n_mixtures);
+    if (given->n_mixtures == 1)
+        snprintf(name.text, sizeof name.text, "%d", emitter);
+    else
+        snprintf(name.text, sizeof name.text, "%d, %d", emitter, mixture);
+    return name;
+}
+
+static int check_component(const elmark_emissions *given, int64_t c) {
+    int64_t d = given->n_features;
+    const double *covariance = given->covariances + c * (given->full_covariance ? d * d : d);
+    int64_t diagonal = given->full_covariance ? d + 1 : 1;
+    for (int k = 0; k < d; k++) {
+        double mean = given->means[c * d + k], variance = covariance[k * diagonal];
+        REQUIRE(isfinite(mean), "means[%s, %d] is %g; it must be finite", name_of(given, c).text, k,
+                mean);
+        REQUIRE(!given->centres || isfinite(given->centres[c * d + k]),
+                "the centres must be finite");
+        REQUIRE(variance > 0 && variance < INFINITY,
+                "covars[%s] has the variance %g for feature %d; it must be positive and finite",
+                name_of(given, c).text, variance, k);
+        REQUIRE(sqrt(variance) > REAL_MIN && sqrt(variance) < 1 / REAL_MIN,
+                "covars[%s] has the variance %g for feature %d, which is out of range in this "
+                "precision",
+                name_of(given, c).text, variance, k);
+        for (int j = 0; given->full_covariance && j < k; j++)
+            REQUIRE(fabs(covariance[k * d + j] - covariance[j * d + k]) <=
+                        ASYMMETRY * sqrt(variance) * sqrt(covariance[j * diagonal]),
+                    "covars[%s] must be symmetric and finite, but has %g at [%d, %d] and %g at "
+                    "[%d, %d]",
+                    name_of(given, c).text, covariance[k * d + j], k, j, covariance[j * d + k], j,
+                    k);
+    }
+    return ELMARK_OK;
+}
+
+static int check(const elmark_emissions *given) {
+    int64_t m = given->n_mixtures;
+    REQUIRE(m >= 1 && m * given->n_emitters <= ELMARK_MAX_STATES,
+            "there must be from 1 to %d mixture components in all", ELMARK_MAX_STATES);
+    REQUIRE(given->covariances && (given->weights || m == 1),
+            "the Gaussians lack covariances or weights");
+    for (int64_t i = 0; given->weights && i < given->n_emitters; i++)
+        TRY(elmark_check_distribution(given->weights + i * m, m, "weights", i, NULL));
+    for (int64_t c = 0; c < given->n_emitters * m; c++)
+        TRY(check_component(given, c));
+    return ELMARK_OK;
+}
+
+static void lay_out(arena *memory, void *owner) {
+    gaussian *self = owner;
+    size_t c = self->n_components, d = self->base.n_features;
+    arena_take(memory, 1, sizeof *self);
+    if (ELMARK_BITS == 32)
+        self->origin = arena_take(memory, d, sizeof(double));
+    self->means = arena_take(memory, c * d, sizeof(real));
+    self->centres = arena_take(memory, c * d, sizeof(real));
+    self->log_weights = arena_take(memory, c, sizeof(real));
+    self->log_peaks = arena_take(memory, c, sizeof(real));
+    self->scales = arena_take(memory, c * d * (self->full ? padded_rows(self) : 1), sizeof(real));
+    if (self->full) {
+        self->whitenings = arena_take(memory, c * d * d, sizeof(double));
+    } else {
+        self->variances = arena_take(memory, c * d, sizeof(real));
+        self->feature_log_peaks = arena_take(memory, c * d, sizeof(real));
+    }
+}
+
+/* Single precision keeps its digits for the spread of the data by rounding about the means' mean,
+ * where they lie far from zero. */
+static void choose_origin(gaussian *self, const double *means) {
+    int64_t d = self->base.n_features;
+    bool shifted = false;
+    for (int64_t k = 0; k < d; k++) {
+        double low = means[k], high = means[k];
+        for (int64_t c = 1; c < self->n_components; c++) {
+            low = fmin(low, means[c * d + k]);
+            high = fmax(high, means[c * d + k]);
+        }
+        double nearest = low > 0 ? low : fmin(high, 0);
+        self->origin[k] = fabs(nearest) > high - low ? nearest : 0;
+        shifted |= self->origin[k] != 0;
+    }
+    if (!shifted)
+        self->origin = NULL;
+}
+
+static double prepare_diagonal(gaussian *self, int64_t c, const double *variances) {
+    int64_t d = self->base.n_features;
+    double log_peak = 0;
+    for (int64_t k = 0; k < d; k++) {
+        double feature_log_peak = -(LOG_2PI + log(variances[k])) / 2;
+        self->scales[c * d + k] = (real)(SQRT_HALF / sqrt(variances[k]));
+        self->variances[c * d + k] = (real)variances[k];
+        self->feature_log_peaks[c * d + k] = (real)feature_log_peak;
+        log_peak += feature_log_peak;
+    }
+    return log_peak;
+}
+
+/* NaN if the matrix is not positive definite. */
+static double prepare_full(gaussian *self, int64_t c, const double *covariance) {
+    int64_t d = self->base.n_features, rows = padded_rows(self);
+    double *whitening = memcpy(self->whitenings + c * d * d, covariance, d * d * sizeof(double));
+    double log_determinant;
+    if (!elmark_whitening(whitening, (int)d, &log_determinant))
+        return NAN;
+    real *scales = memset(self->scales + c * rows * d, 0, rows * d * sizeof(real));
+    for (int64_t i = 0; i < d; i++)
+        for (int64_t j = 0; j <= i; j++)
+            scales[(rows - d + i) * d + j] = (real)(SQRT_HALF * whitening[i * d + j]);
+    return -((double)d * LOG_2PI + log_determinant) / 2;
+}
+
+static int prepare(gaussian *self, const elmark_emissions *given) {
+    int64_t d = given->n_features;
+    if (self->origin)
+        choose_origin(self, given->means);
+    const double *centres = given->centres ? given->centres : given->means;
+    for (int64_t c = 0; c < self->n_components; c++) {
+        for (int64_t k = 0; k < d; k++) {
+            double origin = self->origin ? self->origin[k] : 0;
+            self->means[c * d + k] = (real)(given->means[c * d + k] - origin);
+            self->centres[c * d + k] = (real)(centres[c * d + k] - origin);
+        }
+        double log_peak = self->full ? prepare_full(self, c, given->covariances + c * d * d)
+                                     : prepare_diagonal(self, c, given->covariances + c * d);
+        REQUIRE(!isnan(log_peak), "covars[%s] must be positive definite", name_of(given, c).text);
+        double log_weight = given->weights ? log(given->weights[c]) : 0;
+        self->log_weights[c] = (real)log_weight;
+        self->log_peaks[c] = (real)(log_weight + log_peak);
+    }
+    return ELMARK_OK;
+}
+
+int gaussian_create(const elmark_emissions *given, emissions **out) {
+    TRY(check(given));
+    int64_t c = (int64_t)given->n_emitters * given->n_mixtures, d = given->n_features;
+    bool full = given->full_covariance && d > 1;
+    gaussian draft = {
+        .base = {.frames_name = "X",
+                 .n_emitters = given->n_emitters,
+                 .n_features = given->n_features,
+                 .n_columns = given->n_features,
+                 .n_statistics = c * (1 + d + (full ? d * d : d)),
+                 .rows_per_step = max64(c, d),
+                 .operations =
+                     c * ((full ? d * (d + 8) / 2 : 2 * d) + (given->n_mixtures > 1 ? 20 : 0)) +
+                     4 * d,
+                 .scratch_bytes = full ? missing_workspace(d) * sizeof(double) : 0,
+                 .scratch_bytes_per_step = (3 * panel_stride(d) + panel_stride(c)) * sizeof(real)},
+        .n_mixtures = given->n_mixtures,
+        .n_components = (int)c,
+        .full = full};
+    gaussian *self = arena_allocate(lay_out, &draft);
+    if (!self)
+        return elmark_report(ELMARK_NO_MEMORY);
+    *self = draft;
+    int status = prepare(self, given);
+    if (status == ELMARK_OK)
+        *out = &self->base;
+    else
+        elmark_release(self);
+    return status;
+}

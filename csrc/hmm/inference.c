@@ -1,0 +1,143 @@
+/* The public inference functions: each describes a job, and runs it. */
+#include <string.h>
+
+#include "hmm/model.h"
+#include "linalg/matrix.h"
+#include "runtime/memory.h"
+#include "runtime/status.h"
+
+/* Starts a job whose main output is `output`, which only an empty batch may leave NULL. */
+static int start(job *work, const elmark_hmm *hmm, const elmark_sequences *data,
+                 const void *output) {
+    TRY(elmark_job_init(work, hmm, data));
+    REQUIRE(output || work->frames.rows == 0, "an output array is NULL");
+    return ELMARK_OK;
+}
+
+static int finish(job *work, bool may_be_impossible, double *log_prob) {
+    TRY(elmark_job_run(work, may_be_impossible));
+    if (log_prob)
+        *log_prob = work->log_prob;
+    return ELMARK_OK;
+}
+
+int elmark_hmm_score(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
+                     double *per_sequence) {
+    job work;
+    TRY(elmark_job_init(&work, hmm, data));
+    work.per_sequence = per_sequence;
+    return finish(&work, true, log_prob);
+}
+
+static int find_path(const elmark_hmm *hmm, const elmark_sequences *data, backward_pass backward,
+                     uint64_t seed, double *log_prob, int64_t *path) {
+    job work;
+    TRY(start(&work, hmm, data, path));
+    work.backward = backward;
+    work.maximise = backward == TRACE_BEST;
+    work.always_wide = backward == TRACE_SAMPLE;
+    work.seed = seed;
+    work.path = path;
+    return finish(&work, false, log_prob);
+}
+
+int elmark_hmm_viterbi(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
+                       int64_t *path) {
+    return find_path(hmm, data, TRACE_BEST, 0, log_prob, path);
+}
+
+int elmark_hmm_map_path(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
+                        int64_t *path) {
+    return find_path(hmm, data, SMOOTH, 0, log_prob, path);
+}
+
+int elmark_hmm_sample_path(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
+                           uint64_t seed, int64_t *path) {
+    return find_path(hmm, data, TRACE_SAMPLE, seed, log_prob, path);
+}
+
+int elmark_hmm_posteriors(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
+                          void *posteriors) {
+    job work;
+    TRY(start(&work, hmm, data, posteriors));
+    work.backward = SMOOTH;
+    work.posteriors = posteriors;
+    return finish(&work, false, log_prob);
+}
+
+int elmark_hmm_filter(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
+                      void *filtered) {
+    job work;
+    TRY(start(&work, hmm, data, filtered));
+    work.filtered = filtered;
+    return finish(&work, false, log_prob);
+}
+
+/* The backward variables are the predictions of the reversed chain over the reversed frames. */
+static int run_reversed(const job *forward, void *log_beta) {
+    int64_t frames = forward->frames.rows, count = forward->n_sequences;
+    int64_t *offsets =
+        elmark_allocate((count + 1 + (forward->labels ? frames : 0)) * sizeof(int64_t));
+    if (!offsets)
+        return elmark_report(ELMARK_NO_MEMORY);
+    int64_t *labels = forward->labels ? offsets + count + 1 : NULL;
+    for (int64_t k = 0; k <= count; k++)
+        offsets[k] = frames - forward->offsets[count - k];
+    for (int64_t t = 0; labels && t < frames; t++)
+        labels[t] = forward->labels[frames - 1 - t];
+    job work = {forward->hmm,
+                elmark_matrix_reversed(&forward->frames),
+                count,
+                offsets,
+                labels,
+                .way = BACKWARD,
+                .always_wide = true,
+                .log_predicted = log_beta};
+    int status = elmark_job_run(&work, false);
+    elmark_release(offsets);
+    return status;
+}
+
+int elmark_hmm_forward_backward(const elmark_hmm *hmm, const elmark_sequences *data,
+                                double *log_prob, void *log_alpha, void *log_c, void *log_beta) {
+    job work;
+    TRY(start(&work, hmm, data, log_alpha ? log_c : NULL));
+    work.always_wide = true;
+    work.log_filtered = log_alpha;
+    work.log_c = log_c;
+    TRY(finish(&work, false, log_prob));
+    if (!log_beta)
+        return ELMARK_OK;
+    TRY(run_reversed(&work, log_beta));
+    return elmark_report(hmm->across_pieces->scale_log_beta(work.frames.rows, hmm->chain.n_states,
+                                                            log_alpha, log_c, log_beta));
+}
+
+int elmark_hmm_expected_counts(const elmark_hmm *hmm, const elmark_sequences *data,
+                               double *log_prob, const elmark_counts *counts) {
+    REQUIRE(counts, "counts is NULL");
+    job work;
+    TRY(elmark_job_init(&work, hmm, data));
+    const emissions *family = hmm->emissions;
+    int64_t n = hmm->chain.n_states, chain_statistics = n + hmm->chain.n_entries;
+    work.backward = SMOOTH;
+    work.posteriors = counts->posteriors;
+    work.count_transitions = counts->transitions != NULL;
+    work.count_emissions = counts->weights || counts->first || counts->second;
+    REQUIRE(!work.count_emissions || family->kernels->accumulate,
+            "log-likelihoods have no emission statistics");
+    work.n_statistics = chain_statistics + (work.count_emissions ? family->n_statistics : 0);
+    if (!(work.statistics = elmark_allocate(work.n_statistics * sizeof(double))))
+        return elmark_report(ELMARK_NO_MEMORY);
+    int status = finish(&work, false, log_prob);
+    if (status == ELMARK_OK) {
+        if (counts->start)
+            memcpy(counts->start, work.statistics, n * sizeof(double));
+        if (counts->transitions)
+            elmark_chain_export(&hmm->chain, work.statistics + n, counts->transitions);
+        if (work.count_emissions)
+            family->kernels->export_statistics(family, work.statistics + chain_statistics, counts);
+    }
+    elmark_release(work.statistics);
+    return status;
+}

@@ -1,0 +1,75 @@
+/* One run of inference over a batch: a forward pass, perhaps a backward pass, and their outputs.
+ *
+ * The batch is treated as one row of frames in which the chain restarts at each sequence. It is
+ * cut into pieces, which vector lanes and threads take side by side. A piece that begins inside a
+ * sequence guesses the message that enters it, by starting some frames early: most chains soon
+ * forget where they started. Every guess is then checked against the neighbouring piece, and a
+ * piece that guessed wrong is run again. How the batch is cut never depends on the threads. */
+#ifndef ELMARK_JOB_H
+#define ELMARK_JOB_H
+
+#include <stdbool.h>
+
+#include "hmm/chain.h"
+
+typedef enum {
+    NO_BACKWARD_PASS,
+    SMOOTH,       /* posteriors, and statistics */
+    TRACE_BEST,   /* needs `maximise` */
+    TRACE_SAMPLE, /* needs `always_wide` */
+} backward_pass;
+
+typedef struct {
+    const elmark_hmm *hmm;
+    elmark_matrix frames;
+    int64_t n_sequences;
+    const int64_t *offsets, *labels;
+    int64_t whole_batch[2]; /* the offsets of a single sequence */
+
+    direction way;    /* BACKWARD runs the chain in reverse, from a message of ones */
+    bool maximise;    /* over paths, in logarithms; otherwise sums */
+    bool always_wide; /* keeps every probability exact, however small */
+    backward_pass backward;
+    uint64_t seed;
+
+    /* For a stretch of one longer sequence, whose offsets are then -1 and T + 1: the log
+     * prediction for its first frame, which is replaced by that for the frame after its last. */
+    double *continuation;
+
+    /* Outputs; NULL where not wanted. */
+    double *per_sequence;
+    void *filtered, *posteriors; /* T x E */
+    int64_t *path;               /* with SMOOTH, the emitters of the highest posteriors */
+    bool path_of_states;         /* and not of emitters */
+    /* T x N. A sum needs `always_wide` for these. A maximum gives only log_filtered, which like
+     * log_predicted is then up to a constant in each frame. */
+    void *log_filtered, *log_predicted;
+    void *log_c;
+    /* N start counts, one per entry of the chain, then the emissions' own. */
+    double *statistics;
+    int64_t n_statistics;
+    bool count_transitions, count_emissions;
+
+    double log_prob;
+} job;
+
+/* Checks the batch, and starts a job with no outputs. */
+int elmark_job_init(job *self, const elmark_hmm *hmm, const elmark_sequences *data);
+
+/* A log_prob of -inf is an error unless `may_be_impossible`. */
+int elmark_job_run(job *self, bool may_be_impossible);
+
+/* The last sequence that starts at or before `frame`. */
+static inline int64_t sequence_of(const job *self, int64_t frame) {
+    int64_t low = 0, high = self->n_sequences;
+    while (low < high) {
+        int64_t middle = high - (high - low) / 2;
+        if (self->offsets[middle] <= frame)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low;
+}
+
+#endif

@@ -1,0 +1,14 @@
+#ifndef ELMARK_MODEL_H
+#define ELMARK_MODEL_H
+
+#include "hmm/chain.h"
+#include "hmm/emissions/emissions.h"
+#include "hmm/walk/walk.h"
+
+struct elmark_hmm {
+    chain chain;
+    emissions *emissions;
+    const walk_kernels *across_pieces, *across_states; /* what the vector lanes hold */
+};
+
+#endif

@@ -1,0 +1,77 @@
+#include "hmm/panel.h"
+
+/* Where both sides are tight, all steps are one long run. */
+static bool is_one_run(panel p, const lane_runs *runs) {
+    return runs->stride == runs->columns && p.stride == runs->columns * PANEL_LANES;
+}
+
+void panel_gather(panel to, const lane_runs *from, int steps) {
+    lane_runs runs = *from;
+    int merged = is_one_run(to, from) ? steps : 1;
+    for (int s = 0; s < steps; s += merged)
+        interleave(panel_row(to, s, 0), (const real *const *)runs.lanes, s * runs.stride,
+                   merged * runs.columns);
+}
+
+void panel_scatter(const lane_runs *to, panel from, int steps) {
+    lane_runs runs = *to;
+    int merged = is_one_run(from, to) ? steps : 1;
+    for (int s = 0; s < steps; s += merged)
+        deinterleave(runs.lanes, s * runs.stride, panel_row(from, s, 0), merged * runs.columns);
+}
+
+void panel_read(const frame_block *block, const double *origin, panel out, real *buffer) {
+    lane_runs runs = {.stride = block->matrix->columns, .columns = block->matrix->columns};
+    for (int lane = 0; lane < PANEL_LANES; lane++)
+        runs.lanes[lane] =
+            (real *)elmark_matrix_rows(block->matrix, block->first[lane], block->steps, origin,
+                                       PRECISION, buffer + lane * block->steps * runs.columns);
+    panel_gather(out, &runs, block->steps);
+}
+
+enum { DOT_ROWS = 3, DOT_COLUMNS = 4 }; /* twelve sums and four operands: sixteen registers */
+
+INLINE void dot_tile(int rows, int columns, const dot_products *p, ptrdiff_t i, ptrdiff_t j,
+                     double *out) {
+    vec sums[DOT_ROWS * DOT_COLUMNS];
+    tile_clear(SUM_PRODUCT, rows, columns, sums);
+    const real *left = panel_row(p->left, 0, i), *right = panel_row(p->right, 0, j);
+    ptrdiff_t left_stride = p->left.stride, right_stride = p->right.stride;
+    for (int s = p->steps; s > 0; s--, left += left_stride, right += right_stride) {
+        EACH_HALF(at) {
+            UNROLL for (int c = 0; c < columns; c++) {
+                vec b = v_load(right + c * PANEL_LANES + at);
+                UNROLL for (int r = 0; r < rows; r++) sums[r * columns + c] =
+                    v_fma(v_load(left + r * PANEL_LANES + at), b, sums[r * columns + c]);
+            }
+        }
+    }
+    UNROLL for (int r = 0; r < rows; r++) {
+        UNROLL for (int c = 0; c < columns; c++) {
+            ptrdiff_t entry = (i + r) * p->right_rows + j + c;
+            out[entry] += v_sum(sums[r * columns + c]) * (p->factors ? p->factors[entry] : 1);
+        }
+    }
+}
+
+INLINE void dot_rows(int rows, const dot_products *p, ptrdiff_t i, double *out) {
+    ptrdiff_t end = p->lower ? i + rows : p->right_rows, j = 0;
+    for (; end - j >= DOT_COLUMNS; j += DOT_COLUMNS)
+        dot_tile(rows, DOT_COLUMNS, p, i, j, out);
+    if (end - j == 3)
+        dot_tile(rows, 3, p, i, j, out);
+    else if (end - j == 2)
+        dot_tile(rows, 2, p, i, j, out);
+    else if (end - j == 1)
+        dot_tile(rows, 1, p, i, j, out);
+}
+
+void panel_dots(const dot_products *products, double *out) {
+    ptrdiff_t i = products->left_rows % DOT_ROWS;
+    if (i == 1)
+        dot_rows(1, products, 0, out);
+    else if (i == 2)
+        dot_rows(2, products, 0, out);
+    for (; i < products->left_rows; i += DOT_ROWS)
+        dot_rows(DOT_ROWS, products, i, out);
+}

@@ -1,0 +1,222 @@
+#include "hmm/plan.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "linalg/matrix.h"
+#include "runtime/memory.h"
+#include "runtime/sizes.h"
+#include "runtime/status.h"
+
+enum {
+    MAX_FORWARD_WALKS = 64, /* a fixed number, so that scoring needs no memory that grows with T */
+    MAX_WALKS = 1024,
+    PLANNED_THREADS = 8, /* a plan must not depend on the real number */
+    CACHE_BYTES = 256 << 10,
+    MIN_CACHED_STEPS = 128,
+    MARGINS_PER_PIECE = 24, /* keeps the frames that are run twice to 4% */
+    LIKELY_MARGIN = 16,
+    MAX_PROBE_STEPS = 16384,
+};
+
+static int lanes_of(const job *work) { return work->hmm->across_pieces->lanes; }
+
+double elmark_frame_cycles(const job *work) {
+    const elmark_hmm *hmm = work->hmm;
+    double operations = (double)hmm->chain.n_cells + (double)hmm->emissions->operations +
+                        16.0 * hmm->chain.n_states;
+    return operations / (2 * hmm->across_pieces->vector_width) + 1;
+}
+
+/* How many pieces a walk across pieces must have to beat as many walks across states. */
+static double break_even(const job *work) {
+    const chain *model = &work->hmm->chain;
+    double frame = elmark_frame_cycles(work), latency = (double)min64(4 * model->n_states, 64) + 20;
+    double alone =
+        frame + (double)model->n_cells / (4 * model->vector_width) + model->n_states + latency;
+    return (frame * lanes_of(work) + 20) / alone;
+}
+
+static bool has_backward_pass(const job *work) { return work->backward != NO_BACKWARD_PASS; }
+
+static int longest_first(const void *left, const void *right) {
+    const piece *a = *(piece *const *)left, *b = *(piece *const *)right;
+    int64_t difference = a->span != b->span ? b->span - a->span : a->begin - b->begin;
+    return (difference > 0) - (difference < 0);
+}
+
+int64_t elmark_group_pieces(const job *work, plan *self, int64_t count, bool backward) {
+    bool sorted = true;
+    for (int64_t k = 0; k < count; k++) {
+        self->order[k]->span = span_of(self->order[k], backward);
+        sorted &= k == 0 || self->order[k]->span <= self->order[k - 1]->span;
+    }
+    /* Pieces that were cut to one length stay in order, and so next to each other in memory. */
+    if (!sorted && (!self->has_seams || count < self->n_pieces))
+        qsort(self->order, count, sizeof *self->order, longest_first);
+    double needed = break_even(work);
+    int64_t n_walks = 0;
+    for (int64_t first = 0; first < count; n_walks++) {
+        int64_t end = min64(first + lanes_of(work), count), frames = 0, longest = 0;
+        for (int64_t k = first; k < end; k++) {
+            frames += self->order[k]->span;
+            longest = max64(longest, self->order[k]->span);
+        }
+        self->walk_starts[n_walks] = first;
+        first = (double)frames >= needed * (double)longest ? end : first + 1;
+    }
+    self->walk_starts[n_walks] = count;
+    return n_walks;
+}
+
+typedef struct {
+    plan *plan;
+    int64_t capacity, seam_values;
+    double *seams;
+} storage;
+
+static void lay_out(arena *memory, void *owner) {
+    storage *s = owner;
+    s->plan->pieces = arena_take(memory, s->capacity, sizeof(piece));
+    s->plan->order = arena_take(memory, s->capacity, sizeof(piece *));
+    s->plan->walk_starts = arena_take(memory, s->capacity + 1, sizeof(int64_t));
+    s->seams = arena_take(memory, s->capacity * s->seam_values, sizeof(double));
+}
+
+static piece *add_piece(plan *self, int64_t begin, int64_t end) {
+    piece *p = self->order[self->n_pieces] = self->pieces + self->n_pieces;
+    self->n_pieces++;
+    *p = (piece){.begin = begin, .end = end};
+    return p;
+}
+
+/* Where the k-th of `count` equal parts of the frames begins. */
+static int64_t cut(const job *work, int64_t k, int64_t count) {
+    int64_t frames = work->frames.rows;
+    return k * (frames / count) + min64(k, frames % count);
+}
+
+/* At most `count` pieces of whole sequences. */
+static int cut_between_sequences(const job *work, int64_t count, plan *out) {
+    *out = (plan){0};
+    count = min64(count, 2 * work->n_sequences);
+    if (!(out->memory = arena_allocate(lay_out, &(storage){out, count, 0, NULL})))
+        return ELMARK_NO_MEMORY;
+    for (int64_t k = 1, begin = 0; k <= count; k++) {
+        int64_t target = cut(work, k, count);
+        const int64_t *before = work->offsets + sequence_of(work, target);
+        int64_t end =
+            *before == target || target - before[0] <= before[1] - target ? before[0] : before[1];
+        if (end > begin)
+            begin = add_piece(out, begin, end)->end;
+    }
+    return ELMARK_OK;
+}
+
+static int cut_evenly(const job *work, int64_t count, int64_t margin, plan *out) {
+    int64_t n = work->hmm->chain.n_states, frames = work->frames.rows;
+    int64_t backward_values = work->backward == SMOOTH ? n : has_backward_pass(work);
+    *out = (plan){.has_seams = true};
+    storage s = {out, count, 2 * (n + backward_values), NULL};
+    if (!(out->memory = arena_allocate(lay_out, &s)))
+        return ELMARK_NO_MEMORY;
+    for (int64_t k = 0; k < count; k++) {
+        piece *p = add_piece(out, cut(work, k, count), cut(work, k + 1, count));
+        double *values = s.seams + k * s.seam_values;
+        /* Nothing beyond the ends of the piece's own sequences matters. */
+        int64_t sequence_start = max64(work->offsets[sequence_of(work, p->begin)], 0);
+        int64_t sequence_end = min64(work->offsets[sequence_of(work, p->end - 1) + 1], frames);
+        p->forward = (seam){values, values + n, false, min64(margin, p->begin - sequence_start)};
+        p->backward = (seam){values + 2 * n, values + 2 * n + backward_values, false,
+                             min64(margin, sequence_end - p->end)};
+    }
+    if (work->continuation) {
+        memcpy(out->pieces->forward.entering, work->continuation, n * sizeof(double));
+        out->pieces->forward.given = true;
+    }
+    return ELMARK_OK;
+}
+
+/* Steps of a walk across pieces whose lattice fits in so many bytes. */
+static int64_t steps_within(const job *work, int64_t bytes) {
+    const chain *model = &work->hmm->chain;
+    int64_t messages = work->backward == SMOOTH ? 2 : 1;
+    return bytes / (messages * (model->n_states + 1) * lanes_of(work) *
+                    (int64_t)elmark_real_bytes(model->precision));
+}
+
+/* As many walks as the work can pay for; with a lattice, enough for it to stay in cache. */
+static int64_t wanted_walks(const job *work) {
+    double cycles =
+        (double)work->frames.rows * elmark_frame_cycles(work) * (has_backward_pass(work) ? 1.5 : 1);
+    int64_t walks = 1;
+    while (walks < MAX_FORWARD_WALKS && 2.0 * (double)walks * WALK_CYCLES <= cycles)
+        walks *= 2;
+    int64_t cached_frames =
+        max64(steps_within(work, CACHE_BYTES), MIN_CACHED_STEPS) * lanes_of(work);
+    while (has_backward_pass(work) && walks < MAX_WALKS &&
+           walks * cached_frames < work->frames.rows)
+        walks *= 2;
+    return walks;
+}
+
+/* Time is counted in steps of a walk across pieces. */
+static double makespan(double total, double longest, int64_t wanted) {
+    double shared = total / (double)min64(wanted, PLANNED_THREADS);
+    return shared > longest ? shared : longest;
+}
+
+static double time_of_plan(const job *work, plan *self, int64_t wanted) {
+    int64_t n_walks = elmark_group_pieces(work, self, self->n_pieces, has_backward_pass(work));
+    double total = 0, longest = 0;
+    for (int64_t k = 0; k < n_walks; k++) {
+        int64_t first = self->walk_starts[k], span = self->order[first]->span;
+        bool alone = self->walk_starts[k + 1] == first + 1;
+        double steps = alone ? (double)span / break_even(work) : (double)span;
+        if (has_backward_pass(work) &&
+            span > steps_within(work, LATTICE_BYTES) * (alone ? lanes_of(work) : 1))
+            steps *= 1.5; /* the forward pass runs twice */
+        total += steps;
+        longest = steps > longest ? steps : longest;
+    }
+    return makespan(total, longest, wanted);
+}
+
+typedef struct {
+    int64_t n_walks, margin;
+    double time;
+} even_cut;
+
+static even_cut choose_even_cut(const job *work, int64_t wanted, int64_t margin) {
+    int64_t steps = work->frames.rows / lanes_of(work), sides = has_backward_pass(work) ? 2 : 1;
+    int64_t extra = sides * margin, walks = wanted;
+    /* A second thread is worth a larger share of repeated frames. */
+    while (walks > 1 && steps / walks < extra * (walks == 2 ? 1 : MARGINS_PER_PIECE))
+        walks /= 2;
+    int64_t room = steps_within(work, LATTICE_BYTES) * 7 / 8 - extra;
+    if (has_backward_pass(work) && room >= 2 * extra && steps / walks > room)
+        walks = round_up(ceil_div(steps, room), 2);
+    /* Long pieces can afford a safer margin. */
+    margin = max64(margin, steps / walks / 128);
+    double span = (double)(steps / walks + sides * margin);
+    return (even_cut){walks, margin, makespan((double)walks * span, span, wanted)};
+}
+
+int elmark_plan(const job *work, plan *out) {
+    int64_t wanted = wanted_walks(work), lanes = lanes_of(work), frames = work->frames.rows;
+    TRY(work->continuation ? cut_evenly(work, 1, 0, out)
+                           : cut_between_sequences(work, wanted * lanes, out));
+    double uncut_time = time_of_plan(work, out, wanted);
+    double probe_time = LIKELY_MARGIN + 4000 / (elmark_frame_cycles(work) * (double)lanes);
+    if (frames < 2 * lanes * LIKELY_MARGIN ||
+        uncut_time <= 1.1 * choose_even_cut(work, wanted, LIKELY_MARGIN).time + probe_time)
+        return ELMARK_OK;
+
+    int64_t forgetting, budget = clamp64((int64_t)(uncut_time / 8), LIKELY_MARGIN, MAX_PROBE_STEPS);
+    TRY(work->hmm->across_pieces->time_to_forget(work, min64(budget, frames), &forgetting));
+    even_cut even = choose_even_cut(work, wanted, forgetting + forgetting / 2 + 4);
+    if (forgetting < 0 || even.time >= uncut_time)
+        return ELMARK_OK;
+    elmark_release(out->memory);
+    return cut_evenly(work, even.n_walks * lanes, even.margin, out);
+}

@@ -1,0 +1,116 @@
+/* What the forward pass does, one lane at a time, where a sequence or a piece begins or ends. */
+
+/* A message of any form. `exponents` is NULL unless it is wide. */
+typedef struct {
+    real *values, *exponents;
+} any_message;
+
+static double log_of(const walker *w, any_message m, ptrdiff_t index) {
+    if (w->ring == MAX_PLUS)
+        return m.values[index];
+    return log(m.values[index]) + (m.exponents ? m.exponents[index] * LN2 : 0);
+}
+
+static void read_logs(const walker *w, any_message m, int lane, double less, double *logs) {
+    for (ptrdiff_t i = 0; i < w->n; i++)
+        logs[i] = less == -INFINITY ? less : log_of(w, m, i * LANES + lane) - less;
+}
+
+static void write_logs(const walker *w, any_message m, int lane, const double *logs) {
+    for (ptrdiff_t i = 0; i < w->n; i++) {
+        ptrdiff_t index = i * LANES + lane;
+        double value = logs ? logs[i] : 0;
+        if (m.exponents) {
+            real exponent = m.exponents[index] = (real)nearbyint(value * LOG2E);
+            m.values[index] =
+                isinf(exponent) ? 0 : (real)exp(fmax(-1, fmin(value - exponent * LN2, 1)));
+        } else {
+            m.values[index] = (real)(w->ring == MAX_PLUS ? value : exp(value));
+        }
+    }
+}
+
+static void write_start(const walker *w, any_message m, int lane) {
+    if (m.exponents || w->job->way == BACKWARD) {
+        write_logs(w, m, lane, w->job->way == FORWARD ? w->chain->log_start : NULL);
+        return;
+    }
+    const double *start = w->ring == MAX_PLUS ? w->chain->log_start : w->chain->start;
+    for (ptrdiff_t i = 0; i < w->n; i++)
+        m.values[i * LANES + lane] = (real)start[i];
+}
+
+/* The sum over a lane's states, or their maximum. */
+static real lane_total(const walker *w, const real *message, int lane) {
+    real total = message[lane];
+    for (ptrdiff_t i = 1; i < w->n; i++) {
+        real value = message[i * LANES + lane];
+        total = w->ring == SUM_PRODUCT ? total + value : value > total ? value : total;
+    }
+    return total;
+}
+
+static void set_log_scale(walker *w, int lane, double value) {
+    w->ledger.log_scale[lane] = value;
+    w->recent_log_scale[lane] = 0;
+}
+
+/* Before step s: replaces the prediction where a sequence starts, or a piece is given its own. */
+static void open_lanes(walker *w, const tile *t, int s, any_message predicted) {
+    EACH_LANE_IN(w->marks[s], lane) {
+        const piece *p = w->pieces[lane];
+        if (w->starts[s] >> lane & 1)
+            write_start(w, predicted, lane);
+        else if (w->origin[lane] + t->first + s == p->begin && p->forward.given)
+            write_logs(w, predicted, lane, p->forward.entering);
+        else
+            continue;
+        set_log_scale(w, lane, 0);
+        fill_lane(w->ledger.last_total, lane, 1);
+    }
+}
+
+static void credit(walker *w, int lane, int64_t last_frame, double log_prob) {
+    piece *p = w->pieces[lane];
+    w->ledger.log_prob[lane] += log_prob;
+    if (w->job->per_sequence) {
+        int64_t sequence = sequence_of(w->job, last_frame);
+        *(w->job->offsets[sequence] < p->begin ? &p->continued_log_prob
+                                               : w->job->per_sequence + sequence) = log_prob;
+    }
+}
+
+/* After step s: credits what ends here to its piece, and records the messages at seams. */
+static void close_lanes(walker *w, const tile *t, int s, const real *filtered,
+                        any_message predicted) {
+    EACH_LANE_IN(w->marks[s + 1], lane) {
+        piece *p = w->pieces[lane];
+        int64_t next_frame = w->origin[lane] + t->first + s + 1;
+        real total = lane_total(w, filtered, lane);
+        double log_total = w->ring == MAX_PLUS ? total : log(total);
+        if (owns(w, lane, t->first + s))
+            credit(w, lane, next_frame - 1,
+                   w->ledger.log_scale[lane] + w->recent_log_scale[lane] + log_total);
+        if (w->starts[s + 1] >> lane & 1)
+            continue;
+        if (next_frame == p->end || !p->forward.given)
+            read_logs(w, predicted, lane, log_total,
+                      next_frame == p->end ? p->forward.leaving : p->forward.entering);
+        set_log_scale(w, lane, log_total == -INFINITY ? 0 : -log_total);
+    }
+}
+
+/* Records that the lanes of vector v were divided by exp(amounts * unit). */
+INLINE void add_log_scale(walker *w, int v, vec amounts, double unit) {
+    typedef double doubles
+        __attribute__((vector_size(WIDTH * sizeof(double)), aligned(sizeof(double))));
+    if (ACROSS_PIECES)
+        *(doubles *)(w->recent_log_scale + v * WIDTH) +=
+            __builtin_convertvector(amounts, doubles) * unit;
+    else
+        w->recent_log_scale[0] += amounts[0] * unit;
+}
+
+INLINE vec shift_at(const walker *w, int s, int v) {
+    return ACROSS_PIECES ? row_load(w->shifts, s, v) : v_set(w->shifts[s]);
+}

@@ -1,0 +1,55 @@
+/* Measures how soon the chain forgets its start. Each pair of lanes runs over the same frames, one
+ * from a flat message and one from an uneven one. */
+
+static void read_relative_logs(const walker *w, int lane, double *logs) {
+    read_logs(w, (any_message){w->message, w->ledger.wide ? w->message_exponents : NULL}, lane, 0,
+              logs);
+    double highest = -DBL_MAX;
+    for (ptrdiff_t i = 0; i < w->n; i++)
+        highest = logs[i] > highest ? logs[i] : highest;
+    for (ptrdiff_t i = 0; i < w->n; i++)
+        logs[i] -= highest;
+}
+
+static bool pair_agrees(const walker *w, int lane) {
+    double *other = (double *)w->rescued; /* idle, and large enough */
+    read_relative_logs(w, lane, w->weights);
+    read_relative_logs(w, lane + 1, other);
+    return messages_agree(w->weights, other, w->chain->n_states, PRECISION);
+}
+
+static int run_until_pairs_agree(walker *w, int64_t *steps) {
+    for (int lane = 0; lane < LANES; lane += 2) {
+        for (ptrdiff_t i = 0; i < w->n; i++)
+            w->weights[i] = -(double)((i + lane / 2) * 5 % 8);
+        write_logs(w, (any_message){w->message, NULL}, lane, w->weights);
+    }
+    int agreed = 0;
+    for (int64_t done = 0; done < w->steps;) {
+        tile t = tile_at(w, done, 0);
+        t.length = (int)min64(t.length, 4 + done / 4);
+        TRY(forward_tile(w, &t));
+        done += t.length;
+        while (agreed < LANES && pair_agrees(w, agreed))
+            agreed += 2;
+        if (agreed == LANES) {
+            *steps = done;
+            break;
+        }
+    }
+    return ELMARK_OK;
+}
+
+static int time_to_forget(const job *work, int64_t budget, int64_t *steps) {
+    fpmode mode = fpmode_enter(FLUSH_DENORMALS);
+    walker w;
+    int status = walker_init(&w, work, &(walk_request){.alone = true}, budget);
+    for (int lane = 0; lane < LANES; lane++)
+        place_lane(&w, lane, (work->frames.rows - budget) * (lane | 1) / LANES);
+    *steps = -1;
+    if (status == ELMARK_OK)
+        status = run_until_pairs_agree(&w, steps);
+    walker_free(&w);
+    fpmode_restore(mode);
+    return status;
+}

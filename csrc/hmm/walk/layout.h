@@ -1,0 +1,64 @@
+/* How a message lies in vectors. In both layouts state i of a lane is at i * LANES + lane, and a
+ * message is a number of rows of VECTORS vectors each. */
+#include "hmm/panel.h"
+#include "simd/math.h"
+
+enum {
+    LANES = ACROSS_PIECES ? PANEL_LANES : 1,
+    VECTORS = ACROSS_PIECES ? TILE_VECTORS : 1,
+    ROW = VECTORS * WIDTH, /* values in a row */
+};
+
+#define EACH_VECTOR(v) UNROLL for (int v = 0; v < VECTORS; v++)
+/* Runs its body for each bit of a mask of lanes. */
+#define EACH_LANE_IN(mask, lane)                                                      \
+    for (uint32_t rest_ = (mask), lane; rest_ && (lane = __builtin_ctz(rest_), true); \
+         rest_ &= rest_ - 1)
+
+static const uint32_t ALL_LANES = (uint32_t)((UINT64_C(1) << LANES) - 1);
+
+INLINE ptrdiff_t rows_for(ptrdiff_t n_states) {
+    return ACROSS_PIECES ? n_states : ceil_div(n_states, WIDTH);
+}
+INLINE vec row_load(const real *message, ptrdiff_t row, int v) {
+    return v_load(message + row * ROW + v * WIDTH);
+}
+INLINE void row_store(real *message, ptrdiff_t row, int v, vec x) {
+    v_store(message + row * ROW + v * WIDTH, x);
+}
+
+/* A row's part of an array that has one number per state, whatever the lane. */
+INLINE vec per_state(const real *values, ptrdiff_t row) {
+    return ACROSS_PIECES ? v_set(values[row]) : v_load(values + row * WIDTH);
+}
+
+/* Finish a reduction over rows, so that each lane holds that of all its states. */
+INLINE vec max_of_states(vec x) { return ACROSS_PIECES ? x : v_across_max(x); }
+INLINE vec sum_of_states(vec x) { return ACROSS_PIECES ? x : v_across_sum(x); }
+
+INLINE vec message_max(const real *message, ptrdiff_t rows, int v) {
+    vec highest = row_load(message, 0, v);
+    for (ptrdiff_t r = 1; r < rows; r++)
+        highest = v_max(highest, row_load(message, r, v));
+    return max_of_states(highest);
+}
+
+INLINE vec message_sum(const real *message, ptrdiff_t rows, int v) {
+    vec sum = row_load(message, 0, v);
+    for (ptrdiff_t r = 1; r < rows; r++)
+        sum += row_load(message, r, v);
+    return sum_of_states(sum);
+}
+
+static inline void fill(real *values, ptrdiff_t count, real value) {
+    for (ptrdiff_t i = 0; i < count; i += WIDTH)
+        v_store(values + i, v_set(value));
+}
+
+/* Sets a lane's part of one row. */
+static inline void fill_lane(real *row, int lane, real value) {
+    for (int i = lane; i < ROW; i += LANES)
+        row[i] = value;
+}
+
+INLINE vec semiring_times(semiring ring, vec a, vec b) { return ring == MAX_PLUS ? a + b : a * b; }

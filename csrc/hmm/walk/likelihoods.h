@@ -1,0 +1,94 @@
+/* The likelihoods of a tile's frames, each frame's relative to its highest. */
+
+/* Adding -inf, and not storing it, leaves a NaN to be found. */
+static void forbid_other_emitters(const walker *w, panel logs) {
+    for (int s = 0; s < w->block.steps; s++) {
+        real labels[PANEL_LANES];
+        for (int lane = 0; lane < PANEL_LANES; lane++)
+            labels[lane] = (real)w->job->labels[w->block.first[lane] + s];
+        EACH_HALF(at) {
+            vec label = v_load(labels + at),
+                penalty = v_select(v_less(label, v_zero()), v_zero(), v_set(-INFINITY));
+            for (int i = 0; i < w->chain->n_emitters; i++) {
+                real *value = panel_row(logs, s, i) + at;
+                v_store(value, v_load(value) +
+                                   v_select(v_equal(label, v_set((real)i)), v_zero(), penalty));
+            }
+        }
+    }
+}
+
+static void exponentiate(real *values, ptrdiff_t rows) {
+    for (real *end = values + rows * PANEL_LANES; values < end; values += PANEL_LANES)
+        EACH_HALF(at) v_store(values + at, v_exp(v_load(values + at)));
+}
+
+/* Moves each frame's highest log-likelihood into the shifts. Returns false for NaN or +inf. */
+INLINE bool subtract_highest(ptrdiff_t rows, number_form form, const walker *w, panel logs) {
+    vec poison[TILE_VECTORS] = {0};
+    real *shifts = w->shift_panel;
+    for (int s = 0, steps = w->block.steps; s < steps; s++) {
+        real *step = panel_row(logs, s, 0);
+        vec highest[TILE_VECTORS], sum[TILE_VECTORS] = {0};
+        EACH_HALF(at) highest[at / WIDTH] = v_set(-REAL_MAX);
+        for (ptrdiff_t i = 0; i < rows; i++)
+            EACH_HALF(at)
+            highest[at / WIDTH] = v_max(highest[at / WIDTH], v_load(step + i * PANEL_LANES + at));
+        for (ptrdiff_t i = 0; i < rows; i++) {
+            EACH_HALF(at) {
+                vec relative = v_load(step + i * PANEL_LANES + at) - highest[at / WIDTH];
+                sum[at / WIDTH] += relative;
+                v_store(step + i * PANEL_LANES + at, relative);
+            }
+        }
+        EACH_HALF(at) {
+            v_store(shifts + s * PANEL_LANES + at, highest[at / WIDTH]);
+            poison[at / WIDTH] += sum[at / WIDTH];
+        }
+        if (form == PROBABILITIES && rows >= 16)
+            exponentiate(step, rows);
+    }
+    /* Short rows are done together, in a loop that is long enough to fill the pipeline. */
+    if (form == PROBABILITIES && rows < 16)
+        exponentiate(logs.data, rows * w->block.steps);
+    return !isnan(v_sum(poison[0] + poison[1]));
+}
+
+static bool emitter_likelihoods(walker *w, number_form form, panel out) {
+    const family_kernels *family = w->emissions->kernels;
+    if (form == PROBABILITIES && family->likelihoods && !w->job->labels) {
+        fill(w->shift_panel, (ptrdiff_t)w->block.steps * PANEL_LANES, 0);
+        return family->likelihoods(w->emissions, &w->block, out, w->scratch);
+    }
+    if (!family->log_likelihoods(w->emissions, &w->block, out, w->scratch))
+        return false;
+    if (w->job->labels)
+        forbid_other_emitters(w, out);
+    int rows = w->chain->n_emitters;
+    return rows == 2   ? subtract_highest(2, form, w, out)
+           : rows == 3 ? subtract_highest(3, form, w, out)
+           : rows == 4 ? subtract_highest(4, form, w, out)
+                       : subtract_highest(rows, form, w, out);
+}
+
+/* Fills w->likelihoods and w->shifts. Returns false if a frame has an objection. */
+static bool load_likelihoods(walker *w, const tile *t, number_form form) {
+    panel states = panel_for(w, w->likelihoods, 0), emitters = emitter_panel(w, states);
+    if (!emitter_likelihoods(w, form, emitters))
+        return false;
+    const int *emitter_of_state = w->chain->emitter_of_state;
+    for (int s = 0; emitter_of_state && s < w->block.steps; s++)
+        for (ptrdiff_t i = 0; i < w->n; i++)
+            memcpy(panel_row(states, s, i), panel_row(emitters, s, emitter_of_state[i]),
+                   PANEL_ROW_BYTES);
+    if (!ACROSS_PIECES) {
+        for (int s = 0; s < t->length; s++)
+            row_store(w->likelihoods + s * w->stride, w->rows - 1, 0,
+                      v_set(form == LOGARITHMS ? -INFINITY : 0));
+        lane_runs messages = runs_in(w, t, w->likelihoods, w->stride, w->n),
+                  shifts = runs_in(w, t, w->shifts, 1, 1);
+        panel_scatter(&messages, states, w->block.steps);
+        panel_scatter(&shifts, (panel){w->shift_panel, PANEL_LANES}, w->block.steps);
+    }
+    return true;
+}

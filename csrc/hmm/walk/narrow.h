@@ -1,0 +1,82 @@
+/* The forward pass in ordinary numbers: scaled probabilities for sums, logarithms for maxima.
+ *
+ * Underflow takes at most N * REAL_MIN from a predicted probability. So while every prediction is
+ * at least TRUSTED, each is right to its last digits, whatever was flushed to zero on the way.
+ * A tile in which one falls below is run again in wide numbers. */
+
+enum { TRUSTED_EXPONENT = BY_PRECISION(-900, -84), RESCALE_PERIOD = BY_PRECISION(8, 2) };
+#define TRUSTED BY_PRECISION(0x1p-900, 0x1p-84f)
+
+INLINE vec lowest_prediction(const walker *w, const real *predicted, ptrdiff_t rows) {
+    vec lowest[VECTORS];
+    EACH_VECTOR(v)
+    lowest[v] = ACROSS_PIECES ? row_load(predicted, rows - 1, v)
+                              : row_load(predicted, rows - 1, v) + w->padding;
+    for (ptrdiff_t r = 0; r < rows - 1; r++)
+        EACH_VECTOR(v) lowest[v] = v_min(lowest[v], row_load(predicted, r, v));
+    return v_min(lowest[0], lowest[VECTORS - 1]);
+}
+
+/* filtered = predicted * likelihoods, with the highest prediction first brought to about 1. */
+INLINE void observe_rescaled(semiring ring, walker *w, ptrdiff_t rows, const real *predicted,
+                             const real *likelihoods, real *filtered) {
+    vec scale[VECTORS];
+    EACH_VECTOR(v) {
+        vec highest = message_max(predicted, rows, v);
+        vec amount = ring == MAX_PLUS ? v_max(highest, v_set(-REAL_MAX)) : v_exponent(highest);
+        add_log_scale(w, v, amount, ring == MAX_PLUS ? 1 : LN2);
+        scale[v] = ring == MAX_PLUS ? -amount : v_pow2(-amount);
+    }
+    for (ptrdiff_t r = 0; r < rows; r++)
+        EACH_VECTOR(v)
+        row_store(filtered, r, v,
+                  semiring_times(ring, semiring_times(ring, row_load(predicted, r, v), scale[v]),
+                                 row_load(likelihoods, r, v)));
+}
+
+/* Leaves the last prediction in w->message, unless it returns false: one was not to be trusted. */
+INLINE bool sweep_narrow(int few, semiring ring, walker *w, const tile *t) {
+    const transition step = w->ahead;
+    const uint32_t *marks = w->marks;
+    ptrdiff_t rows = few ? rows_for(few) : w->rows, stride = w->stride;
+    ptrdiff_t filtered_stride = w->filtered_stride, predicted_stride = w->predicted_stride;
+    const real *likelihoods = w->likelihoods;
+    real *predicted = w->message, *filtered = t->filtered, *next = t->predicted;
+    vec lowest = v_set(INFINITY);
+    for (int s = 0, length = t->length; s < length; s++) {
+        if (__builtin_expect(marks[s], 0))
+            open_lanes(w, t, s, (any_message){predicted, NULL});
+        if (s % RESCALE_PERIOD == 0) {
+            if (ring == SUM_PRODUCT && v_any(v_less(lowest, v_set(TRUSTED))))
+                return false;
+            observe_rescaled(ring, w, rows, predicted, likelihoods, filtered);
+        } else {
+            for (ptrdiff_t r = 0; r < rows; r++)
+                EACH_VECTOR(v)
+                row_store(
+                    filtered, r, v,
+                    semiring_times(ring, row_load(predicted, r, v), row_load(likelihoods, r, v)));
+        }
+        multiply(ring, few, &step, filtered, next);
+        EACH_VECTOR(v) add_log_scale(w, v, shift_at(w, s, v), 1);
+        if (ring == SUM_PRODUCT)
+            lowest = v_min(lowest, lowest_prediction(w, next, rows));
+        if (__builtin_expect(marks[s + 1], 0))
+            close_lanes(w, t, s, filtered, (any_message){next, NULL});
+        predicted = next;
+        next += predicted_stride;
+        filtered += filtered_stride;
+        likelihoods += stride;
+    }
+    if (v_any(v_less(lowest, v_set(TRUSTED))))
+        return false;
+    memcpy(w->message, predicted, w->size * sizeof(real));
+    return true;
+}
+
+static bool sweep_scaled(walker *w, const tile *t) {
+    return WITH_FEW(w->ahead, sweep_narrow, SUM_PRODUCT, w, t);
+}
+static void sweep_max(walker *w, const tile *t) {
+    (void)WITH_FEW(w->ahead, sweep_narrow, MAX_PLUS, w, t);
+}

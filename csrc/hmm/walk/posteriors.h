@@ -1,0 +1,86 @@
+/* What is made of a smoothed tile: posteriors, the path of their maxima, and statistics. */
+
+static void clear_unowned(const walker *w, panel p, ptrdiff_t rows) {
+    for (int s = 0; s < w->block.steps; s++) {
+        real owned[PANEL_LANES];
+        bool all = true;
+        for (int lane = 0; lane < PANEL_LANES; lane++)
+            all &= (owned[lane] = s >= w->owned_from[lane] && s < w->owned_to[lane]) != 0;
+        for (ptrdiff_t i = 0; !all && i < rows; i++) {
+            EACH_HALF(at) {
+                real *value = panel_row(p, s, i) + at;
+                v_store(value,
+                        v_select(v_equal(v_load(owned + at), v_zero()), v_zero(), v_load(value)));
+            }
+        }
+    }
+}
+
+static bool owns_all(const walker *w) {
+    for (int lane = 0; lane < PANEL_LANES; lane++)
+        if (w->owned_to[lane] - w->owned_from[lane] < w->block.steps)
+            return false;
+    return true;
+}
+
+static void write_maxima(const walker *w, panel posteriors) {
+    for (int s = 0; s < w->block.steps; s++) {
+        real best[PANEL_LANES];
+        EACH_HALF(at) {
+            vec highest = v_load(panel_row(posteriors, s, 0) + at), index = v_zero();
+            for (int i = 1; i < w->chain->n_emitters; i++) {
+                vec value = v_load(panel_row(posteriors, s, i) + at);
+                index = v_select(v_less(highest, value), v_set((real)i), index);
+                highest = v_max(highest, value);
+            }
+            v_store(best + at, index);
+        }
+        for (int lane = 0; lane < PANEL_LANES; lane++)
+            if (s >= w->owned_from[lane] && s < w->owned_to[lane])
+                w->job->path[w->block.first[lane] + s] = (int64_t)best[lane];
+    }
+}
+
+static void count_transitions(const walker *w, panel filtered, panel ratios, double *counts) {
+    const chain *model = w->chain;
+    int steps = w->block.steps;
+    if (!model->columns) {
+        panel_dots(&(dot_products){filtered, ratios, model->n_states, model->n_states, steps,
+                                   .factors = model->values},
+                   counts);
+        return;
+    }
+    for (ptrdiff_t i = 0; i < w->n; i++) {
+        for (int64_t e = model->row_starts[i]; e < model->row_starts[i + 1]; e++) {
+            vec sums[TILE_VECTORS] = {0};
+            for (int s = 0; s < steps; s++)
+                EACH_HALF(at)
+                sums[at / WIDTH] =
+                    v_fma(v_load(panel_row(filtered, s, i) + at),
+                          v_load(panel_row(ratios, s, model->columns[e]) + at), sums[at / WIDTH]);
+            counts[e] += v_sum(sums[0] + sums[1]) * model->values[e];
+        }
+    }
+}
+
+static void use_posteriors(walker *w, const tile *t) {
+    const job *work = w->job;
+    double *statistics = w->request.statistics;
+    panel posteriors = by_emitter(w, to_panel(w, t, w->results, 0));
+    if (work->posteriors)
+        write_frames(w, posteriors, w->chain->n_emitters, work->posteriors);
+    if (work->path)
+        write_maxima(w, posteriors);
+    if (statistics && work->count_transitions) {
+        panel ratios = to_panel(w, t, t->predicted, 1);
+        if (!owns_all(w))
+            clear_unowned(w, ratios, w->n);
+        count_transitions(w, to_panel(w, t, t->filtered, 2), ratios, statistics + w->n);
+    }
+    if (statistics && work->count_emissions) {
+        if (!owns_all(w))
+            clear_unowned(w, posteriors, w->chain->n_emitters);
+        w->emissions->kernels->accumulate(w->emissions, &w->block, posteriors,
+                                          statistics + w->n + w->chain->n_entries, w->scratch);
+    }
+}

@@ -1,0 +1,149 @@
+/* The backward pass for posteriors, in the form that needs neither likelihoods nor scaling:
+ *     ratio = next posterior / predicted,   posterior = filtered * (A ratio).
+ * The expected count of a transition from i to j is filtered[i] * A[i][j] * ratio[j]. */
+
+/* The lanes in which nothing comes back from the frame after step s: their sequence ends, or the
+ * walk does and their piece is not given what follows. */
+static uint32_t lanes_ending(const walker *w, const tile *t, int s) {
+    if (t->first + s + 1 < w->steps)
+        return w->starts[s + 1];
+    uint32_t ending = ALL_LANES;
+    EACH_LANE_IN(w->seams[s + 1] & ~w->starts[s + 1], lane)
+    if (w->pieces[lane]->backward.given)
+        ending &= ~(UINT32_C(1) << lane);
+    return ending;
+}
+
+/* The seam at which a lane's piece meets the next piece, just after step s; NULL if it does not. */
+static seam *seam_after(const walker *w, const tile *t, int s, int lane) {
+    return w->origin[lane] + t->first + s + 1 == w->pieces[lane]->end ? &w->pieces[lane]->backward
+                                                                      : NULL;
+}
+
+/* The same for the previous piece, just before step s. */
+static seam *seam_before(const walker *w, const tile *t, int s, int lane) {
+    return w->origin[lane] + t->first + s == w->pieces[lane]->begin ? &w->pieces[lane]->backward
+                                                                    : NULL;
+}
+
+static void read_lane(const walker *w, const real *message, int lane, double *values) {
+    for (ptrdiff_t i = 0; i < w->n; i++)
+        values[i] = message[i * LANES + lane];
+}
+
+static void enter_pieces(const walker *w, const tile *t, int s, real *next_posterior) {
+    EACH_LANE_IN(w->seams[s + 1] & ~w->starts[s + 1], lane) {
+        const seam *at = seam_after(w, t, s, lane);
+        if (at && !at->given)
+            read_lane(w, next_posterior, lane, at->entering);
+        for (ptrdiff_t i = 0; at && at->given && i < w->n; i++)
+            next_posterior[i * LANES + lane] = (real)at->entering[i];
+    }
+}
+
+static void leave_pieces(const walker *w, const tile *t, int s, const real *posterior) {
+    EACH_LANE_IN(w->marks[s], lane) {
+        const seam *at = seam_before(w, t, s, lane);
+        if (!(w->starts[s] >> lane & 1)) {
+            if (at)
+                read_lane(w, posterior, lane, at->leaving);
+        } else if (w->request.statistics && owns(w, lane, t->first + s)) {
+            for (ptrdiff_t i = 0; i < w->n; i++)
+                w->request.statistics[i] += posterior[i * LANES + lane];
+        }
+    }
+}
+
+/* Hands the posterior of one laggard back to its predecessors, term by term. */
+static void rescue(walker *w, const tile *t, int s, int lane, int state, double posterior) {
+    predecessors from = predecessors_of(w, wide_filtered(w, t, s), lane, state);
+    bool counts = w->request.statistics && w->job->count_transitions && owns(w, lane, t->first + s);
+    for (ptrdiff_t k = 0; k < from.count; k++) {
+        double share = posterior * (w->weights[k] / from.total);
+        w->rescued[(ptrdiff_t)from.states[k] * LANES + lane] += (real)share;
+        if (counts)
+            w->request.statistics[w->n + elmark_chain_entry(w->chain, from.states[k], state)] +=
+                share;
+    }
+}
+
+/* The ratios of a wide step. A laggard's is zero; if it won in the end, its posterior goes to
+ * w->rescued. Returns whether any did. */
+static bool divide_wide(walker *w, const tile *t, int s, const real *next_posterior,
+                        uint32_t ending, real *predicted) {
+    bool any = false;
+    for (ptrdiff_t at = 0; at < w->size; at += WIDTH) {
+        vec prediction = v_load(predicted + at), posterior = v_load(next_posterior + at);
+        vmask lags = v_less(prediction, v_set(TRUSTED));
+        v_store(predicted + at,
+                v_select(lags, v_zero(), posterior / v_max(prediction, v_set(TRUSTED))));
+        if (!v_any(v_less(v_set(TRUSTED), v_select(lags, posterior, v_zero()))))
+            continue;
+        if (!any)
+            fill(w->rescued, w->size, 0);
+        any = true;
+        for (ptrdiff_t k = at; k < at + WIDTH; k++)
+            if (prediction[k - at] < TRUSTED && posterior[k - at] > TRUSTED &&
+                !(ending >> k % LANES & 1))
+                rescue(w, t, s, (int)(k % LANES), (int)(k / LANES), posterior[k - at]);
+    }
+    return any;
+}
+
+/* At the end of a sequence the posterior is the filtered distribution, and no transition counts. */
+static void restart_lanes(const walker *w, uint32_t ending, const real *filtered, real *ratio,
+                          real *posterior) {
+    EACH_LANE_IN(ending, lane) {
+        real total = lane_total(w, filtered, lane), factor = total > 0 ? 1 / total : 0;
+        for (ptrdiff_t k = lane; k < w->n * LANES; k += LANES) {
+            posterior[k] = filtered[k] * factor;
+            ratio[k] = 0;
+        }
+    }
+}
+
+/* Fills w->results with posteriors, and replaces the tile's predictions by ratios. */
+INLINE void smooth_steps(int few, walker *w, const tile *t) {
+    const transition step = w->back;
+    const uint32_t *marks = w->marks;
+    ptrdiff_t rows = few ? rows_for(few) : w->rows, stride = w->stride;
+    real *next_posterior = w->posterior, *results = w->results;
+    const tile here = *t;
+    for (int s = here.length - 1; s >= 0; s--) {
+        const real *filtered = here.filtered + s * stride;
+        real *ratio = here.predicted + s * stride, *posterior = results + s * stride;
+        uint32_t ending = 0;
+        if (__builtin_expect(marks[s + 1] || s == here.length - 1, 0)) {
+            enter_pieces(w, t, s, next_posterior);
+            ending = lanes_ending(w, t, s);
+        }
+        bool any_rescued = here.wide && divide_wide(w, t, s, next_posterior, ending, ratio);
+        /* The reciprocal does not wait for the step before, so few states gain by it. */
+        for (ptrdiff_t r = 0; !here.wide && r < rows; r++)
+            EACH_VECTOR(v)
+            row_store(ratio, r, v,
+                      row_load(next_posterior, r, v) *
+                          (1 / v_max(row_load(ratio, r, v), v_set(TRUSTED))));
+        multiply(SUM_PRODUCT, few, &step, ratio, posterior);
+        for (ptrdiff_t r = 0; r < rows; r++)
+            EACH_VECTOR(v)
+            row_store(posterior, r, v, row_load(posterior, r, v) * row_load(filtered, r, v));
+        for (ptrdiff_t at = 0; any_rescued && at < w->size; at += WIDTH)
+            v_store(posterior + at, v_load(posterior + at) + v_load(w->rescued + at));
+        if (__builtin_expect(ending, 0))
+            restart_lanes(w, ending, filtered, ratio, posterior);
+        if (__builtin_expect(marks[s], 0))
+            leave_pieces(w, t, s, posterior);
+        next_posterior = posterior;
+    }
+}
+
+static void smooth_tile(walker *w, const tile *t) {
+    WITH_FEW(w->back, smooth_steps, w, t);
+    /* Renormalised once a tile, so that rounding cannot pile up. */
+    EACH_VECTOR(v) {
+        vec factor = 1 / v_max(message_sum(w->results, w->rows, v), v_set(REAL_MIN));
+        for (ptrdiff_t r = 0; r < w->rows; r++)
+            row_store(w->posterior, r, v, row_load(w->results, r, v) * factor);
+    }
+}

@@ -1,0 +1,124 @@
+/* A tile's frames: where sequences and pieces change, and the way between messages, panels and
+ * the caller's arrays. Across pieces, a tile of messages is a panel as it stands. */
+
+static void mark_lane(walker *w, const tile *t, int lane) {
+    const int64_t *offsets = w->job->offsets;
+    int64_t first = w->origin[lane] + t->first, last = first + t->length, k = w->cursor[lane];
+    uint32_t bit = UINT32_C(1) << lane;
+    while (k > 0 && offsets[k] > first)
+        k--;
+    for (; k <= w->job->n_sequences && offsets[k] <= last; k++)
+        if (offsets[k] >= first)
+            w->starts[offsets[k] - first] |= bit;
+    w->cursor[lane] = max64(k - 1, 0);
+    const piece *p = w->pieces[lane];
+    if (p->begin >= first && p->begin <= last)
+        w->seams[p->begin - first] |= bit;
+    if (p->end >= first && p->end <= last)
+        w->seams[p->end - first] |= bit;
+}
+
+/* Across states, the tile's frames are dealt to the lanes of a panel in equal runs, of which the
+ * last ones overlap. This is the step of the tile at which a lane's run starts. */
+static int run_start(const walker *w, const tile *t, int lane) {
+    return ACROSS_PIECES ? 0
+                         : (int)min64((int64_t)lane * w->block.steps, t->length - w->block.steps);
+}
+
+static void enter_tile(walker *w, const tile *t) {
+    memset(w->starts, 0, (t->length + 1) * sizeof(uint32_t));
+    memset(w->seams, 0, (t->length + 1) * sizeof(uint32_t));
+    for (int lane = 0; lane < LANES; lane++)
+        mark_lane(w, t, lane);
+    for (int s = 0; s <= t->length; s++)
+        w->marks[s] = w->starts[s] | w->seams[s];
+
+    int steps = w->block.steps = (int)ceil_div(t->length, PANEL_LANES / LANES);
+    w->block.matrix = &w->job->frames;
+    for (int lane = 0; lane < PANEL_LANES; lane++) {
+        const piece *p = w->pieces[lane % LANES];
+        int64_t first = w->block.first[lane] =
+            w->origin[lane % LANES] + t->first + run_start(w, t, lane);
+        int64_t repeated = ACROSS_PIECES ? 0 : lane * steps - run_start(w, t, lane);
+        w->owned_from[lane] = (int)clamp64(max64(p->begin - first, repeated), 0, steps);
+        w->owned_to[lane] = (int)clamp64(p->end - first, w->owned_from[lane], steps);
+    }
+}
+
+static bool owns_any(const walker *w) {
+    for (int lane = 0; lane < PANEL_LANES; lane++)
+        if (w->owned_from[lane] < w->owned_to[lane])
+            return true;
+    return false;
+}
+
+static lane_runs runs_in(const walker *w, const tile *t, real *steps, ptrdiff_t stride,
+                         ptrdiff_t columns) {
+    lane_runs runs = {.stride = stride, .columns = columns};
+    for (int lane = 0; lane < PANEL_LANES; lane++)
+        runs.lanes[lane] = steps + run_start(w, t, lane) * stride;
+    return runs;
+}
+
+/* The panel that stands for a tile of messages. */
+static panel panel_for(const walker *w, real *messages, int staging) {
+    return (panel){ACROSS_PIECES ? messages : w->staging[staging], panel_stride(w->n)};
+}
+
+static panel to_panel(const walker *w, const tile *t, real *messages, int staging) {
+    panel result = panel_for(w, messages, staging);
+    if (!ACROSS_PIECES) {
+        lane_runs runs = runs_in(w, t, messages, w->stride, w->n);
+        panel_gather(result, &runs, w->block.steps);
+    }
+    return result;
+}
+
+static panel emitter_panel(const walker *w, panel of_states) {
+    return w->chain->emitter_of_state ? (panel){w->emitters, panel_stride(w->chain->n_emitters)}
+                                      : of_states;
+}
+
+/* Sums the probabilities of states that share an emitter. */
+static panel by_emitter(const walker *w, panel of_states) {
+    panel result = emitter_panel(w, of_states);
+    for (int s = 0; w->chain->emitter_of_state && s < w->block.steps; s++) {
+        fill(panel_row(result, s, 0), (ptrdiff_t)w->chain->n_emitters * PANEL_LANES, 0);
+        for (ptrdiff_t i = 0; i < w->n; i++) {
+            real *sum = panel_row(result, s, w->chain->emitter_of_state[i]);
+            EACH_HALF(at)
+            v_store(sum + at, v_load(sum + at) + v_load(panel_row(of_states, s, i) + at));
+        }
+    }
+    return result;
+}
+
+/* Writes the frames that the pieces own to `out`, which has `columns` values per frame. */
+static void write_frames(const walker *w, panel from, ptrdiff_t columns, real *out) {
+    bool reversed = w->job->way == BACKWARD;
+    int steps = w->block.steps;
+    lane_runs runs = {.stride = reversed ? -columns : columns, .columns = columns};
+    real *targets[PANEL_LANES];
+    for (int lane = 0; lane < PANEL_LANES; lane++) {
+        int64_t first = w->block.first[lane];
+        targets[lane] = out + (reversed ? w->job->frames.rows - 1 - first : first) * columns;
+        bool whole = w->owned_from[lane] == 0 && w->owned_to[lane] == steps;
+        runs.lanes[lane] = whole ? targets[lane]
+                                 : w->spill + (lane * steps + (reversed ? steps - 1 : 0)) * columns;
+    }
+    panel_scatter(&runs, from, steps);
+    for (int lane = 0; lane < PANEL_LANES; lane++) {
+        ptrdiff_t count = w->owned_to[lane] - w->owned_from[lane];
+        ptrdiff_t lowest = (reversed ? w->owned_to[lane] - 1 : w->owned_from[lane]) * runs.stride;
+        if (runs.lanes[lane] != targets[lane] && count > 0)
+            memcpy(targets[lane] + lowest, runs.lanes[lane] + lowest,
+                   count * columns * sizeof(real));
+    }
+}
+
+/* The steps [*from, *to) of the tile that a lane of the walk owns. */
+static void owned_steps(const walker *w, const tile *t, int lane, int *from, int *to) {
+    int64_t first = w->origin[lane] + t->first;
+    *from = (int)clamp64(w->pieces[lane]->begin - first, 0, t->length);
+    *to = (int)clamp64(w->pieces[lane]->end - first, 0, t->length);
+}

@@ -1,0 +1,191 @@
+/* The backward pass for one path, the best or a random one. The forward pass keeps no pointers:
+ * the predecessor is worked out here, for the one state on the path. */
+
+/* A number in [0, 1) that depends on the frame alone, not on who asks (SplitMix64's mixing). */
+static double uniform_at(const walker *w, int lane, int64_t step) {
+    uint64_t bits = w->job->seed;
+    for (int round = 0; round < 2; round++) {
+        bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+        bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
+        bits ^= bits >> 31;
+        if (round == 0)
+            bits += (uint64_t)(w->origin[lane] + step + 1) * UINT64_C(0x9e3779b97f4a7c15);
+    }
+    return (double)(bits >> 11) * 0x1p-53;
+}
+
+/* The first position whose running sum passes `target`; never one of weight zero. */
+static ptrdiff_t draw(const double *weights, ptrdiff_t count, double target) {
+    ptrdiff_t drawn = 0;
+    for (ptrdiff_t k = 0; k < count && target >= 0; target -= weights[k++])
+        drawn = weights[k] > 0 ? k : drawn;
+    return drawn;
+}
+
+static void sample_predecessors(walker *w, const tile *t, int s, int *states) {
+    for (int lane = 0; lane < LANES; lane++) {
+        predecessors from = predecessors_of(w, wide_filtered(w, t, s), lane, states[lane]);
+        if (from.count)
+            states[lane] = from.states[draw(w->weights, from.count,
+                                            from.total * uniform_at(w, lane, t->first + s))];
+    }
+}
+
+static int last_state(walker *w, const tile *t, int s, int lane) {
+    const real *filtered = t->filtered + s * w->stride;
+    real total = lane_total(w, filtered, lane);
+    if (w->backward == TRACE_SAMPLE) {
+        read_lane(w, filtered, lane, w->weights);
+        return (int)draw(w->weights, w->n, total * uniform_at(w, lane, t->first + s));
+    }
+    int state = 0;
+    while (state < w->n - 1 && filtered[(ptrdiff_t)state * LANES + lane] != total)
+        state++;
+    return state;
+}
+
+/* A running maximum, and the first place at which it was seen. */
+typedef struct {
+    vec value, index;
+} running_best;
+
+INLINE void consider(running_best *best, vec value, vec index) {
+    best->index = v_select(v_less(best->value, value), index, best->index);
+    best->value = v_max(best->value, value);
+}
+
+/* For each lane, the lowest state with the highest filtered[state] + weights[lane][state]. */
+INLINE void best_sources(ptrdiff_t rows, const real *filtered, const real *const *weights,
+                         int *states) {
+    running_best best[VECTORS];
+    vec index = ACROSS_PIECES ? v_zero() : v_iota();
+    EACH_VECTOR(v) best[v] = (running_best){v_set(-INFINITY), v_zero()};
+    ptrdiff_t r = 0;
+    for (; ACROSS_PIECES && r + WIDTH <= rows; r += WIDTH, index += (real)WIDTH) {
+        EACH_VECTOR(v) {
+            vec square[WIDTH];
+            UNROLL for (int i = 0; i < WIDTH; i++) square[i] = v_load(weights[v * WIDTH + i] + r);
+            v_transpose(square);
+            UNROLL for (int i = 0; i < WIDTH; i++)
+                consider(&best[v], row_load(filtered, r + i, v) + square[i], index + (real)i);
+        }
+    }
+    for (; r < rows; r++, index += (real)(ACROSS_PIECES ? 1 : WIDTH))
+        EACH_VECTOR(v)
+        consider(&best[v],
+                 row_load(filtered, r, v) + (ACROSS_PIECES ? v_gather(weights + v * WIDTH, r)
+                                                           : v_load(weights[0] + r * WIDTH)),
+                 index);
+    if (ACROSS_PIECES) {
+        typedef int integers
+            __attribute__((vector_size(WIDTH * sizeof(int)), aligned(sizeof(int))));
+        EACH_VECTOR(v) * (integers *)(states + v * WIDTH) =
+            __builtin_convertvector(best[v].index, integers);
+    } else {
+        vmask is_best = v_equal(best[0].value, v_across_max(best[0].value));
+        states[0] = (int)-v_across_max(v_select(is_best, -best[0].index, v_set(-INFINITY)))[0];
+    }
+}
+
+static void best_along_edges(const walker *w, const edges *list, const real *filtered,
+                             int *states) {
+    int jumpers[LANES];
+    if (list->collect) {
+        const real *weights[LANES];
+        for (int lane = 0; lane < LANES; lane++)
+            weights[lane] = w->ahead.edges->collect;
+        best_sources(w->rows, filtered, weights, jumpers);
+    }
+    const real *collect = list->collect, *spread = list->spread, *coefficients = list->coefficients;
+    for (int lane = 0; lane < LANES; lane++) {
+        ptrdiff_t state = states[lane], best = collect ? jumpers[lane] : 0;
+        real highest =
+            collect ? filtered[best * LANES + lane] + collect[best] + spread[state] : -INFINITY;
+        for (int64_t term = list->block_starts[state]; term < list->block_starts[state + 1];
+             term++) {
+            ptrdiff_t source = list->sources[term];
+            real value = filtered[source * LANES + lane] + coefficients[term];
+            bool wins = value > highest || (value == highest && source < best);
+            best = wins ? source : best;
+            highest = wins ? value : highest;
+        }
+        states[lane] = (int)best;
+    }
+}
+
+/* The log weights of the sources of each state: rows of a matrix, or else edges. */
+typedef struct {
+    const real *matrix;
+    const edges *edges;
+} sources;
+
+static void enter_traces(const walker *w, const tile *t, int s, int *states) {
+    EACH_LANE_IN(w->seams[s + 1] & ~w->starts[s + 1], lane) {
+        const seam *at = seam_after(w, t, s, lane);
+        if (at && at->given)
+            states[lane] = (int)at->entering[0];
+        else if (at)
+            at->entering[0] = states[lane];
+    }
+}
+
+static void leave_traces(const walker *w, const tile *t, int s, const int *states) {
+    EACH_LANE_IN(w->seams[s] & ~w->starts[s], lane) {
+        const seam *at = seam_before(w, t, s, lane);
+        if (at)
+            at->leaving[0] = states[lane];
+    }
+}
+
+INLINE void trace_steps(int few, walker *w, const tile *t, sources from) {
+    const uint32_t *marks = w->marks;
+    ptrdiff_t rows = few ? rows_for(few) : w->rows, matrix_stride = w->ahead.stride;
+    int *next = w->next_states;
+    for (int s = t->length - 1; s >= 0; s--) {
+        const real *filtered = t->filtered + s * w->stride;
+        int *states = w->states + s * LANES;
+        bool marked = marks[s + 1] || s == t->length - 1;
+        if (__builtin_expect(marked, 0))
+            enter_traces(w, t, s, next);
+        if (from.matrix) {
+            const real *weights[LANES];
+            UNROLL for (int lane = 0; lane < LANES; lane++) weights[lane] =
+                from.matrix + next[lane] * matrix_stride;
+            best_sources(rows, filtered, weights, states);
+        } else if (from.edges) {
+            best_along_edges(w, from.edges, filtered, memcpy(states, next, sizeof w->next_states));
+        } else {
+            sample_predecessors(w, t, s, memcpy(states, next, sizeof w->next_states));
+        }
+        if (__builtin_expect(marked, 0))
+            EACH_LANE_IN(lanes_ending(w, t, s), lane) states[lane] = last_state(w, t, s, lane);
+        if (__builtin_expect(marks[s], 0))
+            leave_traces(w, t, s, states);
+        next = states;
+    }
+    memcpy(w->next_states, next, sizeof w->next_states);
+}
+
+static int trace_tile(walker *w, const tile *t) {
+    sources from = {0};
+    if (w->backward == TRACE_BEST) {
+        if (w->chain->use_edges)
+            from.edges = elmark_chain_edges(w->chain, FORWARD, LOGARITHMS, false);
+        else
+            from.matrix = elmark_chain_dense(w->chain, FORWARD, LOGARITHMS);
+        if (!from.edges && !from.matrix)
+            return ELMARK_NO_MEMORY;
+    }
+    WITH_FEW(w->ahead, trace_steps, w, t, from);
+    const int *emitter_of_state = w->job->path_of_states ? NULL : w->chain->emitter_of_state;
+    for (int lane = 0, first, end; lane < LANES; lane++) {
+        owned_steps(w, t, lane, &first, &end);
+        int64_t *path = w->job->path + w->origin[lane] + t->first;
+        const int *states = w->states + lane;
+        for (int s = first; s < end && !emitter_of_state; s++)
+            path[s] = states[s * LANES];
+        for (int s = first; s < end && emitter_of_state; s++)
+            path[s] = emitter_of_state[states[s * LANES]];
+    }
+    return ELMARK_OK;
+}

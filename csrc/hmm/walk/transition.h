@@ -1,0 +1,183 @@
+/* One step of the chain: the product of a message and the transition matrix, in either semiring. */
+#include "hmm/chain.h"
+#include "runtime/pool.h"
+
+typedef struct {
+    ptrdiff_t n_states, rows;
+    const real *matrix; /* NULL if there are edges */
+    ptrdiff_t stride;
+    const edges *edges;
+    real *margined; /* across states: room for a message, with a vector of zeros on either side */
+    int n_tasks;    /* column blocks that a dense step is split into */
+} transition;
+
+/* A step of so many multiplications is worth a task: some microseconds. */
+enum { CELLS_PER_TASK = 1 << 16 };
+
+static bool transition_init(transition *self, const chain *model, direction way, semiring ring,
+                            bool may_split, real *margined) {
+    number_form form = ring == MAX_PLUS ? LOGARITHMS : PROBABILITIES;
+    *self = (transition){model->n_states, rows_for(model->n_states),
+                         .stride = elmark_chain_dense_stride(model), .margined = margined,
+                         .n_tasks = 1};
+    if (model->use_edges)
+        return (self->edges = elmark_chain_edges(model, way, form, !ACROSS_PIECES)) != NULL;
+    if (may_split && model->n_cells * LANES >= 2 * CELLS_PER_TASK)
+        self->n_tasks =
+            (int)min64(model->n_cells * LANES / CELLS_PER_TASK, elmark_get_num_threads());
+    /* Broadcasts run along the weights of one total; vectors, along the totals of one source. */
+    return (self->matrix = elmark_chain_dense(model, ACROSS_PIECES ? way : opposite(way), form)) !=
+           NULL;
+}
+
+enum {
+    BLOCK_ROWS = ACROSS_PIECES && TILE_ROWS < 8 ? TILE_ROWS : 8,
+    /* Across states, a large matrix is read a few whole rows at a time, which prefetches well. */
+    DEPTH_BLOCK = 16,
+    DEPTH_BLOCKED_FROM = 192,
+};
+
+/* `count` rows of totals from `row` on, over the sources [from, to). `count` is a constant. */
+INLINE void dense_block(semiring ring, int count, const transition *self, const real *in,
+                        ptrdiff_t from, ptrdiff_t to, ptrdiff_t row, real *out) {
+    vec tile[BLOCK_ROWS * VECTORS];
+    if (ACROSS_PIECES) {
+        tile_clear(ring, count, VECTORS, tile);
+        tile_accumulate(ring, count, VECTORS, to,
+                        (left_operand){self->matrix + row * self->stride, self->stride, 1},
+                        (right_operand){in, ROW}, tile);
+    } else {
+        UNROLL for (int r = 0; r < count; r++) tile[r] =
+            from ? row_load(out, row + r, 0) : v_set(semiring_zero(ring));
+        tile_accumulate(
+            ring, 1, count, to - from, (left_operand){in + from, 0, 1},
+            (right_operand){self->matrix + from * self->stride + row * WIDTH, self->stride}, tile);
+    }
+    tile_store(count, VECTORS, tile, out + row * ROW, ROW);
+}
+
+/* Blocks of nearly equal size: a last one of a row or two would wait on its own latency. */
+INLINE void dense_rows(semiring ring, const transition *self, const real *in, ptrdiff_t first,
+                       ptrdiff_t end, real *out) {
+    ptrdiff_t n = self->n_states, depth = ACROSS_PIECES || n < DEPTH_BLOCKED_FROM ? n : DEPTH_BLOCK;
+    for (ptrdiff_t from = 0; from < n; from += depth) {
+        ptrdiff_t to = min64(from + depth, n);
+        for (ptrdiff_t row = first, count; row < end; row += count) {
+            ptrdiff_t left = end - row;
+            count = left >= 2 * BLOCK_ROWS ? BLOCK_ROWS : left > BLOCK_ROWS ? (left + 1) / 2 : left;
+#define BLOCK_OF(rows)                                             \
+    case rows:                                                     \
+        if (rows <= BLOCK_ROWS)                                    \
+            dense_block(ring, rows, self, in, from, to, row, out); \
+        break
+            switch (count) {
+                BLOCK_OF(1);
+                BLOCK_OF(2);
+                BLOCK_OF(3);
+                BLOCK_OF(4);
+                BLOCK_OF(5);
+                BLOCK_OF(6);
+                BLOCK_OF(7);
+                BLOCK_OF(8);
+            }
+        }
+    }
+}
+
+/* A copy of the message that edges may read beyond on both sides. */
+INLINE const real *with_margins(const real *message, ptrdiff_t rows, real *room) {
+    return ACROSS_PIECES ? message : memcpy(room + WIDTH, message, rows * sizeof(vec));
+}
+
+INLINE vec term_source(const edges *list, int64_t term, const real *message, int v) {
+    return v_load(message + (ptrdiff_t)list->sources[term] * LANES + v * WIDTH);
+}
+
+INLINE void edge_rows(semiring ring, const transition *self, const real *in, real *out) {
+    const edges list = *self->edges;
+    vec zero = v_set(semiring_zero(ring)), jump[VECTORS];
+    EACH_VECTOR(v) jump[v] = zero;
+    for (ptrdiff_t r = 0; list.collect && r < self->rows; r++)
+        EACH_VECTOR(v)
+        jump[v] = semiring_step(ring, per_state(list.collect, r), row_load(in, r, v), jump[v]);
+    EACH_VECTOR(v) jump[v] = ring == MAX_PLUS ? max_of_states(jump[v]) : sum_of_states(jump[v]);
+
+    in = with_margins(in, self->rows, self->margined);
+    for (ptrdiff_t r = 0; r < self->rows; r++) {
+        vec even[VECTORS], odd[VECTORS]; /* two chains, to halve the latency */
+        EACH_VECTOR(v) {
+            even[v] = zero;
+            odd[v] =
+                list.spread ? semiring_step(ring, per_state(list.spread, r), jump[v], zero) : zero;
+        }
+        int64_t term = list.block_starts[r], end = list.block_starts[r + 1];
+        for (; term + 1 < end; term += 2) {
+            EACH_VECTOR(v) {
+                even[v] = semiring_step(ring, per_state(list.coefficients, term),
+                                        term_source(&list, term, in, v), even[v]);
+                odd[v] = semiring_step(ring, per_state(list.coefficients, term + 1),
+                                       term_source(&list, term + 1, in, v), odd[v]);
+            }
+        }
+        EACH_VECTOR(v) {
+            if (term < end)
+                even[v] = semiring_step(ring, per_state(list.coefficients, term),
+                                        term_source(&list, term, in, v), even[v]);
+            row_store(out, r, v, ring == MAX_PLUS ? v_max(even[v], odd[v]) : even[v] + odd[v]);
+        }
+    }
+}
+
+static __attribute__((noinline)) void multiply_rows(semiring ring, const transition *self,
+                                                    const real *in, ptrdiff_t first, ptrdiff_t end,
+                                                    real *out) {
+    if (self->edges && ring == MAX_PLUS)
+        edge_rows(MAX_PLUS, self, in, out);
+    else if (self->edges)
+        edge_rows(SUM_PRODUCT, self, in, out);
+    else if (ring == MAX_PLUS)
+        dense_rows(MAX_PLUS, self, in, first, end, out);
+    else
+        dense_rows(SUM_PRODUCT, self, in, first, end, out);
+}
+
+/* One step as array_mul tasks: each takes a block of the matrix's columns. */
+typedef struct {
+    semiring ring;
+    const transition *transition;
+    const real *in;
+    real *out;
+} column_blocks;
+
+static int multiply_column_block(void *context, int64_t index) {
+    const column_blocks *step = context;
+    ptrdiff_t rows = step->transition->rows,
+              share = round_up(ceil_div(rows, step->transition->n_tasks), 2);
+    fpmode mode = fpmode_enter(FLUSH_DENORMALS);
+    multiply_rows(step->ring, step->transition, step->in, index * share,
+                  min64((index + 1) * share, rows), step->out);
+    fpmode_restore(mode);
+    return ELMARK_OK;
+}
+
+/* `few` is 0, or else the number of states of a dense matrix, as a constant of at most FEW_STATES.
+ */
+enum { FEW_STATES = 4 };
+
+INLINE void multiply(semiring ring, int few, const transition *self, const real *in, real *out) {
+    if (few)
+        dense_block(ring, (int)rows_for(few), self, in, 0, few, 0, out);
+    else if (self->n_tasks == 1)
+        multiply_rows(ring, self, in, 0, self->rows, out);
+    else /* An interruption here is seen again at the walk's next poll. */
+        elmark_parallel_for(self->n_tasks, multiply_column_block,
+                            &(column_blocks){ring, self, in, out});
+}
+
+/* Calls the always-inlined `function(few, ...)` with the constant that suits a transition. */
+#define WITH_FEW(transition, function, ...)                                                  \
+    (!(transition).matrix || (transition).n_states > FEW_STATES || (transition).n_states < 2 \
+         ? function(0, __VA_ARGS__)                                                          \
+     : (transition).n_states == 2 ? function(2, __VA_ARGS__)                                 \
+     : (transition).n_states == 3 ? function(3, __VA_ARGS__)                                 \
+                                  : function(4, __VA_ARGS__))

@@ -1,0 +1,212 @@
+/* The state of a walk, and its memory.
+ *
+ * With b the likelihoods of a frame and A the matrix, a forward step is
+ *     filtered = predicted * b,   next predicted = filtered A,
+ * each up to a scale that the ledger records. Steps are taken in tiles, whose likelihoods are
+ * computed at once and stay in cache. */
+#include "hmm/model.h"
+#include "runtime/memory.h"
+
+/* What a forward pass has come to, besides its message. A checkpoint is a copy of the two. */
+typedef struct {
+    double log_scale[LANES]; /* of the filtered message, since its sequence or piece began */
+    double log_prob[LANES];  /* of what the lane's piece has finished */
+    real last_total[ROW];    /* of the filtered message, for log_c */
+    bool wide;               /* the message is in mantissas and exponents */
+} ledger;
+
+typedef struct {
+    int64_t first; /* step of the walk */
+    int length;
+    bool wide;
+    real *filtered, *predicted; /* predicted[s] comes from filtered[s], and is for the next frame */
+    real *mantissas, *exponents; /* of filtered, if wide */
+} tile;
+
+typedef struct {
+    const job *job;
+    const chain *chain;
+    const emissions *emissions;
+    walk_request request;
+    semiring ring;
+    backward_pass backward;
+    ptrdiff_t n, rows, size, stride; /* states; rows and values of a message; values between two */
+    vec padding;                     /* inf where the last row has no state, otherwise 0 */
+    transition ahead, back;
+    int failure;
+
+    piece *pieces[LANES], no_piece;
+    int64_t origin[LANES]; /* the frame of each lane's step 0 */
+    int64_t cursor[LANES]; /* a sequence near each lane */
+    int64_t steps, window; /* of the whole walk; of it that the lattice holds */
+    int tile_length;
+
+    ledger ledger;
+    double
+        recent_log_scale[LANES]; /* this tile's part, kept apart so that long sums stay accurate */
+    real *message, *message_exponents;
+    real *checkpoints;
+    ledger *checkpoint_ledgers;
+
+    /* The lattice. A stride of zero keeps only the current step. */
+    real *filtered, *predicted, *wide_lattice;
+    ptrdiff_t filtered_stride, predicted_stride, wide_stride;
+    bool *tile_is_wide;
+
+    /* The current tile. The masks of lanes have an entry for the step after it too. */
+    uint32_t *starts, *seams; /* the frame starts a sequence; it is a piece's begin or end */
+    uint32_t *marks;          /* either */
+    frame_block block;
+    int owned_from[PANEL_LANES],
+        owned_to[PANEL_LANES]; /* steps of the block that are the piece's */
+    real *likelihoods,
+        *shifts;   /* the log of the likelihoods' scale is in shifts[step * LANES + lane] */
+    real *results; /* one message per step */
+    real *log_c;
+    real *staging[3], *emitters, *shift_panel, *spill; /* panels */
+    void *scratch;
+    int *states; /* [step * LANES + lane] of a trace */
+
+    real *posterior;        /* of the frame after the current one */
+    int next_states[LANES]; /* the same for a trace */
+    real *rescued, *margined[2];
+    double *weights; /* N */
+    void *memory;
+} walker;
+
+static void lay_out_walker(arena *memory, void *owner) {
+    walker *w = owner;
+    const job *work = w->job;
+    size_t length = w->tile_length, message = w->stride * sizeof(real);
+    size_t block_steps = ceil_div(length, PANEL_LANES / LANES);
+    size_t panel_step = panel_stride(w->n) * sizeof(real),
+           n_checkpoints = ceil_div(w->steps, w->window) - 1;
+    w->message = arena_take(memory, 2, message);
+    w->message_exponents = w->message ? w->message + w->stride : NULL;
+    w->posterior = arena_take(memory, 1, message);
+    w->rescued = arena_take(memory, 1, message);
+    w->weights = arena_take(memory, w->n, sizeof(double));
+    for (int i = 0; i < 2; i++)
+        w->margined[i] = arena_take(memory, !ACROSS_PIECES, message + 2 * sizeof(vec));
+    w->starts = arena_take(memory, length + 1, sizeof(uint32_t));
+    w->seams = arena_take(memory, length + 1, sizeof(uint32_t));
+    w->marks = arena_take(memory, length + 1, sizeof(uint32_t));
+    w->likelihoods = arena_take(memory, length, message);
+    w->shifts = arena_take(memory, length * LANES, sizeof(real));
+    w->shift_panel = ACROSS_PIECES ? w->shifts : arena_take(memory, block_steps, PANEL_ROW_BYTES);
+    w->log_c = arena_take(memory, work->log_c ? length * LANES : 0, sizeof(real));
+    w->states = arena_take(memory, work->path ? length * LANES : 0, sizeof(int));
+    w->results =
+        arena_take(memory, w->backward == SMOOTH || work->always_wide ? length : 0, message);
+    for (int i = 0; i < 3; i++)
+        w->staging[i] = arena_take(
+            memory, ACROSS_PIECES || (i && !work->statistics) ? 0 : block_steps, panel_step);
+    w->emitters = arena_take(memory, w->chain->emitter_of_state ? block_steps : 0,
+                             panel_stride(w->chain->n_emitters) * sizeof(real));
+    w->scratch = arena_take(memory, 1,
+                            w->emissions->scratch_bytes +
+                                block_steps * w->emissions->scratch_bytes_per_step);
+    w->spill = arena_take(memory, block_steps, panel_step);
+    w->checkpoints = arena_take(memory, 2 * n_checkpoints, message);
+    w->checkpoint_ledgers = arena_take(memory, n_checkpoints, sizeof(ledger));
+    w->tile_is_wide =
+        arena_take(memory, w->backward ? ceil_div(w->window, length) : 0, sizeof(bool));
+    w->filtered = arena_take(memory,
+                             w->backward          ? (size_t)w->window
+                             : w->filtered_stride ? length
+                                                  : 1,
+                             message);
+    w->predicted = arena_take(memory, w->predicted_stride ? w->window : 1, message);
+}
+
+/* Long enough to spread the cost of setting a tile up, and short enough to stay in cache. Counting
+ * wants longer ones, since each sum ends with a reduction across lanes. */
+static int choose_tile_length(const walker *w) {
+    int64_t width = max64(w->n, w->emissions->rows_per_step);
+    int64_t steps = clamp64(1024 / width, w->request.statistics && width <= 2048 ? 32 : 4, 128);
+    /* A tile also sets how often the walk looks for an interruption. */
+    int64_t step_cost = (w->chain->n_cells + w->emissions->operations) * PANEL_LANES;
+    steps = clamp64((INT64_C(1) << 26) / step_cost, 1, steps);
+    return (int)min64(steps * (PANEL_LANES / LANES), w->steps);
+}
+
+static int64_t choose_window(const walker *w) {
+    if (!w->backward)
+        return w->steps;
+    int64_t step_bytes = (w->filtered_stride + w->predicted_stride) * (int64_t)sizeof(real);
+    /* The square root bounds the checkpoints too, where a step is huge. */
+    int64_t window = max64(LATTICE_BYTES / step_bytes, (int64_t)sqrt((double)w->steps));
+    return min64(round_up(window, w->tile_length), w->steps);
+}
+
+/* Starts every lane from a flat message; the caller sets the origins. Needs walker_free even if
+ * it fails. */
+static int walker_init(walker *w, const job *work, const walk_request *request, int64_t steps) {
+    const chain *model = &work->hmm->chain;
+    *w = (walker){work,
+                  model,
+                  work->hmm->emissions,
+                  *request,
+                  work->maximise ? MAX_PLUS : SUM_PRODUCT,
+                  request->backward ? work->backward : NO_BACKWARD_PASS,
+                  model->n_states,
+                  rows_for(model->n_states),
+                  .no_piece = {.begin = -1, .end = -1},
+                  .steps = steps};
+    w->size = w->rows * ROW;
+    w->stride = ACROSS_PIECES ? panel_stride(w->n) : w->size;
+    if (!ACROSS_PIECES)
+        w->padding = v_select(v_less(v_iota(), v_set((real)(w->n + WIDTH - w->size))), v_zero(),
+                              v_set(INFINITY));
+    w->filtered_stride =
+        w->backward || work->filtered || (work->log_filtered && work->maximise) ? w->stride : 0;
+    w->predicted_stride = w->backward == SMOOTH ? w->stride : 0;
+    w->wide_stride = w->backward ? w->stride : 0;
+    w->tile_length = choose_tile_length(w);
+    w->window = choose_window(w);
+    if (!(w->memory = arena_allocate(lay_out_walker, w)) ||
+        !transition_init(&w->ahead, model, work->way, w->ring, request->alone, w->margined[0]) ||
+        (w->backward == SMOOTH &&
+         !transition_init(&w->back, model, BACKWARD, w->ring, request->alone, w->margined[0])))
+        return ELMARK_NO_MEMORY;
+
+    for (int lane = 0; lane < LANES; lane++)
+        w->pieces[lane] = lane < request->n_pieces ? request->pieces[lane] : &w->no_piece;
+    for (int i = 0; i < 2 && !ACROSS_PIECES; i++)
+        fill(w->margined[i], w->size + 2 * WIDTH, 0);
+    fill(w->ledger.last_total, ROW, 1);
+    fill(w->posterior, w->size, 0);
+    fill(w->message, w->size, w->ring == MAX_PLUS ? 0 : 1);
+    for (ptrdiff_t k = w->n * LANES; k < w->size; k++)
+        w->message[k] = semiring_zero(w->ring);
+    return ELMARK_OK;
+}
+
+static void walker_free(walker *w) {
+    elmark_release(w->wide_lattice);
+    elmark_release(w->memory);
+}
+
+/* The tile at step `first`, which is step `offset` of the lattice. */
+static tile tile_at(const walker *w, int64_t first, int64_t offset) {
+    offset = w->backward ? offset : 0;
+    return (tile){first, (int)min64(w->tile_length, w->steps - first), false,
+                  w->filtered + offset * w->filtered_stride,
+                  .predicted = w->predicted + offset * w->predicted_stride};
+}
+
+/* Most walks never need the wide part of the lattice, so it comes on demand. */
+static bool make_wide(walker *w, tile *t) {
+    ptrdiff_t half = w->backward ? w->window * w->stride : w->stride;
+    if (!w->wide_lattice && !(w->wide_lattice = elmark_allocate(2 * half * sizeof(real))))
+        return false;
+    t->wide = true;
+    t->mantissas = w->wide_lattice + (t->filtered - w->filtered);
+    t->exponents = t->mantissas + half;
+    return true;
+}
+
+static bool owns(const walker *w, int lane, int64_t step) {
+    int64_t frame = w->origin[lane] + step;
+    return frame >= w->pieces[lane]->begin && frame < w->pieces[lane]->end;
+}

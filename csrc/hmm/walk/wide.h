@@ -1,0 +1,178 @@
+/* The forward pass in wide numbers, which never underflow.
+ *
+ * A step still runs the ordinary matrix product, on the message scaled to its highest state. Only
+ * the predictions that come out below TRUSTED, the laggards, are summed again term by term. */
+
+INLINE vwide wide_load(any_message m, ptrdiff_t row, int v) {
+    return (vwide){row_load(m.values, row, v), row_load(m.exponents, row, v)};
+}
+
+INLINE void wide_store(any_message m, ptrdiff_t row, int v, vwide x) {
+    row_store(m.values, row, v, x.mantissa);
+    row_store(m.exponents, row, v, x.exponent);
+}
+
+INLINE any_message wide_filtered(const walker *w, const tile *t, int s) {
+    return (any_message){t->mantissas + s * w->wide_stride, t->exponents + s * w->wide_stride};
+}
+
+static void widen(const walker *w, const real *values, any_message out) {
+    for (ptrdiff_t r = 0; r < w->rows; r++)
+        EACH_VECTOR(v) wide_store(out, r, v, v_widen(row_load(values, r, v)));
+}
+
+/* Fills `exact` and its rounding `filtered`, both scaled by 2^-top. Returns the lowest exponent
+ * of a state that is not zero. */
+INLINE vec observe_wide(walker *w, any_message predicted, const real *logs, any_message exact,
+                        real *filtered, vec *top) {
+    vec lowest = v_zero();
+    EACH_VECTOR(v) top[v] = v_set(-REAL_MAX);
+    for (ptrdiff_t r = 0; r < w->rows; r++) {
+        EACH_VECTOR(v) {
+            vwide p = wide_load(predicted, r, v), b = v_exp_wide(row_load(logs, r, v));
+            wide_store(exact, r, v, (vwide){p.mantissa * b.mantissa, p.exponent + b.exponent});
+            top[v] = v_max(top[v], p.exponent + b.exponent);
+        }
+    }
+    EACH_VECTOR(v) top[v] = max_of_states(top[v]);
+    for (ptrdiff_t r = 0; r < w->rows; r++) {
+        EACH_VECTOR(v) {
+            vec exponent = row_load(exact.exponents, r, v) - top[v];
+            row_store(exact.exponents, r, v, exponent);
+            row_store(filtered, r, v, row_load(exact.values, r, v) * v_pow2(exponent));
+            lowest =
+                v_min(lowest, v_select(v_equal(exponent, v_set(-INFINITY)), v_zero(), exponent));
+        }
+    }
+    return lowest;
+}
+
+INLINE void sum_row_exactly(const edges *list, any_message exact, ptrdiff_t row, any_message out) {
+    int64_t first = list->block_starts[row], end = list->block_starts[row + 1];
+    vec top[VECTORS], sum[VECTORS] = {0};
+    EACH_VECTOR(v) top[v] = v_set(-REAL_MAX);
+    for (int64_t term = first; term < end; term++)
+        EACH_VECTOR(v)
+        top[v] = v_max(top[v], term_source(list, term, exact.exponents, v) +
+                                   per_state(list->exponents, term));
+    for (int64_t term = first; term < end; term++) {
+        EACH_VECTOR(v) {
+            vec exponent =
+                term_source(list, term, exact.exponents, v) + per_state(list->exponents, term);
+            vec mantissa =
+                term_source(list, term, exact.values, v) * per_state(list->coefficients, term);
+            sum[v] = v_fma(mantissa, v_pow2(exponent - top[v]), sum[v]);
+        }
+    }
+    EACH_VECTOR(v) {
+        vwide result = v_widen(sum[v]);
+        wide_store(out, row, v, (vwide){result.mantissa, result.exponent + top[v]});
+    }
+}
+
+static void redo_laggards(walker *w, any_message exact, const real *rounded, any_message out) {
+    const edges *list = elmark_chain_edges(w->chain, w->job->way, WIDE_NUMBERS, !ACROSS_PIECES);
+    if (!list) {
+        w->failure = ELMARK_NO_MEMORY;
+        return;
+    }
+    exact.values = (real *)with_margins(exact.values, w->rows, w->margined[0]);
+    exact.exponents = (real *)with_margins(exact.exponents, w->rows, w->margined[1]);
+    for (ptrdiff_t r = 0; r < w->rows; r++)
+        if (v_any(v_less(v_min(row_load(rounded, r, 0), row_load(rounded, r, VECTORS - 1)),
+                         v_set(TRUSTED))))
+            sum_row_exactly(list, exact, r, out);
+}
+
+static void record_logs(const walker *w, any_message m, const vec *less, real *out) {
+    for (ptrdiff_t r = 0; r < w->rows; r++)
+        EACH_VECTOR(v) row_store(out, r, v, v_log_wide(wide_load(m, r, v)) - less[v]);
+}
+
+static void record_log_filtered(walker *w, int s, any_message exact, const real *filtered,
+                                const vec *top) {
+    vec log_total[VECTORS];
+    EACH_VECTOR(v) {
+        vec total = message_sum(filtered, w->rows, v);
+        vec log_c = -v_log_wide((vwide){total / row_load(w->ledger.last_total, 0, v), top[v]}) -
+                    shift_at(w, s, v);
+        if (ACROSS_PIECES)
+            row_store(w->log_c, s, v, log_c);
+        else
+            w->log_c[s] = log_c[0];
+        row_store(w->ledger.last_total, 0, v, total);
+        log_total[v] = v_log_wide((vwide){total, v_zero()});
+    }
+    record_logs(w, exact, log_total, w->results + s * w->stride);
+}
+
+/* Needs a wide message, and leaves one unless ordinary numbers would have done. */
+static void sweep_wide(walker *w, const tile *t) {
+    any_message predicted = {w->message, w->message_exponents};
+    /* If neither factor of any term is below the root of TRUSTED, a laggard is a true zero. */
+    bool has_tiny_entries = w->chain->smallest < ldexp(1, TRUSTED_EXPONENT / 2),
+         has_laggards = false;
+    for (int s = 0; s < t->length; s++) {
+        real *filtered = t->filtered + s * w->filtered_stride,
+             *next = t->predicted + s * w->predicted_stride;
+        any_message exact = wide_filtered(w, t, s);
+        vec top[VECTORS] = {0};
+        if (w->marks[s])
+            open_lanes(w, t, s, predicted);
+        if (w->job->log_predicted)
+            record_logs(w, predicted, top, w->results + s * w->stride);
+        vec lowest_exponent =
+            observe_wide(w, predicted, w->likelihoods + s * w->stride, exact, filtered, top);
+        if (w->job->log_filtered)
+            record_log_filtered(w, s, exact, filtered, top);
+        EACH_VECTOR(v) {
+            add_log_scale(w, v, top[v], LN2);
+            add_log_scale(w, v, shift_at(w, s, v), 1);
+        }
+        multiply(SUM_PRODUCT, 0, &w->ahead, filtered, next);
+        widen(w, next, predicted);
+        if (v_any(v_less(lowest_prediction(w, next, w->rows), v_set(TRUSTED)))) {
+            has_laggards = true;
+            if (has_tiny_entries || v_any(v_less(lowest_exponent, v_set(TRUSTED_EXPONENT / 2 + 2))))
+                redo_laggards(w, exact, next, predicted);
+        }
+        if (w->marks[s + 1])
+            close_lanes(w, t, s, filtered, predicted);
+    }
+    if (!has_laggards && !w->job->always_wide) {
+        memcpy(w->message, t->predicted + (t->length - 1) * w->predicted_stride,
+               w->size * sizeof(real));
+        w->ledger.wide = false;
+    }
+}
+
+/* The states that lead to `state`, weighted by their share in its prediction at a wide step. The
+ * weights are in w->weights, up to a factor; there are none if it cannot be reached. */
+typedef struct {
+    const int *states;
+    ptrdiff_t count;
+    double total;
+} predecessors;
+
+static predecessors predecessors_of(walker *w, any_message exact, int lane, int state) {
+    const edges *list = elmark_chain_edges(w->chain, FORWARD, WIDE_NUMBERS, false);
+    if (!list) {
+        w->failure = ELMARK_NO_MEMORY;
+        return (predecessors){0};
+    }
+    int64_t first = list->block_starts[state];
+    predecessors found = {list->sources + first, list->block_starts[state + 1] - first, 0};
+    const real *mantissas = (const real *)list->coefficients + first,
+               *exponents = (const real *)list->exponents + first;
+    real top = -REAL_MAX;
+    for (ptrdiff_t k = 0; k < found.count; k++) {
+        real exponent = exact.exponents[(ptrdiff_t)found.states[k] * LANES + lane] + exponents[k];
+        top = exponent > top ? exponent : top;
+    }
+    for (ptrdiff_t k = 0; k < found.count; k++) {
+        ptrdiff_t index = (ptrdiff_t)found.states[k] * LANES + lane;
+        real scale = v_pow2(v_set(exact.exponents[index] + exponents[k] - top))[0];
+        found.total += w->weights[k] = exact.values[index] * mantissas[k] * scale;
+    }
+    return found.total > 0 ? found : (predecessors){0};
+}

@@ -1,0 +1,53 @@
+#include "linalg/cholesky.h"
+
+#include <math.h>
+#include <stddef.h>
+
+/* Column by column, so that the sums of one column are independent of each other. */
+static bool factorise(double *a, ptrdiff_t n) {
+    for (ptrdiff_t j = 0; j < n; j++) {
+        for (ptrdiff_t i = j; i < n; i++) {
+            double rest = a[i * n + j];
+            for (ptrdiff_t k = 0; k < j; k++)
+                rest -= a[i * n + k] * a[j * n + k];
+            if (i == j && !(rest > 0))
+                return false;
+            a[i * n + j] = i == j ? sqrt(rest) : rest / a[j * n + j];
+        }
+    }
+    return true;
+}
+
+static void invert_lower(double *a, ptrdiff_t n) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double *row = a + i * n, pivot = 1 / row[i];
+        for (ptrdiff_t k = 0; k < i; k++) {
+            double factor = -row[k] * pivot;
+            row[k] = 0;
+            for (ptrdiff_t j = 0; j <= k; j++)
+                row[j] += factor * a[k * n + j];
+        }
+        row[i] = pivot;
+    }
+}
+
+bool elmark_whitening(double *matrix, int n, double *log_determinant) {
+    if (!factorise(matrix, n))
+        return false;
+    *log_determinant = 0;
+    for (ptrdiff_t i = 0; i < n; i++)
+        *log_determinant += 2 * log(matrix[i * n + i]);
+    invert_lower(matrix, n);
+    return true;
+}
+
+void elmark_inverse_from_whitening(const double *whitening, int n, double *inverse) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        for (ptrdiff_t j = 0; j <= i; j++) {
+            double sum = 0;
+            for (ptrdiff_t k = i; k < n; k++)
+                sum += whitening[k * n + i] * whitening[k * n + j];
+            inverse[i * n + j] = inverse[j * n + i] = sum;
+        }
+    }
+}

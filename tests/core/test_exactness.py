@@ -1,0 +1,120 @@
+"""From path enumeration to the plain reference, and from that to every back end."""
+
+import functools
+
+import numpy as np
+import problems
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose
+
+import reference
+from elmark import trellis
+from elmark._engine import Emissions, Engine
+from elmark._sequences import Sequences
+
+
+@pytest.mark.parametrize("chain", ["dense", "zeros", "left_to_right"])
+@pytest.mark.parametrize("likelihoods", ["mild", "sharp", "forbidden"])
+def test_reference_agrees_with_enumeration(chain, likelihoods):
+    startprob, transmat, loglik, _ = problems.make(0, 3, 5, chain, likelihoods)
+    paths, log_probs = reference.enumerate_paths(startprob, transmat, loglik)
+    total = np.logaddexp.reduce(log_probs)
+    weights = np.exp(log_probs - total)
+    visits = np.eye(3)[paths]
+    result = reference.infer(startprob, transmat, loglik)
+    assert result.log_prob == pytest.approx(total, rel=1e-12)
+    assert result.viterbi == pytest.approx(log_probs.max(), rel=1e-12)
+    assert_allclose(result.posteriors, np.einsum("p,pti->ti", weights, visits), atol=1e-11)
+    steps = np.einsum("p,pti,ptj->ij", weights, visits[:, :-1], visits[:, 1:])
+    assert_allclose(result.transitions, steps, atol=1e-11)
+
+
+@functools.cache
+def solved(*settings, dtype=np.float64):
+    startprob, transmat, loglik, lengths = problems.make(*settings)
+    problem = startprob, transmat, loglik.astype(dtype), lengths
+    return problem, reference.infer(*problem)
+
+
+def check_everything(problem, expected, tolerance, as_sparse=False):
+    startprob, transmat, loglik, lengths = problem
+    given = (
+        startprob,
+        scipy.sparse.csr_array(transmat) if as_sparse else transmat,
+        loglik,
+        lengths,
+    )
+    close = functools.partial(assert_allclose, rtol=tolerance, atol=tolerance)
+
+    close(trellis.log_likelihood(*given), expected.log_prob)
+    log_prob, path = trellis.viterbi(*given)
+    close(log_prob, expected.viterbi)
+    close(reference.path_log_prob(startprob, transmat, loglik, path, lengths), expected.viterbi)
+    log_prob, posteriors = trellis.posteriors(*given)
+    close(log_prob, expected.log_prob)
+    close(posteriors, expected.posteriors)
+
+    log_prob, starts, transitions, posteriors = trellis.expected_counts(*given)
+    close(log_prob, expected.log_prob)
+    close(starts, expected.starts)
+    close(transitions.toarray() if as_sparse else transitions, expected.transitions)
+    close(posteriors, expected.posteriors)
+
+    _, log_alpha, log_c = trellis.forward(*given)
+    close(log_alpha, expected.log_alpha)
+    close(log_c, expected.log_c)
+    close(trellis.backward(*given), expected.log_beta)
+
+    engine, data = Engine(*given[:2], Emissions(), dtype=loglik.dtype), Sequences(loglik, lengths)
+    close(engine.score_sequences(data), expected.scores)
+    close(engine.filter(data)[1], np.exp(expected.log_alpha))
+    chosen = np.take_along_axis(expected.posteriors, engine.map_path(data)[1][:, None], 1)
+    close(chosen[:, 0], expected.posteriors.max(1))
+
+
+def random_settings(seed):
+    rng = np.random.default_rng(seed)
+    chains, likelihoods = list(problems.CHAINS), list(problems.LIKELIHOODS)
+    n_states = int(rng.choice([1, 2, 3, 4, 5, 7, 9, 13, 17, 23, 37]))
+    n_frames = int(rng.choice([1, 2, 9, 70, 300, 1100, 2500]))
+    return (
+        seed,
+        n_states,
+        min(n_frames, 16000 // n_states),
+        chains[seed % len(chains)],
+        likelihoods[seed // len(chains) % len(likelihoods)],
+        [None, 4, 60][rng.integers(3)],
+    )
+
+
+@pytest.mark.parametrize("settings", [random_settings(seed) for seed in range(150)], ids=str)
+def test_double_precision(backend, settings):
+    check_everything(*solved(*settings), 1e-9, as_sparse=settings[0] % 7 == 0)
+
+
+@pytest.mark.parametrize("seed", range(50))
+def test_single_precision(backend, seed):
+    settings = random_settings(seed)
+    # Single precision rounds a gap between log-likelihoods, and so a posterior, by 1e-7 of the gap.
+    tolerance = 2e-2 if settings[4] in ("sharp", "comebacks") else 2e-4
+    check_everything(*solved(*settings, dtype=np.float32), tolerance)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        (1, 2, 12000, "sticky", "long_gap", None),
+        (2, 5, 9000, "sticky", "long_gap", 3000),
+        (3, 3, 6000, "tiny", "comebacks", None),
+        (4, 6, 6000, "zeros", "forbidden", None),
+        (5, 19, 3000, "jump_by_column", "long_gap", None),
+        (6, 45, 900, "banded", "sharp", None),
+        (7, 45, 900, "banded", "mild", 50),
+        (8, 200, 30, "dense", "mild", None),
+        (9, 390, 6, "zeros", "sharp", None),
+    ],
+    ids=str,
+)
+def test_long_sequences_and_many_states(backend, settings):
+    check_everything(*solved(*settings), 1e-9)
