@@ -5,7 +5,7 @@ public_headers = files('include/elmark.h', 'include/elmark_elm.h')
 
 # Fused multiply-adds are written out where they are meant, so that every compiler rounds alike.
 c_flags = ['-D_GNU_SOURCE', '-DELMARK_VERSION_TEXT="@0@"'.format(meson.project_version())]
-c_flags += cc.get_supported_arguments('-ffp-contract=off', '-fno-math-errno', '-Wshadow', '-Wno-psabi')
+c_flags += cc.get_supported_arguments('-ffp-contract=off', '-fno-math-errno', '-Wshadow', '-Wpointer-arith', '-Wno-psabi')
 if get_option('b_sanitize') != 'none'
   c_flags += '-DELMARK_SANITIZED'
 endif

@@ -29,6 +29,14 @@ int elmark_hmm_score(const elmark_hmm *hmm, const elmark_sequences *data, double
     return finish(&work, true, log_prob);
 }
 
+int elmark_hmm_log_likelihoods(const elmark_hmm *hmm, const elmark_sequences *data, void *out) {
+    job work;
+    TRY(start(&work, hmm, data, out));
+    int status = work.frames.rows ? hmm->across_states->log_likelihoods(&work, out) : ELMARK_OK;
+    return status == ELMARK_INVALID ? elmark_emissions_explain(hmm->emissions, &work.frames)
+                                    : elmark_report(status);
+}
+
 static int find_path(const elmark_hmm *hmm, const elmark_sequences *data, backward_pass backward,
                      uint64_t seed, double *log_prob, int64_t *path) {
     job work;

@@ -40,7 +40,6 @@ typedef struct {
     double *per_sequence;
     void *filtered, *posteriors; /* T x E */
     int64_t *path;               /* with SMOOTH, the emitters of the highest posteriors */
-    bool path_of_states;         /* and not of emitters */
     /* T x N. A sum needs `always_wide` for these. A maximum gives only log_filtered, which like
      * log_predicted is then up to a constant in each frame. */
     void *log_filtered, *log_predicted;

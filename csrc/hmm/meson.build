@@ -1,15 +1,18 @@
 plain_sources += files(
   'array_mul.c',
+  'best_paths.c',
   'chain.c',
   'chain_views.c',
   'emissions/emissions.c',
   'inference.c',
   'job.c',
+  'lattice.c',
   'model.c',
   'plan.c',
   'probabilities.c',
   'schedule.c',
   'simulate.c',
+  'stream.c',
 )
 kernel_sources += files(
   'array_mul_kernel.c',

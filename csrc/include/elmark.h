@@ -165,6 +165,9 @@ void elmark_hmm_destroy(elmark_hmm *hmm);
 int elmark_hmm_score(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
                      double *per_sequence);
 
+/* log P(frame t | emitter), T x E; 0 for a missing frame. Sequences and labels play no part. */
+int elmark_hmm_log_likelihoods(const elmark_hmm *hmm, const elmark_sequences *data, void *out);
+
 /* The functions below give ELMARK_IMPOSSIBLE where the score is -inf. Their working memory is at
  * most 64 MB per thread, plus a few vectors of N values per stretch of hundreds of frames or more.
  * Unless stated, `log_prob` is the score. */
@@ -172,6 +175,11 @@ int elmark_hmm_score(const elmark_hmm *hmm, const elmark_sequences *data, double
 /* The most probable path, T values, and its joint log probability. Ties go to the lowest state. */
 int elmark_hmm_viterbi(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
                        int64_t *path);
+/* The k most probable paths of one sequence, best first: k log probabilities, and k x T values.
+ * Returns how many there are, at most k. Needs T x N numbers of working memory. Paths that differ
+ * only in tied states look alike. */
+int elmark_hmm_best_paths(const elmark_hmm *hmm, const elmark_sequences *data, int k,
+                          double *log_probs, int64_t *paths);
 /* For each frame the emitter of the highest posterior. */
 int elmark_hmm_map_path(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
                         int64_t *path);
@@ -213,6 +221,28 @@ int elmark_hmm_expected_counts(const elmark_hmm *hmm, const elmark_sequences *da
  * (not emitters). `first_state` is -1 to draw it from startprob. */
 int elmark_hmm_sample_states(const elmark_hmm *hmm, int64_t count, int first_state,
                              const double *uniforms, int64_t *states);
+
+/* ---- Streams ---- */
+
+/* Filters and decodes one sequence as its frames come, in memory for (lag + 1) x N numbers and
+ * 1 MB. The model must outlive the stream, and one thread at a time may use it. */
+typedef struct elmark_stream elmark_stream;
+
+/* A frame's emitter is decided once `lag` more frames have come, from the best path up to then.
+ * With a lag of -1 nothing is decoded. */
+int elmark_stream_create(const elmark_hmm *hmm, int lag, elmark_stream **stream);
+void elmark_stream_destroy(elmark_stream *stream);
+
+/* Takes the next T frames. `filtered` is NULL or T x E, as elmark_hmm_filter gives it; `decided`
+ * has room for T values. Returns the number of new decisions. An error leaves the stream as it was.
+ */
+int64_t elmark_stream_push(elmark_stream *stream, const elmark_sequences *data, void *filtered,
+                           int64_t *decided);
+/* Ends the sequence and starts a new one. `decided` is NULL or has room for `lag` values. Returns
+ * the number of frames that were still undecided. */
+int64_t elmark_stream_finish(elmark_stream *stream, int64_t *decided);
+/* log P(the sequence's frames so far). */
+double elmark_stream_log_prob(const elmark_stream *stream);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -149,6 +149,13 @@ bool elmark_matrix_indices(const elmark_matrix *matrix, int64_t first, int count
     return false;
 }
 
+elmark_matrix elmark_matrix_slice(const elmark_matrix *matrix, int64_t first, int64_t count) {
+    elmark_matrix m = with_strides(*matrix);
+    m.data = (const char *)m.data + first * m.row_stride;
+    m.rows = count;
+    return m;
+}
+
 elmark_matrix elmark_matrix_reversed(const elmark_matrix *matrix) {
     elmark_matrix m = with_strides(*matrix);
     if (m.rows > 0)

@@ -21,6 +21,9 @@ const void *elmark_matrix_rows(const elmark_matrix *matrix, int64_t first, int64
 bool elmark_matrix_indices(const elmark_matrix *matrix, int64_t first, int count, int limit,
                            int *indices);
 
+/* Rows [first, first + count) of the same data. */
+elmark_matrix elmark_matrix_slice(const elmark_matrix *matrix, int64_t first, int64_t count);
+
 /* The same data with the order of its rows reversed. */
 elmark_matrix elmark_matrix_reversed(const elmark_matrix *matrix);
 

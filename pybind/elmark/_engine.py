@@ -5,6 +5,8 @@ D features and T frames; elmark.h defines each result.
 """
 
 import enum
+import operator
+import threading
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,6 +19,8 @@ from elmark._sequences import Sequences
 Doubles: TypeAlias = NDArray[np.float64]
 Reals: TypeAlias = NDArray[np.floating[Any]]
 Path: TypeAlias = NDArray[np.int64]
+
+_MAX_INT = 2**31 - 1
 
 
 class Family(enum.IntEnum):
@@ -181,9 +185,25 @@ class Engine:
         self._run(lib.elmark_hmm_score, data, pointer(scores))
         return scores
 
+    def log_likelihoods(self, data: Sequences) -> Reals:
+        """Return log P(frame t | emitter), which is 0 for a missing frame."""
+        result = np.empty((len(data), self.n_emitters), self.dtype)
+        check(lib.elmark_hmm_log_likelihoods(self.handle, data.struct, pointer(result)))
+        return result
+
     def viterbi(self, data: Sequences) -> tuple[float, Path]:
         """Return the most probable path, after its joint log probability."""
         return self._path(lib.elmark_hmm_viterbi, data)
+
+    def best_paths(self, data: Sequences, k: int) -> tuple[Doubles, Path]:
+        """Return the joint log probabilities and the paths of the `k` best, or of all there are."""
+        if operator.index(k) < 1:
+            raise ValueError(f"k must be at least 1, not {k}")
+        k = min(k, self.n_states ** min(len(data), 64), _MAX_INT)
+        log_probs, paths = np.empty(k), np.empty((k, len(data)), dtype=np.int64)
+        outputs = pointer(log_probs), pointer(paths)
+        found = check(lib.elmark_hmm_best_paths(self.handle, data.struct, k, *outputs))
+        return log_probs[:found], paths[:found]
 
     def map_path(self, data: Sequences) -> tuple[float, Path]:
         """Return the score, and each frame's emitter of the highest posterior."""
@@ -240,3 +260,40 @@ class Engine:
             )
         )
         return states
+
+    def stream(self, lag: int | None) -> "Stream":
+        """Start a sequence whose frames come later. With `lag` None, nothing is decoded."""
+        return Stream(self, lag)
+
+
+class Stream:
+    """Filters one sequence as its frames come, and decides each frame `lag` frames later."""
+
+    def __init__(self, engine: Engine, lag: int | None) -> None:
+        if lag is not None and not 0 <= operator.index(lag) <= _MAX_INT:
+            raise ValueError(f"lag must be from 0 to {_MAX_INT}, not {lag}")
+        self._engine, self._lag = engine, lag or 0
+        self._lock = threading.Lock()  # C runs without the GIL, and a stream has state
+        handle = new("elmark_stream **")
+        check(lib.elmark_stream_create(engine.handle, -1 if lag is None else lag, handle))
+        self._handle = own(handle[0], lib.elmark_stream_destroy)
+
+    @property
+    def log_prob(self) -> float:
+        """The log probability of the frames so far."""
+        return float(lib.elmark_stream_log_prob(self._handle))
+
+    def push(self, data: Sequences) -> tuple[Reals, Path]:
+        """Return the frames' filtered probabilities, and the decisions that they complete."""
+        filtered = np.empty((len(data), self._engine.n_emitters), self._engine.dtype)
+        decided = np.empty(len(data), dtype=np.int64)
+        with self._lock:
+            outputs = pointer(filtered), pointer(decided)
+            count = check(lib.elmark_stream_push(self._handle, data.struct, *outputs))
+        return filtered, decided[:count]
+
+    def finish(self) -> Path:
+        """Return the decisions that are still open, and start a new sequence."""
+        decided = np.empty(self._lag, dtype=np.int64)
+        with self._lock:
+            return decided[: check(lib.elmark_stream_finish(self._handle, pointer(decided)))]

@@ -80,8 +80,7 @@ static void complete(const gaps *g, real *differences) {
 INLINE void subtract(real *differences, const real *features, const real *point, ptrdiff_t d) {
     for (ptrdiff_t k = 0; k < d; k++)
         EACH_HALF(at)
-        v_store(differences + k * PANEL_LANES + at,
-                v_load(features + k * PANEL_LANES + at) - point[k]);
+    v_store(differences + k * PANEL_LANES + at, v_load(features + k * PANEL_LANES + at) - point[k]);
 }
 
 INLINE void squared_distances(const real *scales, ptrdiff_t d, ptrdiff_t rows,
@@ -170,8 +169,8 @@ static void add_moments(const gaussian *self, const gaussian_frames *frames, pan
                 subtract(step, features, self->centres + c * d, d);
             for (ptrdiff_t k = 0; k < d; k++)
                 EACH_HALF(at)
-                v_store(panel_row(weighted, used, k) + at,
-                        v_load(step + k * PANEL_LANES + at) * v_load(weight + at));
+            v_store(panel_row(weighted, used, k) + at,
+                    v_load(step + k * PANEL_LANES + at) * v_load(weight + at));
             used++;
         }
         for (ptrdiff_t k = 0; k < d; k++)

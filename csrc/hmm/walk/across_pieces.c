@@ -5,4 +5,4 @@
 #include "hmm/walk/log_beta.h"
 
 const walk_kernels VARIANT(elmark_walk_across_pieces) = {LANES, WIDTH, walk, time_to_forget,
-                                                         scale_log_beta};
+                                                         .scale_log_beta = scale_log_beta};

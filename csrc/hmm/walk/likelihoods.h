@@ -33,7 +33,7 @@ INLINE bool subtract_highest(ptrdiff_t rows, number_form form, const walker *w, 
         EACH_HALF(at) highest[at / WIDTH] = v_set(-REAL_MAX);
         for (ptrdiff_t i = 0; i < rows; i++)
             EACH_HALF(at)
-            highest[at / WIDTH] = v_max(highest[at / WIDTH], v_load(step + i * PANEL_LANES + at));
+        highest[at / WIDTH] = v_max(highest[at / WIDTH], v_load(step + i * PANEL_LANES + at));
         for (ptrdiff_t i = 0; i < rows; i++) {
             EACH_HALF(at) {
                 vec relative = v_load(step + i * PANEL_LANES + at) - highest[at / WIDTH];

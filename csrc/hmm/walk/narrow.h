@@ -29,9 +29,9 @@ INLINE void observe_rescaled(semiring ring, walker *w, ptrdiff_t rows, const rea
     }
     for (ptrdiff_t r = 0; r < rows; r++)
         EACH_VECTOR(v)
-        row_store(filtered, r, v,
-                  semiring_times(ring, semiring_times(ring, row_load(predicted, r, v), scale[v]),
-                                 row_load(likelihoods, r, v)));
+    row_store(filtered, r, v,
+              semiring_times(ring, semiring_times(ring, row_load(predicted, r, v), scale[v]),
+                             row_load(likelihoods, r, v)));
 }
 
 /* Leaves the last prediction in w->message, unless it returns false: one was not to be trusted. */
@@ -53,9 +53,8 @@ INLINE bool sweep_narrow(int few, semiring ring, walker *w, const tile *t) {
         } else {
             for (ptrdiff_t r = 0; r < rows; r++)
                 EACH_VECTOR(v)
-                row_store(
-                    filtered, r, v,
-                    semiring_times(ring, row_load(predicted, r, v), row_load(likelihoods, r, v)));
+            row_store(filtered, r, v,
+                      semiring_times(ring, row_load(predicted, r, v), row_load(likelihoods, r, v)));
         }
         multiply(ring, few, &step, filtered, next);
         EACH_VECTOR(v) add_log_scale(w, v, shift_at(w, s, v), 1);

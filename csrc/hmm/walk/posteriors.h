@@ -55,9 +55,9 @@ static void count_transitions(const walker *w, panel filtered, panel ratios, dou
             vec sums[TILE_VECTORS] = {0};
             for (int s = 0; s < steps; s++)
                 EACH_HALF(at)
-                sums[at / WIDTH] =
-                    v_fma(v_load(panel_row(filtered, s, i) + at),
-                          v_load(panel_row(ratios, s, model->columns[e]) + at), sums[at / WIDTH]);
+            sums[at / WIDTH] =
+                v_fma(v_load(panel_row(filtered, s, i) + at),
+                      v_load(panel_row(ratios, s, model->columns[e]) + at), sums[at / WIDTH]);
             counts[e] += v_sum(sums[0] + sums[1]) * model->values[e];
         }
     }

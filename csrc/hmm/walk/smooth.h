@@ -121,13 +121,13 @@ INLINE void smooth_steps(int few, walker *w, const tile *t) {
         /* The reciprocal does not wait for the step before, so few states gain by it. */
         for (ptrdiff_t r = 0; !here.wide && r < rows; r++)
             EACH_VECTOR(v)
-            row_store(ratio, r, v,
-                      row_load(next_posterior, r, v) *
-                          (1 / v_max(row_load(ratio, r, v), v_set(TRUSTED))));
+        row_store(ratio, r, v,
+                  row_load(next_posterior, r, v) *
+                      (1 / v_max(row_load(ratio, r, v), v_set(TRUSTED))));
         multiply(SUM_PRODUCT, few, &step, ratio, posterior);
         for (ptrdiff_t r = 0; r < rows; r++)
             EACH_VECTOR(v)
-            row_store(posterior, r, v, row_load(posterior, r, v) * row_load(filtered, r, v));
+        row_store(posterior, r, v, row_load(posterior, r, v) * row_load(filtered, r, v));
         for (ptrdiff_t at = 0; any_rescued && at < w->size; at += WIDTH)
             v_store(posterior + at, v_load(posterior + at) + v_load(w->rescued + at));
         if (__builtin_expect(ending, 0))

@@ -1,5 +1,6 @@
 /* The backward pass for one path, the best or a random one. The forward pass keeps no pointers:
  * the predecessor is worked out here, for the one state on the path. */
+#include "hmm/lattice.h"
 
 /* A number in [0, 1) that depends on the frame alone, not on who asks (SplitMix64's mixing). */
 static double uniform_at(const walker *w, int lane, int64_t step) {
@@ -72,10 +73,10 @@ INLINE void best_sources(ptrdiff_t rows, const real *filtered, const real *const
     }
     for (; r < rows; r++, index += (real)(ACROSS_PIECES ? 1 : WIDTH))
         EACH_VECTOR(v)
-        consider(&best[v],
-                 row_load(filtered, r, v) + (ACROSS_PIECES ? v_gather(weights + v * WIDTH, r)
-                                                           : v_load(weights[0] + r * WIDTH)),
-                 index);
+    consider(&best[v],
+             row_load(filtered, r, v) + (ACROSS_PIECES ? v_gather(weights + v * WIDTH, r)
+                                                       : v_load(weights[0] + r * WIDTH)),
+             index);
     if (ACROSS_PIECES) {
         typedef int integers
             __attribute__((vector_size(WIDTH * sizeof(int)), aligned(sizeof(int))));
@@ -113,12 +114,6 @@ static void best_along_edges(const walker *w, const edges *list, const real *fil
     }
 }
 
-/* The log weights of the sources of each state: rows of a matrix, or else edges. */
-typedef struct {
-    const real *matrix;
-    const edges *edges;
-} sources;
-
 static void enter_traces(const walker *w, const tile *t, int s, int *states) {
     EACH_LANE_IN(w->seams[s + 1] & ~w->starts[s + 1], lane) {
         const seam *at = seam_after(w, t, s, lane);
@@ -137,7 +132,7 @@ static void leave_traces(const walker *w, const tile *t, int s, const int *state
     }
 }
 
-INLINE void trace_steps(int few, walker *w, const tile *t, sources from) {
+INLINE void trace_steps(int few, walker *w, const tile *t, log_transitions from) {
     const uint32_t *marks = w->marks;
     ptrdiff_t rows = few ? rows_for(few) : w->rows, matrix_stride = w->ahead.stride;
     int *next = w->next_states;
@@ -167,17 +162,14 @@ INLINE void trace_steps(int few, walker *w, const tile *t, sources from) {
 }
 
 static int trace_tile(walker *w, const tile *t) {
-    sources from = {0};
+    log_transitions from = {0};
     if (w->backward == TRACE_BEST) {
-        if (w->chain->use_edges)
-            from.edges = elmark_chain_edges(w->chain, FORWARD, LOGARITHMS, false);
-        else
-            from.matrix = elmark_chain_dense(w->chain, FORWARD, LOGARITHMS);
+        from = elmark_log_transitions(w->chain);
         if (!from.edges && !from.matrix)
             return ELMARK_NO_MEMORY;
     }
     WITH_FEW(w->ahead, trace_steps, w, t, from);
-    const int *emitter_of_state = w->job->path_of_states ? NULL : w->chain->emitter_of_state;
+    const int *emitter_of_state = w->chain->emitter_of_state;
     for (int lane = 0, first, end; lane < LANES; lane++) {
         owned_steps(w, t, lane, &first, &end);
         int64_t *path = w->job->path + w->origin[lane] + t->first;
@@ -187,5 +179,5 @@ static int trace_tile(walker *w, const tile *t) {
         for (int s = first; s < end && emitter_of_state; s++)
             path[s] = emitter_of_state[states[s * LANES]];
     }
-    return ELMARK_OK;
+    return w->failure;
 }

@@ -99,7 +99,7 @@ INLINE void edge_rows(semiring ring, const transition *self, const real *in, rea
     EACH_VECTOR(v) jump[v] = zero;
     for (ptrdiff_t r = 0; list.collect && r < self->rows; r++)
         EACH_VECTOR(v)
-        jump[v] = semiring_step(ring, per_state(list.collect, r), row_load(in, r, v), jump[v]);
+    jump[v] = semiring_step(ring, per_state(list.collect, r), row_load(in, r, v), jump[v]);
     EACH_VECTOR(v) jump[v] = ring == MAX_PLUS ? max_of_states(jump[v]) : sum_of_states(jump[v]);
 
     in = with_margins(in, self->rows, self->margined);

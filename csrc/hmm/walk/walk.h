@@ -28,6 +28,8 @@ typedef struct {
     /* Across pieces alone: adds to each row of log_beta what scales it like log_alpha and log_c. */
     int (*scale_log_beta)(int64_t n_frames, int n_states, const void *log_alpha, const void *log_c,
                           void *log_beta);
+    /* Across states alone: writes the log-likelihoods of all frames, of which there are some. */
+    int (*log_likelihoods)(const job *work, void *out);
 } walk_kernels;
 
 /* A backward pass keeps this much of the forward pass at once, and recomputes the rest. */

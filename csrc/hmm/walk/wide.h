@@ -53,8 +53,8 @@ INLINE void sum_row_exactly(const edges *list, any_message exact, ptrdiff_t row,
     EACH_VECTOR(v) top[v] = v_set(-REAL_MAX);
     for (int64_t term = first; term < end; term++)
         EACH_VECTOR(v)
-        top[v] = v_max(top[v], term_source(list, term, exact.exponents, v) +
-                                   per_state(list->exponents, term));
+    top[v] = v_max(top[v],
+                   term_source(list, term, exact.exponents, v) + per_state(list->exponents, term));
     for (int64_t term = first; term < end; term++) {
         EACH_VECTOR(v) {
             vec exponent =

@@ -1,0 +1,169 @@
+/* Filtering and fixed-lag Viterbi decoding of frames as they come. */
+#include <string.h>
+
+#include "hmm/lattice.h"
+#include "hmm/model.h"
+#include "linalg/matrix.h"
+#include "runtime/memory.h"
+#include "runtime/sizes.h"
+#include "runtime/status.h"
+
+enum { CHUNK_BYTES = 1 << 20 }; /* of Viterbi scores, computed at once */
+
+struct elmark_stream {
+    const elmark_hmm *hmm;
+    log_transitions into;
+    int64_t lag, chunk_frames, n_frames;
+    size_t row_bytes;
+    double log_prob;
+    /* Log predictions for the next frame, by sum and by maximum: N values each. A push works on
+     * the second pair, so that a failed one changes nothing. */
+    double *predictions, *new_predictions;
+    /* Rings over the last lag + 1 frames: their scores, and the best path to the newest. */
+    char *scores;
+    int *path;
+    size_t ring_bytes; /* of the two together */
+    char *chunk;
+    double *values;
+};
+
+static void lay_out(arena *memory, void *owner) {
+    elmark_stream *self = owner;
+    size_t n = self->hmm->chain.n_states;
+    arena_take(memory, 1, sizeof *self);
+    self->predictions = arena_take(memory, 2 * n, sizeof(double));
+    self->new_predictions = arena_take(memory, 2 * n, sizeof(double));
+    self->values = arena_take(memory, n, sizeof(double));
+    self->chunk = arena_take(memory, self->lag < 0 ? 0 : self->chunk_frames, self->row_bytes);
+    size_t before = memory->used;
+    self->scores = arena_take(memory, self->lag + 1, self->row_bytes);
+    self->path = arena_take(memory, self->lag + 1, sizeof(int));
+    self->ring_bytes = memory->used - before;
+}
+
+static void reset(elmark_stream *self) {
+    const chain *model = &self->hmm->chain;
+    for (int half = 0; half < 2; half++)
+        memcpy(self->predictions + half * model->n_states, model->log_start,
+               model->n_states * sizeof(double));
+    self->n_frames = 0;
+    self->log_prob = 0;
+}
+
+int elmark_stream_create(const elmark_hmm *hmm, int lag, elmark_stream **out) {
+    REQUIRE(hmm && out, "an argument is NULL");
+    REQUIRE(lag >= -1, "the lag must be at least 0, or -1 for no decoding, not %d", lag);
+    size_t row_bytes = hmm->chain.n_states * elmark_real_bytes(hmm->chain.precision);
+    elmark_stream draft = {hmm, elmark_log_transitions(&hmm->chain), lag,
+                           ceil_div(CHUNK_BYTES, row_bytes), .row_bytes = row_bytes};
+    if (!(*out = draft.into.matrix || draft.into.edges ? arena_allocate(lay_out, &draft) : NULL))
+        return elmark_report(ELMARK_NO_MEMORY);
+    **out = draft;
+    reset(*out);
+    return ELMARK_OK;
+}
+
+void elmark_stream_destroy(elmark_stream *self) { elmark_release(self); }
+
+double elmark_stream_log_prob(const elmark_stream *self) { return self->log_prob; }
+
+static int64_t emitter_at(const elmark_stream *self, int64_t frame) {
+    const int *emitter_of_state = self->hmm->chain.emitter_of_state;
+    int state = self->path[frame % (self->lag + 1)];
+    return emitter_of_state ? emitter_of_state[state] : state;
+}
+
+/* Traces back from a new frame until the path meets the previous one, which is mostly at once. */
+static void advance(elmark_stream *self, int64_t frame, const char *scores) {
+    const chain *model = &self->hmm->chain;
+    int64_t slot = frame % (self->lag + 1);
+    memcpy(self->scores + slot * self->row_bytes, scores, self->row_bytes);
+    int next = END_OF_PATH;
+    for (int64_t back = 0; back <= min64(self->lag, frame);
+         back++, slot = slot ? slot - 1 : self->lag) {
+        elmark_lattice_options(model, self->into, self->scores + slot * self->row_bytes, next,
+                               self->values);
+        next = elmark_lattice_next_best(self->values, model->n_states, NO_STATE);
+        if (back > 0 && self->path[slot] == next)
+            break;
+        self->path[slot] = next;
+    }
+}
+
+static int run_stretch(job *work, double *predictions) {
+    work->whole_batch[0] = -1;
+    work->whole_batch[1] = work->frames.rows + 1;
+    work->offsets = work->whole_batch;
+    work->continuation = predictions;
+    return elmark_job_run(work, false);
+}
+
+static int decode(elmark_stream *self, const job *whole, int64_t *decided) {
+    for (int64_t first = 0; first < whole->frames.rows; first += self->chunk_frames) {
+        int64_t count = min64(self->chunk_frames, whole->frames.rows - first);
+        job work = {self->hmm,
+                    elmark_matrix_slice(&whole->frames, first, count),
+                    1,
+                    .labels = whole->labels ? whole->labels + first : NULL,
+                    .maximise = true,
+                    .log_filtered = self->chunk};
+        TRY(run_stretch(&work, self->new_predictions + self->hmm->chain.n_states));
+        for (int64_t k = 0; k < count; k++) {
+            int64_t frame = self->n_frames + first + k;
+            advance(self, frame, self->chunk + k * self->row_bytes);
+            if (frame >= self->lag)
+                *decided++ = emitter_at(self, frame - self->lag);
+        }
+    }
+    return ELMARK_OK;
+}
+
+/* A push of several chunks changes the rings before it knows that it will succeed. */
+static int decode_or_restore(elmark_stream *self, const job *whole, int64_t *decided) {
+    if (whole->frames.rows <= self->chunk_frames)
+        return decode(self, whole, decided);
+    void *saved = elmark_allocate(self->ring_bytes);
+    if (!saved)
+        return elmark_report(ELMARK_NO_MEMORY);
+    memcpy(saved, self->scores, self->ring_bytes);
+    int status = decode(self, whole, decided);
+    if (status != ELMARK_OK)
+        memcpy(self->scores, saved, self->ring_bytes);
+    elmark_release(saved);
+    return status;
+}
+
+static int64_t decisions_after(const elmark_stream *self, int64_t n_frames) {
+    return self->lag < 0 ? 0 : max64(n_frames - self->lag, 0);
+}
+
+int64_t elmark_stream_push(elmark_stream *self, const elmark_sequences *data, void *filtered,
+                           int64_t *decided) {
+    REQUIRE(self, "the stream is NULL");
+    job work;
+    TRY(elmark_job_init(&work, self->hmm, data));
+    REQUIRE(work.n_sequences == 1, "a stream takes frames of one sequence, not of %lld",
+            (long long)work.n_sequences);
+    int64_t count = decisions_after(self, self->n_frames + work.frames.rows) -
+                    decisions_after(self, self->n_frames);
+    REQUIRE(decided || count == 0, "the array for the decisions is NULL");
+    size_t prediction_bytes = 2 * (size_t)self->hmm->chain.n_states * sizeof(double);
+    memcpy(self->new_predictions, self->predictions, prediction_bytes);
+    work.filtered = filtered;
+    TRY(run_stretch(&work, self->new_predictions));
+    if (self->lag >= 0)
+        TRY(decode_or_restore(self, &work, decided));
+    memcpy(self->predictions, self->new_predictions, prediction_bytes);
+    self->log_prob += work.log_prob;
+    self->n_frames += work.frames.rows;
+    return count;
+}
+
+int64_t elmark_stream_finish(elmark_stream *self, int64_t *decided) {
+    REQUIRE(self, "the stream is NULL");
+    int64_t count = clamp64(self->lag, 0, self->n_frames);
+    for (int64_t k = 0; decided && k < count; k++)
+        decided[k] = emitter_at(self, self->n_frames - count + k);
+    reset(self);
+    return count;
+}
