@@ -145,7 +145,7 @@ INLINE void trace_steps(int few, walker *w, const tile *t, log_transitions from)
         if (from.matrix) {
             const real *weights[LANES];
             UNROLL for (int lane = 0; lane < LANES; lane++) weights[lane] =
-                from.matrix + next[lane] * matrix_stride;
+                (const real *)from.matrix + next[lane] * matrix_stride;
             best_sources(rows, filtered, weights, states);
         } else if (from.edges) {
             best_along_edges(w, from.edges, filtered, memcpy(states, next, sizeof w->next_states));
