@@ -1,0 +1,172 @@
+"""The base of the families whose likelihoods and statistics are computed in C."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from elmark._engine import Doubles, Emissions, Engine, Path, Reals
+from elmark._sequences import Sequences
+from elmark.hmm import _settings, _start
+from elmark.hmm._base import BaseHMM, log
+from elmark.hmm._data import Frames
+from elmark.hmm._em import MERIT_MARGIN
+from elmark.hmm._model import CHAIN
+from elmark.hmm._step import Statistics
+
+# A state with less weight than this, in frames, keeps its emission parameters.
+LEAST_WEIGHT = 1e-10
+_MOST_RECOUNTS = 4
+
+
+class Moments(NamedTuple):
+    """The posterior-weighted sums over frames that emissions are estimated from."""
+
+    weights: Doubles
+    first: Doubles
+    second: Any = None
+    centres: Any = None
+
+
+class BuiltinHMM(BaseHMM, ABC):
+    """A family is its parameters, a guess at them, their update and a sampler."""
+
+    _KEY: ClassVar[str]
+    """The letter of the parameter that tells states apart. Its last axis counts features."""
+    _FRAMES_PER_CLUE: ClassVar[int] = 1
+    """About how many frames it takes to say as much of the state as a real number does."""
+    _n_features: int | None = None
+
+    @property
+    def n_features(self) -> Any:
+        """The number of features, or of symbols."""
+        key = getattr(self, self._PARAMETERS[self._KEY], None)
+        return self._n_features if key is None else np.shape(key)[-1]
+
+    @n_features.setter
+    def n_features(self, count: int | None) -> None:
+        self._n_features = count
+
+    @abstractmethod
+    def _emissions(self) -> Emissions:
+        """Return the emission parameters as the core takes them."""
+
+    @abstractmethod
+    def _neutral_emissions(self, frames: Frames) -> Emissions:
+        """Return one state that accepts every valid frame."""
+
+    @abstractmethod
+    def _views(self, frames: Doubles, rng: np.random.Generator) -> list[Doubles]:
+        """Return sets of features in which the frames of one state may lie close together."""
+
+    @abstractmethod
+    def _guess_emissions(
+        self, frames: Doubles, states: Path, rng: np.random.Generator, *, broad: bool
+    ) -> dict[str, Doubles]:
+        """Return parameters, by letter, that fit `states` closely or else with room to move."""
+
+    @abstractmethod
+    def _update_emissions(self, moments: Moments) -> None:
+        """Run the family's part of the M-step."""
+
+    @abstractmethod
+    def _sample_frames(self, states: Path, rng: np.random.Generator) -> Frames:
+        """Return one frame for each of `states`."""
+
+    def _survey(self, frames: Frames) -> None:
+        """Note what the family needs to know of the training data as a whole."""
+
+    def _n_clusters(self) -> int:
+        """Return the number of distinct things that emit frames."""
+        return self.n_components
+
+    def _merit_margin(self) -> float:
+        """Return how many nats better one start must be than another to be preferred."""
+        return MERIT_MARGIN
+
+    def _assign(self, parameters: dict[str, Doubles]) -> None:
+        for code, value in parameters.items():
+            setattr(self, self._PARAMETERS[code], value)
+
+    def _starts_afresh(self) -> bool:
+        return self._is_due(self._KEY, self._PARAMETERS[self._KEY])
+
+    def _init(self, X: Frames, lengths: object = None) -> None:
+        self._start(Sequences(X), search=False)
+
+    def _start(self, data: Sequences, *, search: bool = True) -> None:
+        self._survey(data.frames)
+        if search and self._overrides("_init"):
+            self._init(data.frames, data.lengths)
+            return
+        due = [code for code, name in self._PARAMETERS.items() if self._needs_init(code, name)]
+        if CHAIN.keys() >= set(due):
+            self._start_chain(due)
+        else:
+            # The search runs EM on copies of the model, which a user's hooks may not expect.
+            _start.initialise(self, data, due, search=search and not self._has_own_step())
+            if (n_free := self._n_parameters()) > data.frames.size:
+                message = "%d values are too few for %d free parameters; expect a degenerate fit"
+                log.warning(message, data.frames.size, n_free)
+
+    def _has_own_step(self) -> bool:
+        hooks = ("_accumulate_sufficient_statistics", "_do_mstep")
+        return self._has_own_likelihood() or any(map(self._overrides, hooks))
+
+    def _expect(self, data: Sequences) -> tuple[float, Statistics]:
+        if not any(code in self.params for code in self._PARAMETERS if code not in CHAIN):
+            return super()._expect(data)
+        if self._has_own_likelihood():
+            raise TypeError(
+                f"{type(self).__name__} has its own likelihood, so it cannot use the built-in "
+                "update of the emissions: derive from BaseHMM, or set params='st'"
+            )
+        emissions = self._emissions()
+        for attempts_left in reversed(range(_MOST_RECOUNTS)):
+            counts = self._count(emissions, data, moments=True)[0]
+            assert counts.weights is not None
+            assert counts.first is not None
+            centres = emissions.means if emissions.centres is None else emissions.centres
+            moments = Moments(counts.weights, counts.first, counts.second, centres)
+            if not attempts_left or (centres := self._better_centres(moments)) is None:
+                break
+            emissions = emissions._replace(centres=centres)
+        return counts.log_prob, self._statistics(counts, data, data) | {"moments": moments}
+
+    def _better_centres(self, moments: Moments) -> Doubles | None:
+        """Return points to take the moments about again, if rounding has spoiled these."""
+        return None
+
+    def _accumulate_sufficient_statistics(
+        self,
+        stats: Statistics,
+        X: Frames,
+        lattice: Reals | None,
+        posteriors: Reals,
+        fwdlattice: None,
+        bwdlattice: None,
+    ) -> None:
+        if posteriors.base is not stats["counts"].posteriors:
+            raise TypeError("a built-in family cannot use altered posteriors: derive from BaseHMM")
+
+    def _do_mstep(self, stats: Statistics) -> None:
+        super()._do_mstep(stats)
+        if "moments" in stats:
+            self._update_emissions(stats["moments"])
+
+    def _compute_log_likelihood(self, X: Frames) -> Reals:
+        if self._overrides("_compute_likelihood"):
+            return super()._compute_log_likelihood(X)
+        return self._built_in_log_likelihood(X)
+
+    def _compute_likelihood(self, X: Frames) -> Reals:
+        return np.exp(self._built_in_log_likelihood(X))
+
+    def _built_in_log_likelihood(self, X: Frames) -> Reals:
+        emissions, n = self._emissions(), self.n_components
+        engine = Engine(np.full(n, 1 / n), scipy.sparse.eye_array(n), emissions)
+        return engine.log_likelihoods(self._read(X, None, None, self._width(emissions)))
+
+    def _generate_sample_from_state(self, state: int, random_state: np.random.RandomState) -> Any:
+        return self._sample_frames(np.array([state]), _settings.generator(random_state))[0]

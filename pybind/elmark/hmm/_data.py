@@ -1,0 +1,157 @@
+"""Reads observations in the forms that users hold them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elmark._arrays import real_array
+
+Frames: TypeAlias = NDArray[Any]
+
+_BLOCK_VALUES = 1 << 18
+_HOW_TO_STATE_SEQUENCES = (
+    "For several sequences, pass a list of arrays of shape (length, n_features), "
+    "or concatenate them and pass lengths."
+)
+
+
+def read_frames(
+    X: Any, lengths: object, width: int | None, *, symbols: bool = False
+) -> tuple[Frames, object]:
+    """Return X as a matrix with one frame per row, and the lengths of its sequences.
+
+    `width` is the number of columns that the model needs, or None if any will do. With `symbols`
+    a frame is a scalar by nature, so the rows of a nested list can only be sequences.
+    """
+    if type(X) is np.ndarray and X.ndim == 2 and X.shape[1] == width:
+        return real_array(X, "X"), lengths
+    if getattr(X, "ndim", None) == 1 and getattr(X, "dtype", None) == np.object_:
+        X = list(X) if len(X) and _depth(next(iter(X))) else X
+    if isinstance(X, list | tuple) and lengths is None and _are_sequences(X, width, symbols):
+        return _concatenate(X, width)
+    if isinstance(X, list | tuple) and len(X) and np.ma.isMaskedArray(X[0]):
+        X = np.ma.stack(X)
+    array = real_array(X, "X")
+    if array.ndim == 3:
+        if lengths is not None:
+            raise ValueError(f"X of shape {array.shape} is divided into sequences; omit lengths")
+        n_sequences, length, columns = array.shape
+        lengths = np.full(n_sequences, length)
+        array = array.reshape(n_sequences * length, columns)
+    return _as_matrix(array, "X", width), lengths
+
+
+def _depth(item: Any) -> int:
+    """Return the number of axes, without converting a list."""
+    if isinstance(item, list | tuple):
+        return 1 + (_depth(item[0]) if item else 0)
+    return np.ndim(item)
+
+
+def _are_sequences(items: Sequence[Any], width: int | None, symbols: bool) -> bool:
+    """Tell a list of sequences from a list of frames."""
+    if not items or not _depth(items[0]):
+        return False
+    try:
+        sizes = set(map(len, items))
+    except TypeError:
+        raise ValueError("X mixes single numbers with sequences") from None
+    first = next((item for item in items if len(item)), items[0])
+    if _depth(first) > 1:
+        return True
+    if len(sizes) > 1:
+        if width not in (None, 1):
+            index = next(i for i, item in enumerate(items) if len(item) != width)
+            raise ValueError(f"X[{index}] has {len(items[index])} values; a frame has {width}")
+        return True
+    are_arrays = not isinstance(first, list | tuple)
+    if width is None and are_arrays and len(first) > len(items):
+        raise ValueError(
+            f"X may be {len(items)} series or {len(items)} frames of {len(first)} features. "
+            f"For frames, pass np.stack(X). {_HOW_TO_STATE_SEQUENCES}"
+        )
+    return width == 1 and len(first) != 1 and (symbols or are_arrays)
+
+
+def _concatenate(sequences: Sequence[Any], width: int | None) -> tuple[Frames, list[int]]:
+    parts, lengths = [], [0] * len(sequences)
+    for index, sequence in enumerate(sequences):
+        if len(sequence):
+            name = f"X[{index}]"
+            parts.append(_as_matrix(real_array(sequence, name), name, width))
+            lengths[index], width = parts[-1].shape
+    return np.concatenate(parts) if parts else np.empty((0, width or 1)), lengths
+
+
+def _as_matrix(array: NDArray[Any], name: str, width: int | None) -> Frames:
+    if array.ndim > 2:
+        raise ValueError(f"{name} must have shape (n_samples, n_features), not {array.shape}")
+    if array.ndim < 2:
+        if width in (None, 1) or array.size in (0, width):
+            return array.reshape(-1, width or 1)
+        raise ValueError(
+            f"{name} has {array.size} values, but a frame has {width} features; "
+            f"pass an array of shape (n_samples, {width})"
+        )
+    if width is not None and array.shape[1] != width:
+        raise ValueError(
+            f"{name} has {array.shape[1]} columns, but the model takes {width}: each row is one "
+            f"frame. {_HOW_TO_STATE_SEQUENCES}"
+        )
+    if not array.shape[1]:
+        raise ValueError(f"{name} has no columns")
+    return array
+
+
+def column_names(X: Any) -> list[str] | None:
+    """Return the column names of a data frame, or of the first in a list, if they are text."""
+    table = X[0] if isinstance(X, list | tuple) and X else X
+    names = list(getattr(table, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def require_columns(X: Any, expected: Sequence[str]) -> None:
+    """Refuse data frames whose columns would be read as other features than they are."""
+    is_list = isinstance(X, list | tuple) and X and hasattr(X[0], "columns")
+    for table in X if is_list else [X]:
+        names = column_names(table)
+        if names is not None and len(names) > 1 and names != list(expected):
+            raise ValueError(f"X has the columns {names}, but the model needs {list(expected)}")
+
+
+def blocks(frames: Frames) -> Iterator[tuple[int, Frames]]:
+    """Yield (first row, rows) in pieces that keep NumPy's temporaries small."""
+    step = max(1, _BLOCK_VALUES // frames.shape[1])
+    for start in range(0, len(frames), step):
+        yield start, frames[start : start + step]
+
+
+def count_observed(frames: Frames) -> int:
+    """Return the number of frames that are not wholly missing."""
+    return sum(int((block == block).any(axis=1).sum()) for _, block in blocks(frames))
+
+
+def rows_by_label(labels: NDArray[np.integer[Any]]) -> Iterator[tuple[int, NDArray[np.intp]]]:
+    """Yield each label that occurs, with the rows that have it."""
+    ends = np.bincount(labels).cumsum()
+    # NumPy sorts 16-bit keys in linear time.
+    order = np.argsort(labels.astype(np.min_scalar_type(len(ends))), kind="stable")
+    for label, rows in enumerate(np.split(order, ends[:-1])):
+        if len(rows):
+            yield label, rows
+
+
+def column_means(values: Frames) -> NDArray[np.float64]:
+    """Return the mean of what is not missing in each column, or 0."""
+    return np.asarray(np.nansum(values, axis=0) / np.maximum((values == values).sum(axis=0), 1))
+
+
+def centred(values: Frames) -> NDArray[np.float64]:
+    """Return each column less its mean, with 0 for what is missing and for a constant."""
+    # The mean of a constant may be rounded; that of zeros is not.
+    offsets: NDArray[np.float64] = values - np.fmin.reduce(values, axis=0)
+    offsets -= column_means(offsets)
+    offsets[np.isnan(offsets)] = 0
+    return offsets

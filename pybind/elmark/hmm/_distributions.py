@@ -1,0 +1,72 @@
+"""Arrays whose rows are probability distributions: estimating, counting and sampling them."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from elmark._engine import Doubles, Path, doubles
+from elmark.hmm import _settings
+from elmark.hmm._data import rows_by_label
+
+# A smaller total is made of denormal numbers, which have too few digits to normalise.
+_SMALLEST_TOTAL = 1e-290
+
+
+def reestimate(
+    previous: Any, counts: Any, prior: object = None, name: str = "", *, keep_zeros: bool = False
+) -> Any:
+    """Return the mode of each row's Dirichlet posterior. A row without counts stays as it was.
+
+    `previous` and `counts` are both dense or both sparse; `name` is that of the prior.
+    """
+    has_prior = not _settings.is_default(prior, 1)
+    if not isinstance(counts, np.ndarray):
+        return _reestimate_sparse(previous, counts, prior if has_prior else 1.0, name)
+    result = np.array(doubles(previous, name))
+    if has_prior:
+        counts = np.maximum(counts + (_settings.prior(prior, name, counts.shape) - 1), 0)
+        if keep_zeros:
+            counts[result == 0] = 0
+    totals = counts.sum(axis=-1, keepdims=True)
+    return np.divide(counts, totals, out=result, where=totals > _SMALLEST_TOTAL)
+
+
+def _reestimate_sparse(previous: Any, counts: Any, prior: object, name: str) -> Any:
+    result = previous.tocsr().astype(np.float64)
+    result.sum_duplicates()
+    result.eliminate_zeros()
+    rows, columns = result.nonzero()
+    pseudo_counts = _settings.prior(prior, name, result.shape)[rows, columns] - 1
+    values = np.maximum(scipy.sparse.csr_array(counts)[rows, columns] + pseudo_counts, 0)
+    totals = np.bincount(rows, values)[rows]
+    np.divide(values, totals, out=result.data, where=totals > _SMALLEST_TOTAL)
+    return result
+
+
+def support_size(distributions: Any) -> int:
+    """Return the number of entries that are not zero."""
+    if hasattr(distributions, "count_nonzero"):
+        return int(distributions.count_nonzero())
+    return int(np.count_nonzero(distributions))
+
+
+def shrunk_frequencies(counts: Doubles, *, broad: bool, rng: np.random.Generator) -> Doubles:
+    """Return each row's frequencies, drawn towards those of all rows so that none is zero."""
+    overall = counts.sum(axis=0) + 1 / counts.shape[1]
+    # Unequal pseudo-counts tell apart rows whose counts are the same.
+    jittered = overall / overall.sum() * rng.uniform(0.9, 1.1, counts.shape)
+    blended = counts + (1 + (1.0 if broad else 0.1) * counts.sum(axis=1, keepdims=True)) * jittered
+    frequencies: Doubles = blended / blended.sum(axis=1, keepdims=True)
+    return frequencies
+
+
+def draw(distributions: Doubles, rows: Path, rng: np.random.Generator) -> Path:
+    """Return one draw from each of ``distributions[rows]``."""
+    cumulative = distributions.cumsum(axis=1)
+    cumulative /= cumulative[:, -1:]
+    uniforms = rng.random(len(rows))
+    draws = np.empty(len(rows), dtype=np.int64)
+    for row, where in rows_by_label(rows):
+        draws[where] = cumulative[row].searchsorted(uniforms[where], side="right")
+    return draws

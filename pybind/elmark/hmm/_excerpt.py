@@ -1,0 +1,101 @@
+"""A bounded part of the training data that stands for all of it while a start is sought."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from elmark._engine import Doubles, Path
+from elmark._sequences import Sequences
+from elmark.hmm._data import blocks, centred
+
+_WINDOW = 64
+_LONGEST_KEPT_WHOLE = 512
+_LABELLED_WINDOWS_PER_STATE = 4
+_LEAST_DEFICIT = 20.0  # nats
+
+
+class Excerpt(NamedTuple):
+    """Windows of the data, as doubles."""
+
+    data: Sequences
+    rows: Path
+    """Where each frame is in the data."""
+    progress: Doubles
+    """How far each frame is through its own sequence, from 0 to 1."""
+    is_cut: bool
+    """Whether some window starts in the middle of a sequence."""
+
+
+class Windows:
+    """A division of the data into short sequences and pieces of long ones.
+
+    An excerpt has about `budget` frames; `stretch` multiplies the length of a piece.
+    """
+
+    def __init__(self, data: Sequences, budget: int, stretch: int) -> None:
+        self._data, self._budget = data, budget
+        lengths = data.lengths[data.lengths > 0]
+        is_long = (lengths > _LONGEST_KEPT_WHOLE * stretch) & (len(data) > budget)
+        pieces = np.where(is_long, lengths // (_WINDOW * stretch), 1)
+        self._whole = np.repeat(lengths, pieces)
+        self._within = _counting_up(pieces) * (_WINDOW * stretch)
+        self._starts = np.repeat(lengths.cumsum() - lengths, pieces) + self._within
+        self.lengths = np.diff(self._starts, append=len(data))
+
+    def spread(self, rng: np.random.Generator) -> Path:
+        """Return windows from all over the data, and some that show each known state."""
+        n_windows = len(self.lengths)
+        count = -(-n_windows * self._budget // len(self._data))
+        if count >= n_windows:
+            return np.arange(n_windows)
+        chosen = ((np.arange(count) + rng.random(count)) * (n_windows / count)).astype(np.int64)
+        if (labels := self._data.labels) is not None:
+            chosen = np.append(chosen, self._showing_each_label(labels))
+        return np.unique(chosen)
+
+    def _showing_each_label(self, labels: Path) -> Path:
+        rows = []
+        for start, block in blocks(labels[:, None]):
+            found, first = np.unique(block, return_index=True)
+            rows.append(start + first[found >= 0])
+        firsts = np.concatenate(rows)
+        firsts = firsts[np.argsort(labels[firsts], kind="stable")]
+        is_early = _counting_up(np.bincount(labels[firsts])) < _LABELLED_WINDOWS_PER_STATE
+        return np.asarray(self._starts.searchsorted(firsts[is_early], side="right") - 1)
+
+    def all(self) -> Sequences:
+        """Return the whole data, with each window as a sequence."""
+        return Sequences(self._data.frames, self.lengths, self._data.labels)
+
+    def unlike(self, chosen: Path, scores: Doubles) -> Path:
+        """Return a few windows whose log-likelihoods are far below those of all the chosen."""
+        deficits = np.median(scores[chosen] / self.lengths[chosen]) * self.lengths - scores
+        far = np.flatnonzero(deficits > 2 * deficits[chosen].max() + _LEAST_DEFICIT)
+        return far[np.argsort(-deficits[far], kind="stable")[: 1 + len(chosen) // 8]]
+
+    def excerpt(self, chosen: Path) -> Excerpt:
+        """Return a copy of the chosen windows, in an order that only their contents decide."""
+        first = self._gather(chosen)
+        deviations = centred(first.data.frames)
+        sizes = np.abs(deviations) @ (1 / np.abs(deviations).mean(axis=0).clip(min=1e-300))
+        keys = np.add.reduceat(sizes * (1 + first.progress), np.asarray(first.data.offsets)[:-1])
+        return self._gather(chosen[keys.astype(np.float32).argsort(kind="stable")])
+
+    def _gather(self, chosen: Path) -> Excerpt:
+        lengths = self.lengths[chosen]
+        steps = _counting_up(lengths)
+        rows = np.repeat(self._starts[chosen], lengths) + steps
+        position = np.repeat(self._within[chosen], lengths) + steps
+        labels = None if self._data.labels is None else self._data.labels[rows]
+        return Excerpt(
+            Sequences(self._data.frames[rows].astype(np.float64), lengths, labels),
+            rows,
+            position / np.repeat(self._whole[chosen], lengths),
+            bool(self._within.any()),
+        )
+
+
+def _counting_up(sizes: Path) -> Path:
+    """Return 0 to size - 1 for each of `sizes`, one after another."""
+    starts: Path = np.repeat(sizes.cumsum() - sizes, sizes)
+    return np.arange(len(starts)) - starts

@@ -1,0 +1,134 @@
+"""Guesses at a model's parameters, each of which EM can try out on an excerpt of the data."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from elmark._engine import Doubles, Path
+from elmark._sequences import Sequences
+from elmark.hmm._distributions import support_size
+from elmark.hmm._em import iterate
+from elmark.hmm._excerpt import Excerpt
+from elmark.hmm._kmeans import cluster
+from elmark.hmm._monitor import ConvergenceMonitor
+
+if TYPE_CHECKING:
+    from elmark.hmm._builtin import BuiltinHMM
+
+_TOL_PER_FRAME = 1e-5
+# The share of the guess in a trial's result, which undoes the zeros that an excerpt leads to.
+_GUESS_SHARE = 1e-3
+
+
+class Trial:
+    """One guess, on a copy of the model that EM improves."""
+
+    def __init__(self, model: "BuiltinHMM", excerpt: Excerpt, guess: dict[str, Doubles]) -> None:
+        self._guess, self._data = guess, excerpt.data
+        self._model = model = copy.copy(model)
+        # Stages are added to the winner, as a window may cut one short.
+        model.n_stages, model.training = None, "baum-welch"
+        if excerpt.is_cut:
+            model.params = model.params.replace("s", "")
+            model._start_chain("s")
+        model._assign(guess)
+        self._monitor = ConvergenceMonitor(_TOL_PER_FRAME * len(excerpt.data), 0)
+        self.merit = -np.inf
+
+    def advance(self, n_steps: int) -> None:
+        """Go on until `n_steps` are done in all, or the gains have become small."""
+        monitor = self._monitor
+        if monitor.iter < n_steps and not monitor.converged:
+            monitor.n_iter = n_steps
+            for stats in iterate(self._model, self._data, monitor):
+                last = stats
+            self.merit = monitor.history[-1] - self._model._unearned_log_prob(last)
+
+    def may_reach(self, merit: float, n_steps: int) -> bool:
+        """Tell whether it would get there by step `n_steps` if it kept its latest pace."""
+        history = self._monitor.history
+        return self.merit + (history[-1] - history[-2]) * (n_steps - len(history)) > merit
+
+    def path(self) -> Path:
+        """Return the most probable states of the excerpt."""
+        return self._model._engine(self._model._emissions()).viterbi(self._data)[1]
+
+    def parameters(self) -> dict[str, Doubles]:
+        """Return the parameters reached, by letter, of those that were guessed."""
+        reached = {}
+        for code, guess in self._guess.items():
+            value = getattr(self._model, self._model._PARAMETERS[code])
+            reached[code] = value + _GUESS_SHARE * (guess - value)
+        return reached
+
+    def scores(self, data: Sequences) -> Doubles:
+        """Return the log-likelihood of each sequence under `parameters`."""
+        model = copy.copy(self._model)
+        model._assign(self.parameters())
+        return model._engine(model._emissions()).score_sequences(data)
+
+
+class Guesser:
+    """Turns divisions of an excerpt into states into guesses at the parameters that are `due`."""
+
+    def __init__(
+        self, model: "BuiltinHMM", excerpt: Excerpt, due: Sequence[str], rng: np.random.Generator
+    ) -> None:
+        self.model, self.excerpt, self.rng, self._due = model, excerpt, rng, due
+        self._views = model._views(excerpt.data.frames, rng)
+        self._known = excerpt.data.labels
+        self._is_ordered = "t" not in due and support_size(model.transmat_) < model.n_components**2
+
+    @property
+    def states_are_alike(self) -> bool:
+        """Whether nothing but their emissions sets the states apart."""
+        return self._known is None and not self._is_ordered
+
+    def points(self, view: int, width: int) -> Doubles:
+        """Return a view of the frames, averaged over time to bring out what noise hides."""
+        span = 1 + (width - 1) * self.model._FRAMES_PER_CLUE
+        return uniform_filter1d(self._views[view], span, axis=0)
+
+    def clusterings(self, recipes: Sequence[tuple[int, int, bool]]) -> Iterator[Trial]:
+        """Yield a trial for each view, width and choice of broad emissions."""
+        n = self.model.n_components
+        if self._is_ordered and self._known is None:
+            # Equal segments suit a chain that has an order, as a left-to-right one does.
+            yield self.trial((self.excerpt.progress * n).astype(np.int64), broad=True)
+        for view, width, broad in recipes:
+            states = cluster(self.points(view, width), n, self.rng, self._known)
+            if self._known is None:
+                times = self.excerpt.progress if self._is_ordered else self.excerpt.rows
+                states = _in_order_of_time(states, times, n)
+            elif self.model._KEY in self._due:
+                broad = False
+            yield self.trial(states, broad=broad)
+
+    def trial(self, states: Path, *, broad: bool = False) -> Trial:
+        """Return the trial that starts from a state for each frame."""
+        n = self.model.n_components
+        guess = self.model._guess_emissions(self.excerpt.data.frames, states, self.rng, broad=broad)
+        guess["s"] = np.full(n, 1 / n)
+        if "t" in self._due:
+            counts = count_steps(states, n)
+            # Every step gets some room, in a measure that leaves a sticky state sticky.
+            counts += (1 + 0.2 * (counts.sum(axis=1) - counts.diagonal())[:, None]) / n
+            guess["t"] = counts / counts.sum(axis=1, keepdims=True)
+        return Trial(self.model, self.excerpt, {code: guess[code] for code in self._due})
+
+
+def count_steps(states: Path, n_states: int) -> Doubles:
+    """Return how often each state follows each other."""
+    counts = np.bincount(states[:-1] * n_states + states[1:], minlength=n_states**2)
+    return counts.reshape(n_states, n_states).astype(np.float64)
+
+
+def _in_order_of_time(states: Path, times: np.ndarray, n_states: int) -> Path:
+    """Renumber states by when they occur, which neither the seed nor the units change."""
+    sizes = np.bincount(states, minlength=n_states)
+    middles = np.full(n_states, np.inf)
+    np.divide(np.bincount(states, times, n_states), sizes, out=middles, where=sizes > 0)
+    return middles.argsort(kind="stable").argsort()[states]

@@ -1,0 +1,190 @@
+"""What a model with known parameters can tell."""
+
+import copy
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elmark._engine import Doubles, Engine, Path, Reals, doubles
+from elmark._sequences import Sequences
+from elmark.hmm import _labels, _settings
+from elmark.hmm._data import Frames
+from elmark.hmm._labels import named
+from elmark.hmm._model import LOG_LIKELIHOODS, Model
+from elmark.hmm._stages import stage_counts
+from elmark.hmm._stationary import long_run_shares
+from elmark.hmm._stream import Stream
+
+
+class Forecast(NamedTuple):
+    """The distribution of each coming step. With several sequences, a first axis counts them."""
+
+    states: Doubles
+    """(n_steps, n_components): the probability of each state."""
+    mean: Doubles | None
+    """(n_steps, n_features): the expected frame; for symbols, the probability of each."""
+    variance: Doubles | None
+    """(n_steps, n_features): the variance of each feature."""
+
+
+class Inference(Model):
+    """The methods that leave a model unchanged. `BaseHMM` describes X, lengths and states."""
+
+    def score(self, X: Any, lengths: Any = None, *, states: Any = None) -> float:
+        """Return log P(X), or log P(X, states). It is -inf if the model cannot produce them."""
+        engine, data = self._prepare(X, lengths, states)
+        return engine.score(data)
+
+    def score_sequences(self, X: Any, lengths: Any = None, *, states: Any = None) -> Doubles:
+        """Return the `score` of each sequence."""
+        engine, data = self._prepare(X, lengths, states)
+        return engine.score_sequences(data)
+
+    def score_samples(
+        self, X: Any, lengths: Any = None, *, states: Any = None
+    ) -> tuple[float, Reals]:
+        """Return the results of `score` and `predict_proba`."""
+        engine, data = self._prepare(X, lengths, states)
+        return engine.posteriors(data)
+
+    def predict_proba(self, X: Any, lengths: Any = None, *, states: Any = None) -> Reals:
+        """Return P(state at t | its whole sequence), of shape (n_samples, n_components)."""
+        return self.score_samples(X, lengths, states=states)[1]
+
+    def filter(self, X: Any, lengths: Any = None) -> Reals:
+        """Return P(state at t | its sequence up to t), of shape (n_samples, n_components)."""
+        engine, data = self._prepare(X, lengths)
+        return engine.filter(data)[1]
+
+    def decode(
+        self, X: Any, lengths: Any = None, algorithm: str | None = None, *, states: Any = None
+    ) -> tuple[float, NDArray[Any]]:
+        """Return log P(X, path) and the path, in `state_labels_` if the model has them.
+
+        "viterbi" finds the most probable path. "map" takes each frame's most probable state; that
+        path may have a step that the model forbids, and so a log probability of -inf.
+        """
+        algorithm = _settings.one_of(algorithm or self.algorithm, "algorithm", ("viterbi", "map"))
+        engine, data = self._prepare(X, lengths, states)
+        if algorithm == "viterbi":
+            log_prob, path = engine.viterbi(data)
+        else:
+            path = engine.map_path(data)[1]
+            log_prob = engine.score(Sequences(data.frames, data.lengths, path))
+        return log_prob, named(path, self.state_labels_)
+
+    def predict(self, X: Any, lengths: Any = None, *, states: Any = None) -> NDArray[Any]:
+        """Return the path that `decode` finds."""
+        return self.decode(X, lengths, states=states)[1]
+
+    def best_paths(self, X: Any, k: int) -> tuple[Doubles, NDArray[Any]]:
+        """Return log P(X, path) and the path for the k most probable paths of one sequence.
+
+        The best comes first. There are fewer than k if fewer are possible.
+        """
+        if self.n_stages is not None:
+            raise ValueError("best_paths needs n_stages=None; use sample_paths")
+        engine, data = self._prepare(X, None)
+        log_probs, paths = engine.best_paths(data, _settings.at_least(k, "k", 1))
+        return log_probs, named(paths, self.state_labels_)
+
+    def sample_paths(
+        self, X: Any, lengths: Any = None, *, n_paths: int = 1, random_state: _settings.Seed = None
+    ) -> NDArray[Any]:
+        """Return independent draws from P(path | X), of shape (n_paths, n_samples)."""
+        engine, data = self._prepare(X, lengths)
+        paths = np.empty((_settings.at_least(n_paths, "n_paths", 0), len(data)), dtype=np.int64)
+        seeds = self._generator(random_state).integers(2**63, size=n_paths)
+        for path, seed in zip(paths, seeds.tolist(), strict=True):
+            path[:] = engine.sample_path(data, seed)[1]
+        return named(paths, self.state_labels_)
+
+    def stream(self, lag: int = 0) -> Stream:
+        """Return a `Stream` that decides each state once it has seen `lag` more frames."""
+        return Stream(copy.copy(self), _settings.at_least(lag, "lag", 0))
+
+    def forecast(self, X: Any, lengths: Any = None, *, n_steps: int = 1) -> Forecast:
+        """Return the distribution of the `n_steps` states and frames that follow each sequence."""
+        n_steps = _settings.at_least(n_steps, "n_steps", 0)
+        engine, data = self._prepare(X, lengths)
+        stages = self._stages()
+        transmat = self.transmat_ if stages is None else stages.transmat
+        transmat = transmat if hasattr(transmat, "tocsr") else doubles(transmat, "transmat_")
+
+        belief = np.tile(
+            doubles(self.startprob_ if stages is None else stages.startprob, "startprob_"),
+            (data.n_sequences, 1),
+        )
+        started = data.lengths > 0
+        belief[started] = np.exp(engine.forward(data)[1][data.lengths.cumsum()[started] - 1])
+        belief[started] = belief[started] @ transmat
+        states = np.empty((data.n_sequences, n_steps, self.n_components))
+        for step in range(n_steps):
+            by_state = belief if stages is None else np.add.reduceat(belief, stages.first, axis=1)
+            states[:, step] = by_state / by_state.sum(axis=1, keepdims=True)
+            belief = belief @ transmat
+
+        states = states[0] if data.offsets is None else states
+        if (moments := self._emission_moments()) is None:
+            return Forecast(states, None, None)
+        return Forecast(states, *mixture_moments(states, *moments))
+
+    def sample(
+        self,
+        n_samples: int = 1,
+        random_state: _settings.Seed = None,
+        currstate: Hashable | None = None,
+    ) -> tuple[Frames, NDArray[Any]]:
+        """Return the frames and the states of a new sequence, whose first state is `currstate`."""
+        engine, stages = self._engine(self._checked_emissions()), self._stages()
+        rng, labels = self._generator(random_state), self.state_labels_
+        first = _labels.UNKNOWN
+        if currstate is not None:
+            first = _labels.index_of(currstate, "currstate", labels, self.n_components)
+            first = first if stages is None else int(stages.first[first])
+        uniforms = rng.random(_settings.at_least(n_samples, "n_samples", 0))
+        path = engine.sample_states(uniforms, first)
+        path = path if stages is None else stages.state_of_stage[path]
+        if self._overrides("_generate_sample_from_state"):
+            return Inference._sample_frames(self, path, rng), named(path, labels)
+        return self._sample_frames(path, rng), named(path, labels)
+
+    def get_stationary_distribution(self) -> Doubles:
+        """Return the share of time that the chain spends in each state in the long run.
+
+        Where that depends on the first state, it is the average over `startprob_`.
+        """
+        self._require(["transmat_"])
+        n = self.n_components
+        startprob = doubles(getattr(self, "startprob_", np.full(n, 1 / n)), "startprob_")
+        Engine(startprob, self.transmat_, LOG_LIKELIHOODS)
+        holding_times = stage_counts(1 if self.n_stages is None else self.n_stages, n)
+        return long_run_shares(startprob, self.transmat_, holding_times)
+
+    def _generator(self, seed: _settings.Seed) -> np.random.Generator:
+        return _settings.generator(self.random_state if seed is None else seed)
+
+    def _generate_sample_from_state(self, state: int, random_state: np.random.RandomState) -> Any:
+        """Return one frame. Without this hook, samples are states alone."""
+        return ()
+
+    def _sample_frames(self, states: Path, rng: np.random.Generator) -> Frames:
+        """Return one frame for each of `states`."""
+        legacy = np.random.RandomState(rng.bit_generator)
+        frames = [self._generate_sample_from_state(state, legacy) for state in states]
+        return np.reshape(frames, (len(states), np.size(frames[0]) if frames else 0))
+
+    def _emission_moments(self) -> tuple[Doubles, Doubles] | None:
+        """Return the mean and the variance of each feature in each state, for `forecast`."""
+        return None
+
+
+def mixture_moments(
+    weights: Doubles, means: Doubles, variances: Doubles
+) -> tuple[Doubles, Doubles]:
+    """Return the mean and variance, (..., D), of mixtures of K parts with (..., K) weights."""
+    weights = weights[..., None]
+    mean = (weights * means).sum(axis=-2)
+    return mean, (weights * (variances + (means - mean[..., None, :]) ** 2)).sum(axis=-2)

@@ -1,0 +1,102 @@
+"""Translates between the user's names for states and their indices."""
+
+from collections.abc import Hashable, Iterable
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elmark._engine import Path
+from elmark._sequences import whole_numbers
+
+UNKNOWN = -1
+_NUMBER = (int, float, np.number)
+
+
+def label_array(labels: Iterable[Hashable], n_states: int) -> NDArray[Any]:
+    """Return distinct labels as an array that a path can index."""
+    items = [item.item() if isinstance(item, np.generic) else item for item in labels]
+    if len(items) != n_states or len(set(items)) != n_states:
+        raise ValueError(f"state_labels must be {n_states} distinct labels, one for each state")
+    if set(map(type, items)) in ({str}, {int}) and (plain := np.array(items)).tolist() == items:
+        return plain
+    return np.fromiter(items, object, n_states)
+
+
+def read_states(states: Any) -> NDArray[Any]:
+    """Return `states` as one flat array, without turning numbers into text."""
+    if hasattr(states, "isna"):
+        states = states.to_numpy(dtype=object, na_value=None)
+    elif np.ma.is_masked(states):
+        states = np.where(states.mask, None, states.data)
+    if not isinstance(states, np.ndarray):
+        items = list(states)
+        if items and (isinstance(items[0], list) or getattr(items[0], "shape", ()) != ()):
+            parts = (part if type(part) is list else read_states(part).tolist() for part in items)
+            items = list(chain.from_iterable(parts))
+        states = np.fromiter(items, object, len(items))
+    array: NDArray[Any] = states[:, 0] if states.shape[1:] == (1,) else states
+    if array.ndim != 1:
+        raise ValueError(f"states must be one-dimensional, not of shape {array.shape}")
+    return array
+
+
+def _is_unknown(value: Any) -> bool:
+    return value is None or (isinstance(value, _NUMBER) and (value == UNKNOWN or value != value))
+
+
+def labels_in(states: NDArray[Any], n_states: int) -> NDArray[Any] | None:
+    """Return the sorted labels that `states` use, or None if they are indices."""
+    if states.dtype.kind in "biuf":
+        return None
+    found = [value for value in dict.fromkeys(states.tolist()) if not _is_unknown(value)]
+    if all(isinstance(value, _NUMBER) for value in found):
+        return None
+    if len(found) != n_states:
+        raise ValueError(
+            f"states has {len(found)} distinct labels, but n_components is {n_states}; "
+            "make them equal, or name every state in state_labels"
+        )
+    try:
+        return label_array(sorted(found), n_states)
+    except TypeError:  # labels of several types keep their order of appearance
+        return label_array(found, n_states)
+
+
+def encode(states: NDArray[Any], labels: NDArray[Any] | None, n_states: int) -> Path:
+    """Return the index of each state, and UNKNOWN for -1, None and NaN."""
+    if labels is None and states.dtype.kind in "biu":
+        indices = whole_numbers(states, "states")
+        if not len(indices) or UNKNOWN <= indices.min() <= indices.max() < n_states:
+            return indices
+    index = _index(labels, n_states)
+    values = states.tolist()
+    for value in dict.fromkeys(values):
+        if value not in index and not _is_unknown(value):
+            raise _no_such_state(f"states[{values.index(value)}]", value, labels, n_states)
+        index.setdefault(value, UNKNOWN)
+    return np.fromiter(map(index.__getitem__, values), np.int64, len(values))
+
+
+def index_of(state: Hashable, name: str, labels: NDArray[Any] | None, n_states: int) -> int:
+    """Return the index of one state."""
+    try:
+        return _index(labels, n_states)[state]
+    except KeyError:
+        raise _no_such_state(name, state, labels, n_states) from None
+
+
+def _index(labels: NDArray[Any] | None, n_states: int) -> dict[Hashable, int]:
+    names = range(n_states) if labels is None else labels.tolist()
+    return {name: index for index, name in enumerate(names)}
+
+
+def _no_such_state(name: str, value: object, labels: object, n_states: int) -> ValueError:
+    known = f"from 0 to {n_states - 1}" if labels is None else "in state_labels_"
+    return ValueError(f"{name} is {value!r}, which is not a state {known}")
+
+
+def named(path: Path, labels: NDArray[Any] | None) -> NDArray[Any]:
+    """Return a path in the user's labels, if there are any."""
+    return path if labels is None else labels[path]

@@ -1,0 +1,167 @@
+"""A model's settings and parameters, and their way into the C core."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from elmark._arrays import real_array
+from elmark._engine import Emissions, Engine, Reals
+from elmark._sequences import Sequences
+from elmark.hmm import _labels, _settings
+from elmark.hmm._data import Frames, read_frames, require_columns
+from elmark.hmm._stages import Stages, stage_counts
+
+CHAIN = {"s": "startprob_", "t": "transmat_"}
+LOG_LIKELIHOODS = Emissions()
+_DTYPES: dict[str, np.dtype[Any]] = {"double": np.dtype(np.float64), "single": np.dtype(np.float32)}
+
+
+class Model(BaseEstimator):  # type: ignore[misc]
+    """The part of an estimator that inference and fitting share."""
+
+    n_components: int
+    startprob_prior: Any
+    transmat_prior: Any
+    algorithm: str
+    random_state: _settings.Seed
+    n_iter: int
+    tol: float | None
+    verbose: bool
+    params: str
+    init_params: str
+    n_init: int
+    training: str
+    n_stages: int | Sequence[int] | None
+    state_labels: Sequence[Hashable] | None
+    precision: str
+
+    startprob_: Any
+    transmat_: Any
+
+    _PARAMETERS: ClassVar[dict[str, str]] = CHAIN
+    """The learned attributes, by their letter in `params`."""
+    _FRAMES_ARE_SYMBOLS: ClassVar[bool] = False
+    _independent_frames: ClassVar[bool] = False
+    """Whether a hook may be given all sequences at once, as it treats each frame on its own."""
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's arguments, given as its ``locals()``."""
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
+
+    @property
+    def state_labels_(self) -> NDArray[Any] | None:
+        """The label of each state: `state_labels`, or those that `fit` found, or None."""
+        if self.state_labels is None:
+            return vars(self).get("_found_labels")
+        return _labels.label_array(self.state_labels, self.n_components)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return all(hasattr(self, name) for name in self._PARAMETERS.values())
+
+    def _check(self) -> None:
+        """Raise ValueError unless the parameters are valid."""
+        self._require(self._PARAMETERS.values())
+        self._engine(self._emissions())
+
+    def _compute_log_likelihood(self, X: Frames) -> Reals:
+        """Return log P(frame | state) for one sequence, of shape (n_samples, n_components)."""
+        if not self._overrides("_compute_likelihood"):
+            raise NotImplementedError(f"{type(self).__name__} must define _compute_log_likelihood")
+        with np.errstate(divide="ignore"):
+            return np.log(self._compute_likelihood(X))
+
+    def _compute_likelihood(self, X: Frames) -> Reals:
+        """Return P(frame | state). Defining the logarithm instead avoids underflow."""
+        return np.exp(self._compute_log_likelihood(X))
+
+    def _emissions(self) -> Emissions:
+        """Return the emission parameters as the core takes them."""
+        return LOG_LIKELIHOODS
+
+    def _width(self, emissions: Emissions) -> int | None:
+        """Return the number of columns that X must have, if it is known."""
+        if emissions.means is None:
+            return vars(self).get("n_features_in_")
+        return 1 if self._FRAMES_ARE_SYMBOLS else int(emissions.means.shape[-1])
+
+    def _overrides(self, hook: str) -> bool:
+        """Tell whether the user has replaced a method."""
+        return not (getattr(self, hook).__module__ or "").startswith("elmark.hmm.")
+
+    def _has_own_likelihood(self) -> bool:
+        return self._overrides("_compute_log_likelihood") or self._overrides("_compute_likelihood")
+
+    def _require(self, names: Iterable[str]) -> None:
+        for name in names:
+            if not hasattr(self, name):
+                raise NotFittedError(
+                    f"this {type(self).__name__} has no {name.lstrip('_')}: call fit, or set it"
+                )
+
+    def _checked_emissions(self) -> Emissions:
+        """Return `_emissions`, or say which parameter has yet to be set."""
+        self._require(self._PARAMETERS.values())
+        if self._overrides("_check"):
+            self._check()
+        return self._emissions()
+
+    def _stages(self) -> Stages | None:
+        if self.n_stages is None:
+            return None
+        # An error should name a position in the user's matrix, not in the unrolled one.
+        Engine(self.startprob_, self.transmat_, LOG_LIKELIHOODS)
+        counts = stage_counts(self.n_stages, self.n_components)
+        return Stages(self.startprob_, self.transmat_, counts)
+
+    def _engine(self, emissions: Emissions) -> Engine:
+        startprob = _settings.shaped(self.startprob_, "startprob_", (self.n_components,))
+        dtype = _DTYPES[_settings.one_of(self.precision, "precision", _DTYPES)]
+        if (stages := self._stages()) is None:
+            return Engine(startprob, self.transmat_, emissions, dtype=dtype)
+        emitters = stages.state_of_stage
+        return Engine(
+            stages.startprob, stages.transmat, emissions, emitter_of_state=emitters, dtype=dtype
+        )
+
+    def _read(self, X: Any, lengths: object, states: object, width: int | None) -> Sequences:
+        if type(X) is not np.ndarray and hasattr(self, "feature_names_in_"):
+            require_columns(X, self.feature_names_in_)
+        frames, lengths = read_frames(X, lengths, width, symbols=self._FRAMES_ARE_SYMBOLS)
+        if states is not None:
+            states = _labels.read_states(states)
+            states = _labels.encode(states, self.state_labels_, self.n_components)
+        return Sequences(frames, lengths, states)
+
+    def _prepare(self, X: Any, lengths: object, states: object = None) -> tuple[Engine, Sequences]:
+        """Return the engine and its input for one call."""
+        emissions = self._checked_emissions()
+        return self._bind(emissions, self._read(X, lengths, states, self._width(emissions)))
+
+    def _bind(self, emissions: Emissions, data: Sequences) -> tuple[Engine, Sequences]:
+        if emissions is LOG_LIKELIHOODS or self._has_own_likelihood():
+            return self._engine(LOG_LIKELIHOODS), self._log_likelihoods(data)
+        return self._engine(emissions), data
+
+    def _log_likelihoods(self, data: Sequences) -> Sequences:
+        """Return `data` with each frame replaced by what the user's hook makes of it."""
+        table = np.empty((len(data), self.n_components))
+        for rows in self._spans(data):
+            name = "the result of _compute_log_likelihood"
+            part = real_array(self._compute_log_likelihood(data.frames[rows]), name)
+            if part.shape != table[rows].shape:
+                raise ValueError(f"{name} must have shape {table[rows].shape}, not {part.shape}")
+            table[rows] = part
+        return Sequences(table, data.lengths, data.labels)
+
+    def _spans(self, data: Sequences) -> Iterator[slice]:
+        """Yield the rows for each call of a hook."""
+        as_one = data.offsets is None or self._independent_frames
+        bounds = [0, len(data)] if as_one else np.asarray(data.offsets).tolist()
+        return (slice(start, end) for start, end in pairwise(bounds) if end > start)

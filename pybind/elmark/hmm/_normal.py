@@ -1,0 +1,210 @@
+"""What the Gaussian and the Gaussian mixture family share."""
+
+import math
+from abc import abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from elmark._engine import Doubles, Emissions, Family, Path
+from elmark.hmm import _covariance, _settings
+from elmark.hmm._blas import one_blas_thread
+from elmark.hmm._builtin import LEAST_WEIGHT, BuiltinHMM, Moments
+from elmark.hmm._covariance import MATRIX_TYPES, RELATIVE_FLOOR, product
+from elmark.hmm._data import Frames, centred, column_means, rows_by_label
+from elmark.hmm._kmeans import sums_by_label
+from elmark.hmm._step import Statistics
+
+# By precision: the least share of a variance that is left after rounding has had its part.
+_CONDITIONING = {"double": 1e-10, "single": 1e-5}
+# By precision: the squared shift of a mean, in variances, that leaves a variance enough digits.
+_LONGEST_SHIFT = {"double": 1e5, "single": 1e1}
+# A variance that is on the floor, or rests on few frames, is credited as if it were at least
+# this share of the squared scale.
+_CREDIBLE_VARIANCE = 1e-1
+_FEW_FRAMES = 10
+
+
+class CovariancePrior(NamedTuple):
+    """What a prior adds to the compact scatter, and to the weight that it is divided by."""
+
+    scatter: Any
+    weight: Any
+
+
+class NormalHMM(BuiltinHMM):
+    """A model whose frames come from normal distributions, one for each vector in `means_`."""
+
+    covariance_type: str
+    min_covar: float | None
+    means_prior: Any
+    means_weight: Any
+    covars_prior: Any
+    covars_weight: Any
+    means_: Any
+
+    _KEY = "m"
+
+    @abstractmethod
+    def _leading_shape(self) -> tuple[int, ...]:
+        """Return the shape of `means_` without its last axis."""
+
+    @abstractmethod
+    def _covariance_prior(self, shape: tuple[int, ...], n_features: int) -> CovariancePrior:
+        """Read `covars_prior` and `covars_weight` for covariances of a compact shape."""
+
+    def _kind(self) -> str:
+        return _settings.one_of(self.covariance_type, "covariance_type", _covariance.TYPES)
+
+    def _means(self) -> Doubles:
+        return _settings.shaped(self.means_, "means_", (*self._leading_shape(), None))
+
+    def _compact_covariances(self, means: Doubles) -> Doubles:
+        shape = _covariance.compact_shape(self._kind(), means.shape)
+        return _settings.shaped(getattr(self, self._PARAMETERS["c"]), "covars_", shape)
+
+    def _gaussians(self) -> tuple[Doubles, Doubles]:
+        """Return the means and the expanded covariances."""
+        means = self._means()
+        compact = self._compact_covariances(means)
+        return means, _covariance.expand(compact, self.covariance_type, means.shape)
+
+    def _n_clusters(self) -> int:
+        return math.prod(self._leading_shape())
+
+    def _survey(self, frames: Frames) -> None:
+        self._kind()
+        self._scales = _covariance.feature_scales(frames)
+
+    def _neutral_emissions(self, frames: Frames) -> Emissions:
+        shape = (1, 1, frames.shape[1])
+        return Emissions(Family.GAUSSIAN, np.zeros(shape), np.ones(shape))
+
+    def _standardised(self, frames: Doubles) -> Doubles:
+        """Return features in units of their change between frames, so that slow ones count most."""
+        values = centred(frames)
+        noise = np.abs(np.diff(values, axis=0)).sum(axis=0) / len(values)
+        values /= np.where(noise > 0, noise, 1)
+        return values
+
+    def _views(self, frames: Doubles, rng: np.random.Generator) -> list[Doubles]:
+        """Offer the values, and their sizes for states that differ in spread alone."""
+        values = self._standardised(frames)
+        return [values, np.sqrt(np.abs(values - np.median(values, axis=0)))]
+
+    def _guess_gaussians(self, frames: Doubles, labels: Path, *, broad: bool) -> dict[str, Doubles]:
+        """Return means and covariances for frames that are labelled with their Gaussian."""
+        kind, leading = self.covariance_type, self._leading_shape()
+        count, width = self._n_clusters(), frames.shape[1]
+        origin, is_seen = column_means(frames), frames == frames
+        values = np.where(is_seen, frames - origin, 0)
+        n_seen = sums_by_label(is_seen.astype(np.float64), labels, count)
+        means = sums_by_label(values, labels, count) / np.maximum(n_seen, 1)
+        residuals = (values - means[labels]) * is_seen
+
+        # Each is drawn towards uncorrelated features with the variance within or across all.
+        sizes = np.bincount(labels, minlength=count)
+        pull = sizes * broad + 1 + width * (kind == "full")
+        shared = np.square(values if broad else residuals).mean(axis=0)
+        scatter = np.multiply.outer(pull, np.diag(shared) if kind in MATRIX_TYPES else shared)
+        if kind in MATRIX_TYPES:
+            for label, rows in rows_by_label(labels):
+                scatter[label] += residuals[rows].T @ residuals[rows]
+        else:
+            scatter += sums_by_label(residuals**2, labels, count)
+        scatter, weights = _covariance.pool(
+            scatter.reshape(leading + scatter.shape[1:]), (sizes + pull).reshape(leading), kind
+        )
+        return {"m": (origin + means).reshape(*leading, width), "c": self._floor(scatter / weights)}
+
+    def _floors(self) -> Doubles:
+        """Return the least variance of each feature that the data allow."""
+        floors = RELATIVE_FLOOR * self._scales**2
+        return np.minimum(floors, self.min_covar) if self.min_covar else floors
+
+    def _floor(self, compact: Doubles) -> Doubles:
+        least = 0 if self.min_covar is None else _settings.number(self.min_covar, "min_covar", 0)
+        kind, floors = self.covariance_type, self._floors()
+        if kind not in MATRIX_TYPES:
+            return np.maximum(compact, least or (floors if kind == "diag" else floors.min()))
+        if least:
+            shortfall = np.maximum(least - _covariance.variances(compact, kind), 0)
+            compact = compact + shortfall[..., None] * np.eye(compact.shape[-1])
+        return _covariance.floor_matrices(compact, floors, _CONDITIONING[self.precision])
+
+    def _better_centres(self, moments: Moments) -> Doubles | None:
+        if "m" not in self.params or "c" not in self.params:
+            return None
+        weights = moments.weights[..., None]
+        shift = moments.first / np.where(weights > LEAST_WEIGHT, weights, np.inf)
+        explained = moments.first * shift
+        left = _covariance.variances(moments.second, self.covariance_type) - explained
+        limit = _LONGEST_SHIFT[self.precision] * np.maximum(left, weights * self._floors())
+        return moments.centres + shift if (explained > limit).any() else None
+
+    def _update_emissions(self, moments: Moments) -> None:
+        kind, means = self.covariance_type, self._means()
+        weights = moments.weights.reshape(means.shape[:-1])
+        first, centres = moments.first.reshape(means.shape), moments.centres.reshape(means.shape)
+        previous = self._compact_covariances(means)
+
+        has_prior = not _settings.is_default(self.means_weight, 0)
+        pull, total = first, weights[..., None]
+        if has_prior:
+            target = _settings.prior(self.means_prior, "means_prior", means.shape)
+            strength = self._means_strength(means.shape)
+            pull, total = first + strength * (target - centres), total + strength
+        if "m" in self.params:
+            means = self.means_ = centres + pull / np.where(total > LEAST_WEIGHT, total, np.inf)
+        if "c" not in self.params:
+            return
+
+        shift = means - centres
+        explained = product(shift, 2 * first - weights[..., None] * shift, kind)
+        scatter = moments.second.reshape(explained.shape) - explained
+        if has_prior:
+            scatter += product(strength * (means - target), means - target, kind)
+        scatter, total = _covariance.pool(scatter, weights, kind)
+        is_used = total > LEAST_WEIGHT
+        if self.covars_prior is not None or self.covars_weight is not None:
+            prior = self._covariance_prior(previous.shape, means.shape[-1])
+            scatter, total = scatter + prior.scatter, total + prior.weight
+            is_used = (is_used | (np.asarray(prior.weight) > 0)) & (total > LEAST_WEIGHT)
+        estimate = np.divide(scatter, total, out=previous.copy(), where=is_used)
+        setattr(self, self._PARAMETERS["c"], self._floor(estimate))
+
+    def _means_strength(self, shape: tuple[int, ...]) -> Doubles:
+        return _settings.prior(self.means_weight, "means_weight", shape)
+
+    def _unearned_log_prob(self, stats: Statistics) -> float:
+        if self.min_covar or "moments" not in stats or "c" not in self.params:
+            return 0.0
+        spreads = _covariance.log_spreads(self._gaussians()[1], self._scales, self.covariance_type)
+        spreads, weights = spreads.reshape(self._n_clusters(), -1), stats["moments"].weights.ravel()
+        n_fitted = spreads.shape[1] if self.covariance_type == "full" else 1
+        is_thin = (weights < _FEW_FRAMES + n_fitted) & (self.covariance_type != "tied")
+        is_suspect = is_thin[:, None] | (spreads < math.log(2 * RELATIVE_FLOOR))
+        excess = np.maximum(math.log(_CREDIBLE_VARIANCE) - spreads, 0)
+        return float(weights @ (excess * is_suspect).sum(axis=1)) / 2
+
+    def _sample_gaussians(self, labels: Path, rng: np.random.Generator) -> Frames:
+        """Return a draw from each of the Gaussians that `labels` count off."""
+        means, covariances = self._gaussians()
+        width = means.shape[-1]
+        noise = rng.standard_normal((len(labels), width))
+        if self.covariance_type in MATRIX_TYPES:
+            with one_blas_thread():
+                factors = np.linalg.cholesky(covariances.reshape(-1, width, width))
+                for label, rows in rows_by_label(labels):
+                    noise[rows] = noise[rows] @ factors[label].T
+        else:
+            noise *= np.sqrt(covariances).reshape(-1, width)[labels]
+        noise += means.reshape(-1, width)[labels]
+        return noise
+
+    def _get_n_fit_scalars_per_param(self) -> dict[str, int]:
+        means = self._means()
+        n_covariances, width = self._compact_covariances(means).size, means.shape[-1]
+        if self.covariance_type in MATRIX_TYPES:
+            n_covariances = n_covariances // width * (width + 1) // 2
+        return super()._get_n_fit_scalars_per_param() | {"m": means.size, "c": n_covariances}

@@ -1,0 +1,104 @@
+"""States that emit independent counts."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from elmark._engine import Doubles, Emissions, Family, Path
+from elmark.hmm import _settings
+from elmark.hmm._builtin import LEAST_WEIGHT, BuiltinHMM, Moments
+from elmark.hmm._data import Frames, centred, column_means
+from elmark.hmm._kmeans import sums_by_label
+from elmark.hmm._model import CHAIN
+
+
+class PoissonHMM(BuiltinHMM):
+    """A hidden Markov model whose frames are counts, each with its own rate.
+
+    `BaseHMM` describes the other parameters. The letter of `lambdas_` is "l".
+
+    Parameters
+    ----------
+    lambdas_prior, lambdas_weight : float or array
+        A gamma prior, as that many events seen in that many frames. As in hmmlearn, each state
+        takes a share of it in proportion to its share of the frames.
+
+    Attributes
+    ----------
+    lambdas_ : (n_components, n_features) array
+    """
+
+    lambdas_prior: Any
+    lambdas_weight: Any
+    lambdas_: Any
+
+    _KEY = "l"
+    _PARAMETERS = CHAIN | {"l": "lambdas_"}
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        startprob_prior: Any = 1.0,
+        transmat_prior: Any = 1.0,
+        lambdas_prior: Any = 0.0,
+        lambdas_weight: Any = 0.0,
+        algorithm: str = "viterbi",
+        random_state: _settings.Seed = None,
+        n_iter: int = 500,
+        tol: float | None = None,
+        verbose: bool = False,
+        params: str = "stl",
+        init_params: str = "stl",
+        implementation: str = "log",
+        *,
+        n_init: int = 1,
+        training: str = "baum-welch",
+        n_stages: int | Sequence[int] | None = None,
+        state_labels: Sequence[Hashable] | None = None,
+        precision: str = "double",
+    ) -> None:
+        self._store(locals())
+
+    def _rates(self) -> Doubles:
+        return _settings.shaped(self.lambdas_, "lambdas_", (self.n_components, None))
+
+    def _emissions(self) -> Emissions:
+        return Emissions(Family.POISSON, self._rates())
+
+    def _neutral_emissions(self, frames: Frames) -> Emissions:
+        return Emissions(Family.POISSON, np.ones((1, frames.shape[1])))
+
+    def _views(self, frames: Doubles, rng: np.random.Generator) -> list[Doubles]:
+        """Take roots, which have about the same noise at every rate."""
+        return [centred(np.sqrt(frames))]
+
+    def _guess_emissions(
+        self, frames: Doubles, states: Path, rng: np.random.Generator, *, broad: bool
+    ) -> dict[str, Doubles]:
+        n = self.n_components
+        events = sums_by_label(np.nan_to_num(frames), states, n)
+        exposure = sums_by_label(np.isfinite(frames).astype(np.float64), states, n)
+        # A little of the overall rate keeps every rate above zero, and no two the same.
+        overall = (column_means(frames) + 1 / len(frames)) * rng.uniform(0.5, 1.5, events.shape)
+        weight = 0.1 + 0.1 * broad * exposure
+        return {"l": (events + weight * overall) / (exposure + weight)}
+
+    def _update_emissions(self, moments: Moments) -> None:
+        events, exposure = moments.first, moments.weights[:, None]
+        is_used = exposure > LEAST_WEIGHT
+        alpha, beta = self.lambdas_prior, self.lambdas_weight
+        if not (_settings.is_default(alpha, 0) and _settings.is_default(beta, 0)):
+            share = exposure / max(exposure.sum(), LEAST_WEIGHT)
+            events = events + share * _settings.prior(alpha, "lambdas_prior", events.shape)
+            exposure = exposure + share * _settings.prior(beta, "lambdas_weight", events.shape)
+        self.lambdas_ = np.divide(events, exposure, out=self._rates().copy(), where=is_used)
+
+    def _sample_frames(self, states: Path, rng: np.random.Generator) -> Frames:
+        return rng.poisson(self._rates()[states])
+
+    def _emission_moments(self) -> tuple[Doubles, Doubles]:
+        return self._rates(), self._rates()
+
+    def _get_n_fit_scalars_per_param(self) -> dict[str, int]:
+        return super()._get_n_fit_scalars_per_param() | {"l": self._rates().size}

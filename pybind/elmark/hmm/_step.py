@@ -1,0 +1,114 @@
+"""One step of EM, and the hooks that an emission family adds its share through."""
+
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from elmark._engine import Counts, Emissions, Reals
+from elmark._sequences import Sequences
+from elmark.hmm._data import Frames
+from elmark.hmm._distributions import reestimate, support_size
+from elmark.hmm._model import CHAIN, Model
+
+Statistics: TypeAlias = dict[str, Any]
+
+
+class Trainable(Model):
+    """A model that EM can improve."""
+
+    _DISTRIBUTIONS: ClassVar[tuple[str, ...]] = tuple(CHAIN.values())
+    """The attributes whose rows sum to 1."""
+
+    def _initialize_sufficient_statistics(self) -> Statistics:
+        """Return the sums that `_accumulate_sufficient_statistics` adds to."""
+        return {}
+
+    def _accumulate_sufficient_statistics(
+        self,
+        stats: Statistics,
+        X: Frames,
+        lattice: Reals | None,
+        posteriors: Reals,
+        fwdlattice: None,
+        bwdlattice: None,
+    ) -> None:
+        """Add one sequence to `stats`, which already has the counts of starts and transitions."""
+
+    def _do_mstep(self, stats: Statistics) -> None:
+        """Update the parameters that `params` names."""
+        for code, key in (("s", "start"), ("t", "trans")):
+            if code in self.params:
+                name, prior = CHAIN[code], f"{CHAIN[code]}prior"
+                estimate = reestimate(
+                    getattr(self, name), stats[key], getattr(self, prior), prior, keep_zeros=True
+                )
+                setattr(self, name, estimate)
+
+    def _get_n_fit_scalars_per_param(self) -> dict[str, int]:
+        """Return the number of free parameters behind each letter of `params`."""
+        return {code: self._n_free(name) for code, name in CHAIN.items()}
+
+    def _expect(self, data: Sequences) -> tuple[float, Statistics]:
+        """Run the E-step; return the log-likelihood and the statistics."""
+        counts, evidence = self._count(self._emissions(), data)
+        return counts.log_prob, self._statistics(counts, data, evidence)
+
+    def _count(
+        self, emissions: Emissions, data: Sequences, *, moments: bool = False
+    ) -> tuple[Counts, Sequences]:
+        """Return the expected counts, and the input that the engine took them from."""
+        engine, evidence = self._bind(emissions, data)
+        if self.training == "viterbi":
+            evidence = Sequences(evidence.frames, evidence.lengths, engine.viterbi(evidence)[1])
+        counts = engine.expected_counts(
+            evidence,
+            transitions="t" in self.params,
+            emissions=moments,
+            posteriors=self._overrides("_accumulate_sufficient_statistics"),
+        )
+        return counts, evidence
+
+    def _statistics(self, counts: Counts, data: Sequences, evidence: Sequences) -> Statistics:
+        start, transitions = counts.start, counts.transitions
+        if (stages := self._stages()) is not None:
+            start = start[stages.first]
+            transitions = None if transitions is None else stages.fold(transitions)
+        stats = self._initialize_sufficient_statistics()
+        stats.update(nobs=data.n_sequences, start=start, trans=transitions, counts=counts)
+        if counts.posteriors is not None:
+            for rows in self._spans(data):
+                lattice = None if evidence.frames is data.frames else evidence.frames[rows]
+                self._accumulate_sufficient_statistics(
+                    stats, data.frames[rows], lattice, counts.posteriors[rows], None, None
+                )
+        return stats
+
+    def _occupancy(self, stats: Statistics) -> Any:
+        """Return the expected number of frames in each state, if the E-step has counted them."""
+        counts: Counts = stats["counts"]
+        if counts.weights is not None:
+            return counts.weights.reshape(self.n_components, -1).sum(axis=1)
+        if counts.transitions is not None:
+            return stats["start"] + np.ravel(stats["trans"].sum(axis=0))
+        return None if counts.posteriors is None else counts.posteriors.sum(axis=0)
+
+    def _unearned_log_prob(self, stats: Statistics) -> float:
+        """Return the part of the log-likelihood that is owed to a floor and not to a good fit."""
+        return 0.0
+
+    def _supports(self) -> dict[str, tuple[int, int]]:
+        """Return for each distribution how many entries are above zero, and how many may be.
+
+        A zero that EM arrived at was estimated. One that was there from the start is structure.
+        """
+        supports = {}
+        for name in self._DISTRIBUTIONS:
+            size = support_size(getattr(self, name))
+            fitted_size, free = vars(self).get("_fitted_supports", {}).get(name, (None, None))
+            supports[name] = (size, free if size == fitted_size else size)
+        return supports
+
+    def _n_free(self, name: str) -> int:
+        """Return the number of free parameters in an attribute whose rows sum to 1."""
+        n_rows = 1 if name == "startprob_" else self.n_components
+        return self._supports()[name][1] - n_rows
