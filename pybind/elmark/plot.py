@@ -1,0 +1,183 @@
+"""Pictures of models and their results. Each function returns the axes that it drew on."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elmark._arrays import real_array
+
+try:
+    import matplotlib.pyplot as plt
+    from matplotlib.axes import Axes
+    from matplotlib.collections import PolyCollection
+    from matplotlib.patches import Patch
+    from matplotlib.ticker import MaxNLocator
+except ModuleNotFoundError as error:
+    raise ImportError("elmark.plot needs matplotlib: pip install 'elmark[plot]'") from error
+
+__all__ = ["convergence", "posteriors", "states", "transitions"]
+
+_WIDE = (9, 3.2)
+_MOST_NAMED = 40
+_MOST_ANNOTATED = 10
+# Labels are the user's text, in which a dollar sign is not mathematics.
+_AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+def states(X: Any, path: Any, *, x: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw a series, with the background shaded by the state of each frame.
+
+    `x` has the position of each frame; the default is a data frame's index, or 0, 1, 2 and so on.
+    """
+    values, path = real_array(X, "X"), np.asarray(path)
+    if path.ndim != 1 or values.ndim not in (1, 2) or len(values) != len(path) or not len(path):
+        raise ValueError(f"X of shape {values.shape} needs one state per row, not {path.shape}")
+    ax = _axes(ax, _WIDE)
+    if x is None and hasattr(X, "to_numpy") and hasattr(X, "index"):
+        x = X.index.to_timestamp() if hasattr(X.index, "to_timestamp") else X.index
+    x = _positions(x, len(path))
+    greys = plt.get_cmap("gray")(np.linspace(0.1, 0.55, values.size // len(values)))
+    for column, grey in zip(values.reshape(len(values), -1).T, greys, strict=True):
+        ax.plot(x, column, color=grey, linewidth=0.9)
+
+    edges = _edges(np.asarray(ax.lines[-1].get_xdata(orig=False), dtype=np.float64))
+    starts = np.flatnonzero(np.append(True, path[1:] != path[:-1]))
+    names, run_states = _distinct(path[starts])
+    colours = _colours(len(names))
+    corners = np.empty((len(starts), 4, 2))
+    corners[:, :2, 0] = edges[starts, None]
+    corners[:, 2:, 0] = edges[np.append(starts[1:], len(path)), None]
+    corners[:, :, 1] = [0, 1, 1, 0]
+    shading = PolyCollection(
+        list(corners), facecolors=colours[run_states], alpha=0.35, linewidths=0
+    )
+    shading.set_transform(ax.get_xaxis_transform())
+    ax.add_collection(shading, autolim=False)
+    ax.set_xlim(edges[0], edges[-1])
+    _legend(ax, names, colours, alpha=0.35)
+    return ax
+
+
+def posteriors(
+    probabilities: Any,
+    labels: Sequence[Any] | None = None,
+    *,
+    x: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Stack the probability of each state over time, from `predict_proba` or `filter`."""
+    table = real_array(probabilities, "probabilities")
+    if table.ndim != 2 or not table.size:
+        raise ValueError(f"probabilities must have shape (n_samples, n_states), not {table.shape}")
+    names, colours = _names(labels, table.shape[1]), _colours(table.shape[1])
+    ax = _axes(ax, _WIDE)
+    ax.stackplot(_positions(x, len(table)), table.T, colors=colours, alpha=0.7, linewidth=0)
+    ax.margins(x=0)
+    ax.set(ylim=(0, 1), ylabel="probability")
+    _legend(ax, names, colours, alpha=0.7)
+    return ax
+
+
+def transitions(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw a model's transition matrix. Steps that it forbids are left grey."""
+    matrix = model.transmat_
+    matrix = real_array(matrix.toarray() if hasattr(matrix, "toarray") else matrix, "transmat_")
+    ax = _axes(ax, (5.6, 4.8))
+    shades = plt.get_cmap("Blues").with_extremes(bad="0.85")
+    image = ax.imshow(np.ma.masked_equal(matrix, 0), cmap=shades, vmin=0, vmax=matrix.max())
+    ax.figure.colorbar(image, ax=ax, label="probability")
+    ax.set(xlabel="to", ylabel="from")
+    if len(matrix) <= _MOST_NAMED:
+        names = _names(model.state_labels_, len(matrix))
+        is_crowded = len(names) * max(map(len, names)) > _MOST_NAMED
+        ax.set_xticks(range(len(names)), names, rotation=90 * is_crowded, **_AS_TEXT)
+        ax.set_yticks(range(len(names)), names, **_AS_TEXT)
+    if len(matrix) <= _MOST_ANNOTATED:
+        for row, column in np.argwhere(matrix):
+            value = matrix[row, column]
+            colour = "white" if value > 0.6 * matrix.max() else "black"
+            ax.text(column, row, _short(value), ha="center", va="center", color=colour, size=8)
+    return ax
+
+
+def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the log-likelihood at each iteration of a model's latest fit."""
+    monitor = model.monitor_
+    if not monitor.history:
+        raise ValueError("the model has no iterations to show; call fit first")
+    ax = _curve(ax, np.arange(len(monitor.history)), list(monitor.history))
+    title = "converged" if monitor.converged else "not converged"
+    ax.set(xlabel="iterations done", ylabel="log-likelihood", title=title)
+    return ax
+
+
+def _axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
+    return plt.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
+
+
+def _curve(ax: Axes | None, counts: Any, values: Any) -> Axes:
+    ax = _axes(ax, (6, 3.8))
+    ax.plot(counts, values, marker="." if len(counts) <= 60 else "")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.ticklabel_format(useOffset=False)
+    ax.grid(alpha=0.3)
+    return ax
+
+
+def _positions(x: Any, n_frames: int) -> NDArray[Any]:
+    positions = np.arange(n_frames) if x is None else np.asarray(x)
+    if positions.shape != (n_frames,):
+        raise ValueError(f"x must have shape {(n_frames,)}, not {positions.shape}")
+    return positions
+
+
+def _edges(centres: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the points halfway between frames, and one beyond each end."""
+    halves = np.diff(centres) / 2 if len(centres) > 1 else np.array([0.5])
+    return np.concatenate(
+        [centres[:1] - halves[0], centres[:-1] + halves, centres[-1:] + halves[-1]]
+    )
+
+
+def _distinct(path: NDArray[Any]) -> tuple[list[str], NDArray[np.intp]]:
+    """Return the sorted names of the states, and the index of each item among them."""
+    items = path.astype(str) if path.dtype.kind != "O" else np.array(list(map(str, path)))
+    names, indices = np.unique(path if path.dtype.kind in "iu" else items, return_inverse=True)
+    return list(map(str, names)), indices
+
+
+def _names(labels: Sequence[Any] | None, count: int) -> list[str]:
+    if labels is not None and len(labels) != count:
+        raise ValueError(f"there are {len(labels)} labels for {count} states")
+    return list(map(str, range(count) if labels is None else labels))
+
+
+def _colours(count: int) -> NDArray[np.float64]:
+    if count <= 20:
+        return np.asarray(plt.get_cmap("tab10" if count <= 10 else "tab20")(np.arange(count)))
+    return np.asarray(plt.get_cmap("turbo")(np.linspace(0, 1, count)))
+
+
+def _legend(ax: Axes, names: list[str], colours: NDArray[np.float64], alpha: float) -> None:
+    if len(names) > _MOST_NAMED:
+        return
+    legend = ax.legend(
+        [Patch(color=colour, alpha=alpha, linewidth=0) for colour in colours],
+        ["state"] * len(names),  # matplotlib would drop a name that begins with an underscore
+        title="state",
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        frameon=False,
+        ncols=-(-len(names) // 10),
+    )
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set(text=name, **_AS_TEXT)
+
+
+def _short(probability: float) -> str:
+    """Write a probability briefly, without rounding it to 0 or 1."""
+    if probability < 0.001:
+        return f"{probability:.0e}"
+    return ">0.999" if 0.999 < probability < 1 else f"{probability:.3f}".rstrip("0").rstrip(".")

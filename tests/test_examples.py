@@ -1,0 +1,40 @@
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def output_of(script, *arguments):
+        monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
+        runpy.run_path(str(EXAMPLES / script), run_name="__main__")
+        return capsys.readouterr().out
+
+    return output_of
+
+
+def test_earthquakes(run, data_dir, tmp_path):
+    plt = pytest.importorskip("matplotlib.pyplot")
+    plt.switch_backend("agg")
+    output = run("earthquakes.py", data_dir / "earthquakes.csv", "--plot", tmp_path / "regimes.png")
+    plt.close("all")
+    assert "13.1 19.7 29.7" in output
+    assert "regimes of the 3-state model" in output
+    assert (tmp_path / "regimes.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_pos_tagging(run, data_dir):
+    output = run("pos_tagging.py", data_dir / "ewt/train.tsv.gz", data_dir / "ewt/test.tsv.gz")
+    assert float(re.search(r"accuracy ([\d.]+)%", output)[1]) >= 89.5
+
+
+def test_cpg_segments(run, data_dir):
+    output = run("cpg_segments.py", data_dir / "dna/human_BA000025.fa.gz")
+    islands, background = map(float, re.findall(r"observed/expected ([\d.]+)", output)[:2])
+    assert islands > 0.6
+    assert background < 0.3

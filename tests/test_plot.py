@@ -1,0 +1,91 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+
+from elmark import hmm
+
+plt = pytest.importorskip("matplotlib.pyplot")
+plot = pytest.importorskip("elmark.plot")
+
+LABELS = [r"$\cost$", "_rest"]
+
+
+@pytest.fixture(autouse=True)
+def figures():
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+@pytest.fixture
+def model():
+    x = np.random.default_rng(0).normal(np.repeat([0, 6, 0], 20))
+    return hmm.GaussianHMM(2, state_labels=LABELS, random_state=0).fit(x)
+
+
+def drawn(ax, texts):
+    """Return texts after drawing, which fails on a label that is read as mathematics."""
+    ax.figure.canvas.draw()
+    return [text.get_text() for text in texts]
+
+
+def test_each_run_of_states_is_shaded():
+    ax = plot.states(
+        [1, 2, np.nan, 4], [LABELS[1], LABELS[1], LABELS[0], LABELS[1]], x=[0, 2, 4, 8]
+    )
+    shading = ax.collections[0]
+    spans = [(path.vertices[:, 0].min(), path.vertices[:, 0].max()) for path in shading.get_paths()]
+    assert spans == [(-1, 3), (3, 6), (6, 10)]
+    legend = ax.get_legend()
+    assert drawn(ax, legend.get_texts()) == LABELS
+    colours = np.array([patch.get_facecolor() for patch in legend.get_patches()])
+    assert_allclose(shading.get_facecolor(), colours[[1, 0, 1]])
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+def test_a_data_frame_gives_its_dates(zone):
+    table = pd.DataFrame({"a": [1, 2, 3], "b": 0}, pd.date_range("2020-01-01", periods=3, tz=zone))
+    ax = plot.states(table, [0, 0, 1])
+    assert len(ax.lines) == 2
+    assert np.ptp(ax.get_xlim()) == pytest.approx(3)
+
+
+def test_posteriors_are_stacked(model):
+    ax = plot.posteriors(model.predict_proba([0, 3, 6]), model.state_labels_)
+    assert drawn(ax, ax.get_legend().get_texts()) == LABELS
+    assert ax.collections[1].get_paths()[0].vertices[:, 1].max() == pytest.approx(1)
+
+
+def test_transitions_tell_zero_from_small(model):
+    model.transmat_ = scipy.sparse.csr_array([[1 - 1e-5, 1e-5], [0, 1]])
+    ax = plot.transitions(model)
+    assert drawn(ax, ax.get_xticklabels()) == LABELS
+    assert drawn(ax, ax.texts) == [">0.999", "1e-05", "1"]
+    assert_array_equal(ax.images[0].get_array().mask, [[0, 0], [1, 0]])
+
+
+def test_convergence_draws_the_history(model):
+    ax = plt.subplots()[1]
+    assert plot.convergence(model, ax=ax) is ax
+    assert_array_equal(ax.lines[0].get_ydata(), model.monitor_.history)
+    with pytest.raises(ValueError, match="call fit"):
+        plot.convergence(hmm.GaussianHMM())
+
+
+def test_mismatched_arguments_draw_nothing():
+    with pytest.raises(ValueError, match="one state per row"):
+        plot.states([1, 2], [0])
+    with pytest.raises(ValueError, match="1 labels for 2 states"):
+        plot.posteriors([[0.5, 0.5]], ["a"])
+    assert not plt.get_fignums()
+
+
+def test_a_missing_matplotlib_names_the_extra():
+    code = "import sys; sys.modules['matplotlib'] = None; import elmark.plot"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "elmark[plot]" in result.stderr
