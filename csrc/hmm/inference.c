@@ -110,7 +110,6 @@ int elmark_hmm_forward_backward(const elmark_hmm *hmm, const elmark_sequences *d
                                 double *log_prob, void *log_alpha, void *log_c, void *log_beta) {
     job work;
     TRY(start(&work, hmm, data, log_alpha ? log_c : NULL));
-    work.always_wide = true;
     work.log_filtered = log_alpha;
     work.log_c = log_c;
     TRY(finish(&work, false, log_prob));

@@ -40,8 +40,8 @@ typedef struct {
     double *per_sequence;
     void *filtered, *posteriors; /* T x E */
     int64_t *path;               /* with SMOOTH, the emitters of the highest posteriors */
-    /* T x N. A sum needs `always_wide` for these. A maximum gives only log_filtered, which like
-     * log_predicted is then up to a constant in each frame. */
+    /* T x N. A sum gives log_filtered with log_c; a maximum gives it up to a constant in each
+     * frame. So is log_predicted, which needs `always_wide`. */
     void *log_filtered, *log_predicted;
     void *log_c;
     /* N start counts, one per entry of the chain, then the emissions' own. */

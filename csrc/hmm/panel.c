@@ -1,5 +1,23 @@
 #include "hmm/panel.h"
 
+#include "simd/math.h"
+
+INLINE void exp_rows(int rows, real *values) {
+    vec x[MAX_LOCKSTEP];
+    UNROLL for (int k = 0; k < rows * TILE_VECTORS; k++) x[k] = v_load(values + k * WIDTH);
+    v_exps(rows * TILE_VECTORS, x);
+    UNROLL for (int k = 0; k < rows * TILE_VECTORS; k++) v_store(values + k * WIDTH, x[k]);
+}
+
+enum { EXP_ROWS = 3 };
+
+void panel_exp(real *values, ptrdiff_t rows) {
+    for (; rows >= EXP_ROWS; rows -= EXP_ROWS, values += EXP_ROWS * PANEL_LANES)
+        exp_rows(EXP_ROWS, values);
+    for (; rows > 0; rows--, values += PANEL_LANES)
+        exp_rows(1, values);
+}
+
 /* Where both sides are tight, all steps are one long run. */
 static bool is_one_run(panel p, const lane_runs *runs) {
     return runs->stride == runs->columns && p.stride == runs->columns * PANEL_LANES;

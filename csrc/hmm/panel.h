@@ -69,10 +69,14 @@ typedef struct {
     ptrdiff_t stride, columns;
 } lane_runs;
 
+#define panel_exp VARIANT(elmark_panel_exp)
 #define panel_gather VARIANT(elmark_panel_gather)
 #define panel_scatter VARIANT(elmark_panel_scatter)
 #define panel_read VARIANT(elmark_panel_read)
 #define panel_dots VARIANT(elmark_panel_dots)
+
+/* Replaces `rows` consecutive rows by their exponentials, as v_exp gives them. */
+void panel_exp(real *values, ptrdiff_t rows);
 
 void panel_gather(panel to, const lane_runs *from, int steps);
 void panel_scatter(const lane_runs *to, panel from, int steps);
@@ -89,6 +93,12 @@ typedef struct {
     const double *factors;
 } dot_products;
 void panel_dots(const dot_products *products, double *out);
+
+INLINE void add_to_doubles(double *sums, vec x) {
+    typedef double doubles
+        __attribute__((vector_size(WIDTH * sizeof(double)), aligned(sizeof(double))));
+    *(doubles *)sums += __builtin_convertvector(x, doubles);
+}
 
 /* The sum of one row over all frames. */
 INLINE real panel_sum(panel p, ptrdiff_t row, int steps) {

@@ -12,6 +12,7 @@ enum {
     MAX_FORWARD_WALKS = 64, /* a fixed number, so that scoring needs no memory that grows with T */
     MAX_WALKS = 1024,
     PLANNED_THREADS = 8, /* a plan must not depend on the real number */
+    FIRST_CACHE_BYTES = 32 << 10,
     CACHE_BYTES = 256 << 10,
     MIN_CACHED_STEPS = 128,
     MARGINS_PER_PIECE = 24, /* keeps the frames that are run twice to 4% */
@@ -32,8 +33,11 @@ double elmark_frame_cycles(const job *work) {
 static double break_even(const job *work) {
     const chain *model = &work->hmm->chain;
     double frame = elmark_frame_cycles(work), latency = (double)min64(4 * model->n_states, 64) + 20;
-    double alone =
-        frame + (double)model->n_cells / (4 * model->vector_width) + model->n_states + latency;
+    /* Alone, each weight is loaded for one use; beyond the first cache, that sets the pace. */
+    bool cached =
+        model->n_cells * (int64_t)elmark_real_bytes(model->precision) <= FIRST_CACHE_BYTES;
+    double loads = (double)model->n_cells / model->vector_width * (cached ? 0.25 : 1);
+    double alone = frame + loads + model->n_states + latency;
     return (frame * lanes_of(work) + 20) / alone;
 }
 
@@ -209,10 +213,13 @@ int elmark_plan(const job *work, plan *out) {
     double uncut_time = time_of_plan(work, out, wanted);
     double probe_time = LIKELY_MARGIN + 4000 / (elmark_frame_cycles(work) * (double)lanes);
     if (frames < 2 * lanes * LIKELY_MARGIN ||
-        uncut_time <= 1.1 * choose_even_cut(work, wanted, LIKELY_MARGIN).time + probe_time)
+        uncut_time <= 1.2 * choose_even_cut(work, wanted, LIKELY_MARGIN).time + probe_time)
         return ELMARK_OK;
 
-    int64_t forgetting, budget = clamp64((int64_t)(uncut_time / 8), LIKELY_MARGIN, MAX_PROBE_STEPS);
+    /* A probe that fails is wasted, so it gets a small share of the time. */
+    int64_t forgetting, budget = min64((int64_t)(uncut_time / 8), MAX_PROBE_STEPS);
+    if (budget < 2 * LIKELY_MARGIN)
+        return ELMARK_OK;
     TRY(work->hmm->across_pieces->time_to_forget(work, min64(budget, frames), &forgetting));
     even_cut even = choose_even_cut(work, wanted, forgetting + forgetting / 2 + 4);
     if (forgetting < 0 || even.time >= uncut_time)

@@ -20,9 +20,17 @@ typedef struct {
     vec mantissa, exponent;
 } vwide;
 
+/* Horner's rule for `n` values in lockstep: one alone would wait on its own latency. */
+INLINE void v_polynomials(int n, const vec *x, const real *coefficients, int count, vec *sums) {
+    UNROLL for (int k = 0; k < n; k++) sums[k] = v_set(coefficients[0]);
+    UNROLL for (int i = 1; i < count; i++) {
+        UNROLL for (int k = 0; k < n; k++) sums[k] = v_fma(sums[k], x[k], v_set(coefficients[i]));
+    }
+}
+
 INLINE vec v_polynomial(vec x, const real *coefficients, int count) {
-    vec sum = v_set(coefficients[0]);
-    UNROLL for (int i = 1; i < count; i++) sum = v_fma(sum, x, v_set(coefficients[i]));
+    vec sum;
+    v_polynomials(1, &x, coefficients, count, &sum);
     return sum;
 }
 
@@ -45,19 +53,21 @@ INLINE vwide v_widen(vec x) {
                    v_select(is_zero, v_set(-INFINITY), v_exponent(x))};
 }
 
+/* Of (exp(r) - 1 - r) / r^2 for |r| <= LN2 / 2. */
+static const real EXP_SERIES[] = {
+#if ELMARK_BITS == 64
+    2.510038549551032e-08,  2.7620088445409746e-07, 2.7557268459997064e-06, 2.4801521295954376e-05,
+    0.00019841269863053618, 0.0013888888917213717,  0.008333333333330062,   0.04166666666662413,
+    0.16666666666666669,    0.5000000000000001
+#else
+    0.00139261836f, 0.00836317905f, 0.0416665546f, 0.16666577f, 0.5f
+#endif
+};
+enum { EXP_TERMS = sizeof EXP_SERIES / sizeof(real), MAX_LOCKSTEP = 8 };
+
 /* exp(r) - 1 for |r| <= LN2 / 2, accurate near zero too. */
 INLINE vec v_expm1_reduced(vec r) {
-#if ELMARK_BITS == 64
-    static const real coefficients[] = {2.510038549551032e-08,  2.7620088445409746e-07,
-                                        2.7557268459997064e-06, 2.4801521295954376e-05,
-                                        0.00019841269863053618, 0.0013888888917213717,
-                                        0.008333333333330062,   0.04166666666662413,
-                                        0.16666666666666669,    0.5000000000000001};
-#else
-    static const real coefficients[] = {0.00139261836f, 0.00836317905f, 0.0416665546f, 0.16666577f,
-                                        0.5f};
-#endif
-    return v_fma(r * r, v_polynomial(r, coefficients, sizeof coefficients / sizeof(real)), r);
+    return v_fma(r * r, v_polynomial(r, EXP_SERIES, EXP_TERMS), r);
 }
 
 /* x - k * LN2 */
@@ -65,26 +75,38 @@ INLINE vec v_exp_remainder(vec x, vec k) {
     return v_fma(k, v_set(-LN2_LOW), v_fma(k, v_set(-LN2_HIGH), x));
 }
 
-/* exp(x) for x <= EXPONENT_BIAS * LN2; zero below the normal range, -inf included. */
-INLINE vec v_exp(vec x) {
-    x = v_max(x, v_set((real)(-EXPONENT_BIAS * LN2)));
-    vec biased = v_fma(x, v_set((real)LOG2E), v_set(EXPONENT_MAGIC));
-    vec scale = (vec)((vbits)biased << MANTISSA_BITS);
-    return v_fma(v_expm1_reduced(v_exp_remainder(x, biased - EXPONENT_MAGIC)), scale, scale);
+/* exp(x) for x <= EXPONENT_BIAS * LN2; zero below the normal range, -inf included. In place,
+ * for a constant n of at most MAX_LOCKSTEP vectors. */
+INLINE void v_exps(int n, vec *x) {
+    vec scales[MAX_LOCKSTEP], series[MAX_LOCKSTEP];
+    UNROLL for (int k = 0; k < n; k++) {
+        x[k] = v_max(x[k], v_set((real)(-EXPONENT_BIAS * LN2)));
+        vec biased = v_fma(x[k], v_set((real)LOG2E), v_set(EXPONENT_MAGIC));
+        scales[k] = (vec)((vbits)biased << MANTISSA_BITS);
+        x[k] = v_exp_remainder(x[k], biased - EXPONENT_MAGIC);
+    }
+    v_polynomials(n, x, EXP_SERIES, EXP_TERMS, series);
+    UNROLL for (int k = 0; k < n; k++) x[k] =
+        v_fma(v_fma(x[k] * x[k], series[k], x[k]), scales[k], scales[k]);
 }
 
-/* exp(x) for any x <= 0 and small x > 0, without underflow. The mantissa is 0 or in (1/3, 3). */
+INLINE vec v_exp(vec x) {
+    v_exps(1, &x);
+    return x;
+}
+
+/* exp(x) for any x below inf, without overflow or underflow. The mantissa is 0 or in (1/3, 3). */
 INLINE vwide v_exp_wide(vec x) {
     vmask is_zero = v_equal(x, v_set(-INFINITY));
-    x = v_max(x, v_set(-REAL_MAX / 2));
+    x = v_clamp(x, -REAL_MAX / 2, REAL_MAX / 2);
     vec k = v_fma(x, v_set((real)LOG2E), v_set(EXPONENT_MAGIC)) - EXPONENT_MAGIC;
     /* Where x has no fractional digits left, the remainder is rounding noise. */
     vec mantissa = v_expm1_reduced(v_clamp(v_exp_remainder(x, k), -1, 1)) + 1;
     return (vwide){v_select(is_zero, v_zero(), mantissa), v_select(is_zero, v_set(-INFINITY), k)};
 }
 
-/* The logarithm of a wide number whose mantissa is zero or normal. */
-INLINE vec v_log_wide(vwide x) {
+/* log(m) + k * LN2, for m within a factor sqrt(2) of 1. */
+INLINE vec v_log_reduced(vec m, vec k) {
 #if ELMARK_BITS == 64
     static const real coefficients[] = {
         0.14617807153417325, 0.15331611722055008, 0.1818289243253687, 0.22222211089379496,
@@ -92,15 +114,26 @@ INLINE vec v_log_wide(vwide x) {
 #else
     static const real coefficients[] = {0.295809859f, 0.399887577f, 0.666666851f};
 #endif
-    vwide parts = v_widen(x.mantissa);
-    vmask is_high = v_less(v_set((real)1.4142135623730951), parts.mantissa);
-    vec m = v_select(is_high, parts.mantissa * (real)0.5, parts.mantissa);
-    vec k = x.exponent + v_select(is_high, parts.exponent + 1, parts.exponent);
     /* log(m) = 2 atanh(s) */
     vec s = (m - 1) / (m + 1), square = s * s;
     vec tail = v_polynomial(square, coefficients, sizeof coefficients / sizeof(real));
     vec log_m = v_fma(s * square, tail, s + s);
     return v_fma(k, v_set(LN2_HIGH), v_fma(k, v_set(LN2_LOW), log_m));
+}
+
+/* The logarithm of a wide number whose mantissa is zero or normal. */
+INLINE vec v_log_wide(vwide x) {
+    vwide parts = v_widen(x.mantissa);
+    vmask is_high = v_less(v_set((real)1.4142135623730951), parts.mantissa);
+    return v_log_reduced(v_select(is_high, parts.mantissa * (real)0.5, parts.mantissa),
+                         x.exponent + v_select(is_high, parts.exponent + 1, parts.exponent));
+}
+
+/* log(x) for normal x up to 2^(EXPONENT_BIAS - 1), with less to do than v_log. */
+INLINE vec v_log_normal(vec x) {
+    /* Counted from sqrt(1/2), the exponent leaves a mantissa within a factor sqrt(2) of 1. */
+    vec k = v_exponent(x * (real)1.4142135623730951);
+    return v_log_reduced(x * v_pow2(-k), k);
 }
 
 /* log(x) for finite x >= 0. Denormals are exact unless the thread flushes them. */

@@ -82,6 +82,16 @@ static bool read_symbols(const emissions *base, const frame_block *block, int *s
     return true;
 }
 
+/* A large table's rows are far from the processor, and no hardware can guess the next symbols. */
+enum { PREFETCH_STEPS = 2 };
+
+INLINE void prefetch_rows(const void *table, size_t row_bytes, const int *symbols,
+                          ptrdiff_t steps) {
+    for (int lane = 0; lane < PANEL_LANES; lane++)
+        for (size_t byte = 0; byte < row_bytes; byte += CACHE_LINE)
+            __builtin_prefetch((const char *)table + symbols[lane * steps] * row_bytes + byte);
+}
+
 static bool look_up(const emissions *base, const real *table, const frame_block *block, panel out,
                     int *symbols) {
     if (!read_symbols(base, block, symbols))
@@ -91,6 +101,8 @@ static bool look_up(const emissions *base, const real *table, const frame_block 
         const real *rows[PANEL_LANES];
         UNROLL for (int lane = 0; lane < PANEL_LANES; lane++) rows[lane] =
             table + symbols[lane * steps + s] * n;
+        if (n > WIDTH && s + PREFETCH_STEPS < steps)
+            prefetch_rows(table, n * sizeof(real), symbols + s + PREFETCH_STEPS, steps);
         interleave(panel_row(out, s, 0), rows, 0, n);
     }
     return true;
@@ -116,7 +128,19 @@ static void accumulate(const emissions *base, const frame_block *block, panel we
         double *rows[PANEL_LANES];
         UNROLL for (int lane = 0; lane < PANEL_LANES; lane++) rows[lane] =
             statistics + symbols[lane * steps + s] * n;
-        for (ptrdiff_t i = 0; i < n; i++)
+        if (n > WIDTH && s + PREFETCH_STEPS < steps)
+            prefetch_rows(statistics, n * sizeof(double), symbols + s + PREFETCH_STEPS, steps);
+        ptrdiff_t i = 0;
+        for (; i + WIDTH <= n; i += WIDTH) {
+            EACH_HALF(at) {
+                vec square[WIDTH];
+                UNROLL for (int k = 0; k < WIDTH; k++) square[k] =
+                    v_load(step + (i + k) * PANEL_LANES + at);
+                v_transpose(square);
+                UNROLL for (int k = 0; k < WIDTH; k++) add_to_doubles(rows[at + k] + i, square[k]);
+            }
+        }
+        for (; i < n; i++)
             UNROLL for (int lane = 0; lane < PANEL_LANES; lane++) rows[lane][i] +=
                 step[i * PANEL_LANES + lane];
     }

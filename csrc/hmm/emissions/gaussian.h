@@ -20,7 +20,7 @@ typedef struct {
     real *log_peaks;       /* C: the log weight plus the log density at the mean */
     /* What turns a difference into one whose square is minus the log density, peak aside. Diagonal:
      * C x D factors. Full: for each component, rows of zeros up to a multiple of WHITENING_ROWS,
-     * then a lower triangle. */
+     * then a lower triangle; in bands of that many rows, each stored by columns. */
     real *scales;
     real *variances, *feature_log_peaks; /* C x D, diagonal alone: for missing features */
     double *whitenings;                  /* C x D x D, full alone: for missing features */

@@ -78,21 +78,33 @@ static void complete(const gaps *g, real *differences) {
 }
 
 INLINE void subtract(real *differences, const real *features, const real *point, ptrdiff_t d) {
-    for (ptrdiff_t k = 0; k < d; k++)
+    for (ptrdiff_t k = 0; k < d; k++) {
+        real coordinate = point[k];
         EACH_HALF(at)
-    v_store(differences + k * PANEL_LANES + at, v_load(features + k * PANEL_LANES + at) - point[k]);
+        v_store(differences + k * PANEL_LANES + at,
+                v_load(features + k * PANEL_LANES + at) - coordinate);
+    }
 }
 
-INLINE void squared_distances(const real *scales, ptrdiff_t d, ptrdiff_t rows,
-                              const real *differences, vec *sums) {
-    for (ptrdiff_t row = 0; row < rows; row += WHITENING_ROWS) {
+/* Subtracts the squared distances of one step's differences from a row of log peaks. Not inlined:
+ * among the caller's variables the compiler spills an accumulator. */
+static __attribute__((noinline)) void subtract_distances(const real *scales, ptrdiff_t d,
+                                                         const real *differences, real *result) {
+    vec sums[TILE_VECTORS] = {0};
+    for (ptrdiff_t depth = (d - 1) % WHITENING_ROWS + 1; depth <= d;
+         depth += WHITENING_ROWS, scales += WHITENING_ROWS * d) {
         vec tile[WHITENING_ROWS * TILE_VECTORS];
         tile_clear(SUM_PRODUCT, WHITENING_ROWS, TILE_VECTORS, tile);
-        tile_accumulate(SUM_PRODUCT, WHITENING_ROWS, TILE_VECTORS,
-                        row + WHITENING_ROWS - (rows - d), (left_operand){scales + row * d, d, 1},
+        tile_accumulate(SUM_PRODUCT, WHITENING_ROWS, TILE_VECTORS, depth,
+                        (left_operand){scales, 1, WHITENING_ROWS},
                         (right_operand){differences, PANEL_LANES}, tile);
         UNROLL for (int k = 0; k < WHITENING_ROWS * TILE_VECTORS; k++) sums[k % TILE_VECTORS] =
             v_fma(tile[k], tile[k], sums[k % TILE_VECTORS]);
+    }
+    EACH_HALF(at) {
+        vec sum = sums[at / WIDTH]; /* NaN if it overflowed with both signs */
+        v_store(result + at,
+                v_select(v_equal(sum, sum), v_load(result + at) - sum, v_set(-INFINITY)));
     }
 }
 
@@ -114,13 +126,7 @@ static void log_densities(const gaussian *self, const gaussian_frames *frames, p
                         count == d ? self->log_weights[c] : (real)(result[lane] + g.log_peak_gain);
                 }
             }
-            vec sums[TILE_VECTORS] = {0};
-            squared_distances(self->scales + c * rows * d, d, rows, differences, sums);
-            EACH_HALF(at) {
-                vec sum = sums[at / WIDTH]; /* NaN if it overflowed with both signs */
-                v_store(result + at,
-                        v_select(v_equal(sum, sum), v_load(result + at) - sum, v_set(-INFINITY)));
-            }
+            subtract_distances(self->scales + c * rows * d, d, differences, result);
         }
     }
 }

@@ -128,9 +128,11 @@ static double prepare_full(gaussian *self, int64_t c, const double *covariance) 
     if (!elmark_whitening(whitening, (int)d, &log_determinant))
         return NAN;
     real *scales = memset(self->scales + c * rows * d, 0, rows * d * sizeof(real));
-    for (int64_t i = 0; i < d; i++)
+    for (int64_t i = 0, row = rows - d; i < d; i++, row++) {
+        real *band = scales + row / WHITENING_ROWS * WHITENING_ROWS * d + row % WHITENING_ROWS;
         for (int64_t j = 0; j <= i; j++)
-            scales[(rows - d + i) * d + j] = (real)(SQRT_HALF * whitening[i * d + j]);
+            band[j * WHITENING_ROWS] = (real)(SQRT_HALF * whitening[i * d + j]);
+    }
     return -((double)d * LOG_2PI + log_determinant) / 2;
 }
 

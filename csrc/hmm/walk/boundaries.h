@@ -55,18 +55,22 @@ static void set_log_scale(walker *w, int lane, double value) {
     w->recent_log_scale[lane] = 0;
 }
 
-/* Before step s: replaces the prediction where a sequence starts, or a piece is given its own. */
+/* Whether the prediction for step s is replaced: a sequence starts, or a piece is given its own. */
+static bool is_opened(const walker *w, const tile *t, int s, int lane) {
+    const piece *p = w->pieces[lane];
+    return w->starts[s] >> lane & 1 ||
+           (w->origin[lane] + t->first + s == p->begin && p->forward.given);
+}
+
 static void open_lanes(walker *w, const tile *t, int s, any_message predicted) {
     EACH_LANE_IN(w->marks[s], lane) {
-        const piece *p = w->pieces[lane];
+        if (!is_opened(w, t, s, lane))
+            continue;
         if (w->starts[s] >> lane & 1)
             write_start(w, predicted, lane);
-        else if (w->origin[lane] + t->first + s == p->begin && p->forward.given)
-            write_logs(w, predicted, lane, p->forward.entering);
         else
-            continue;
+            write_logs(w, predicted, lane, w->pieces[lane]->forward.entering);
         set_log_scale(w, lane, 0);
-        fill_lane(w->ledger.last_total, lane, 1);
     }
 }
 
@@ -100,17 +104,21 @@ static void close_lanes(walker *w, const tile *t, int s, const real *filtered,
     }
 }
 
-/* Records that the lanes of vector v were divided by exp(amounts * unit). */
-INLINE void add_log_scale(walker *w, int v, vec amounts, double unit) {
-    typedef double doubles
-        __attribute__((vector_size(WIDTH * sizeof(double)), aligned(sizeof(double))));
-    if (ACROSS_PIECES)
-        *(doubles *)(w->recent_log_scale + v * WIDTH) +=
-            __builtin_convertvector(amounts, doubles) * unit;
-    else
-        w->recent_log_scale[0] += amounts[0] * unit;
+/* The shift of a step is the log of all that its filtered message was divided by. */
+INLINE vec shift_at(const real *shifts, int s, int v) {
+    return ACROSS_PIECES ? row_load(shifts, s, v) : v_set(shifts[s]);
 }
 
-INLINE vec shift_at(const walker *w, int s, int v) {
-    return ACROSS_PIECES ? row_load(w->shifts, s, v) : v_set(w->shifts[s]);
+INLINE void add_to_shift(real *shifts, int s, int v, vec amount) {
+    if (ACROSS_PIECES)
+        row_store(shifts, s, v, row_load(shifts, s, v) + amount);
+    else
+        shifts[s] += amount[0];
+}
+
+INLINE void book_shift(walker *w, const real *shifts, int s) {
+    if (ACROSS_PIECES)
+        EACH_VECTOR(v) add_to_doubles(w->recent_log_scale + v * WIDTH, row_load(shifts, s, v));
+    else
+        w->recent_log_scale[0] += shifts[s];
 }

@@ -14,6 +14,49 @@ static void normalise_panel(panel p, ptrdiff_t rows, int steps) {
     }
 }
 
+/* c is the ratio of two successive totals, of which the first is 1 where a lane was opened. */
+static void write_log_c(walker *w, const tile *t) {
+    for (int lane = 0, from, to; lane < LANES; lane++) {
+        owned_steps(w, t, lane, &from, &to);
+        real *log_c = (real *)w->job->log_c + w->origin[lane] + t->first;
+        const real *log_totals = w->log_totals + lane, *shifts = w->shifts + lane;
+        real previous = from > 0 ? log_totals[(from - 1) * LANES] : w->ledger.last_log_total[lane];
+        for (int s = from; s < to; s++) {
+            if (w->marks[s] >> lane & 1 && is_opened(w, t, s, lane))
+                previous = 0;
+            log_c[s] = previous - log_totals[s * LANES] - shifts[s * LANES];
+            previous = log_totals[s * LANES];
+        }
+        w->ledger.last_log_total[lane] = log_totals[(t->length - 1) * LANES];
+    }
+}
+
+static void write_log_alpha(walker *w, const tile *t) {
+    panel filtered = to_panel(w, t, t->filtered, 0);
+    panel logs = t->wide ? to_panel(w, t, w->results, 1) : panel_for(w, w->results, 1);
+    panel log_totals = {ACROSS_PIECES ? w->log_totals : w->shift_panel, PANEL_LANES};
+    for (int s = 0; s < w->block.steps; s++) {
+        EACH_HALF(at) {
+            const real *step = panel_row(filtered, s, 0) + at;
+            real *out = panel_row(logs, s, 0) + at;
+            vec total = v_zero();
+            for (ptrdiff_t i = 0; i < w->n; i++)
+                total += v_load(step + i * PANEL_LANES);
+            vec log_total = v_log_normal(total);
+            v_store(panel_row(log_totals, s, 0) + at, log_total);
+            for (ptrdiff_t k = 0; k < w->n * PANEL_LANES; k += PANEL_LANES)
+                v_store(out + k,
+                        (t->wide ? v_load(out + k) : v_log_normal(v_load(step + k))) - log_total);
+        }
+    }
+    write_frames(w, logs, w->n, w->job->log_filtered);
+    if (!ACROSS_PIECES) {
+        lane_runs runs = runs_in(w, t, w->log_totals, 1, 1);
+        panel_scatter(&runs, log_totals, w->block.steps);
+    }
+    write_log_c(w, t);
+}
+
 static void write_forward_outputs(walker *w, const tile *t) {
     const job *work = w->job;
     if (work->filtered) {
@@ -21,14 +64,12 @@ static void write_forward_outputs(walker *w, const tile *t) {
         normalise_panel(filtered, w->chain->n_emitters, w->block.steps);
         write_frames(w, filtered, w->chain->n_emitters, work->filtered);
     }
-    real *logs = work->log_filtered ? work->log_filtered : work->log_predicted;
-    if (logs)
-        write_frames(w, to_panel(w, t, work->maximise ? t->filtered : w->results, 0), w->n, logs);
-    for (int lane = 0, from, to; work->log_c && lane < LANES; lane++) {
-        owned_steps(w, t, lane, &from, &to);
-        for (int s = from; s < to; s++)
-            ((real *)work->log_c)[w->origin[lane] + t->first + s] = w->log_c[s * LANES + lane];
-    }
+    if (work->log_predicted)
+        write_frames(w, to_panel(w, t, w->results, 0), w->n, work->log_predicted);
+    if (work->log_filtered && work->maximise)
+        write_frames(w, to_panel(w, t, t->filtered, 0), w->n, work->log_filtered);
+    else if (work->log_filtered)
+        write_log_alpha(w, t);
 }
 
 static int sweep(walker *w, tile *t) {
@@ -64,7 +105,7 @@ static int forward_tile(walker *w, tile *t) {
     TRY(sweep(w, t));
     for (int lane = 0; lane < LANES; lane++)
         set_log_scale(w, lane, w->ledger.log_scale[lane] + w->recent_log_scale[lane]);
-    if (owns_any(w))
+    if (w->request.n_pieces > 0)
         write_forward_outputs(w, t);
     return ELMARK_OK;
 }

@@ -10,6 +10,9 @@ enum {
 };
 
 #define EACH_VECTOR(v) UNROLL for (int v = 0; v < VECTORS; v++)
+/* Unrolls whole for a few states, so that a message in a local array can live in registers. */
+enum { FEW_STATES = 4 };
+#define EACH_ROW(r, rows) _Pragma("GCC unroll 4") for (ptrdiff_t r = 0; r < (rows); r++)
 /* Runs its body for each bit of a mask of lanes. */
 #define EACH_LANE_IN(mask, lane)                                                      \
     for (uint32_t rest_ = (mask), lane; rest_ && (lane = __builtin_ctz(rest_), true); \
@@ -37,9 +40,8 @@ INLINE vec max_of_states(vec x) { return ACROSS_PIECES ? x : v_across_max(x); }
 INLINE vec sum_of_states(vec x) { return ACROSS_PIECES ? x : v_across_sum(x); }
 
 INLINE vec message_max(const real *message, ptrdiff_t rows, int v) {
-    vec highest = row_load(message, 0, v);
-    for (ptrdiff_t r = 1; r < rows; r++)
-        highest = v_max(highest, row_load(message, r, v));
+    vec highest = v_set(-INFINITY);
+    EACH_ROW(r, rows) highest = v_max(highest, row_load(message, r, v));
     return max_of_states(highest);
 }
 
@@ -50,15 +52,13 @@ INLINE vec message_sum(const real *message, ptrdiff_t rows, int v) {
     return sum_of_states(sum);
 }
 
+INLINE void copy_rows(real *to, const real *from, ptrdiff_t rows) {
+    EACH_ROW(r, rows) EACH_VECTOR(v) row_store(to, r, v, row_load(from, r, v));
+}
+
 static inline void fill(real *values, ptrdiff_t count, real value) {
     for (ptrdiff_t i = 0; i < count; i += WIDTH)
         v_store(values + i, v_set(value));
-}
-
-/* Sets a lane's part of one row. */
-static inline void fill_lane(real *row, int lane, real value) {
-    for (int i = lane; i < ROW; i += LANES)
-        row[i] = value;
 }
 
 INLINE vec semiring_times(semiring ring, vec a, vec b) { return ring == MAX_PLUS ? a + b : a * b; }

@@ -18,15 +18,11 @@ static void forbid_other_emitters(const walker *w, panel logs) {
     }
 }
 
-static void exponentiate(real *values, ptrdiff_t rows) {
-    for (real *end = values + rows * PANEL_LANES; values < end; values += PANEL_LANES)
-        EACH_HALF(at) v_store(values + at, v_exp(v_load(values + at)));
-}
-
 /* Moves each frame's highest log-likelihood into the shifts. Returns false for NaN or +inf. */
 INLINE bool subtract_highest(ptrdiff_t rows, number_form form, const walker *w, panel logs) {
     vec poison[TILE_VECTORS] = {0};
     real *shifts = w->shift_panel;
+    bool tight = logs.stride == rows * PANEL_LANES;
     for (int s = 0, steps = w->block.steps; s < steps; s++) {
         real *step = panel_row(logs, s, 0);
         vec highest[TILE_VECTORS], sum[TILE_VECTORS] = {0};
@@ -34,6 +30,10 @@ INLINE bool subtract_highest(ptrdiff_t rows, number_form form, const walker *w, 
         for (ptrdiff_t i = 0; i < rows; i++)
             EACH_HALF(at)
         highest[at / WIDTH] = v_max(highest[at / WIDTH], v_load(step + i * PANEL_LANES + at));
+        /* Logarithms need no shift down, and a huge value of an unreachable state would swamp the
+         * rest. */
+        if (form == LOGARITHMS)
+            EACH_HALF(at) highest[at / WIDTH] = v_min(highest[at / WIDTH], v_zero());
         for (ptrdiff_t i = 0; i < rows; i++) {
             EACH_HALF(at) {
                 vec relative = v_load(step + i * PANEL_LANES + at) - highest[at / WIDTH];
@@ -45,13 +45,12 @@ INLINE bool subtract_highest(ptrdiff_t rows, number_form form, const walker *w, 
             v_store(shifts + s * PANEL_LANES + at, highest[at / WIDTH]);
             poison[at / WIDTH] += sum[at / WIDTH];
         }
-        if (form == PROBABILITIES && rows >= 16)
-            exponentiate(step, rows);
+        if (form == PROBABILITIES && !tight)
+            panel_exp(step, rows);
     }
-    /* Short rows are done together, in a loop that is long enough to fill the pipeline. */
-    if (form == PROBABILITIES && rows < 16)
-        exponentiate(logs.data, rows * w->block.steps);
-    return !isnan(v_sum(poison[0] + poison[1]));
+    if (form == PROBABILITIES && tight)
+        panel_exp(logs.data, rows * w->block.steps);
+    return v_sum(poison[0] + poison[1]) < INFINITY;
 }
 
 static bool emitter_likelihoods(walker *w, number_form form, panel out) {

@@ -7,28 +7,36 @@
 enum { TRUSTED_EXPONENT = BY_PRECISION(-900, -84), RESCALE_PERIOD = BY_PRECISION(8, 2) };
 #define TRUSTED BY_PRECISION(0x1p-900, 0x1p-84f)
 
-INLINE vec lowest_prediction(const walker *w, const real *predicted, ptrdiff_t rows) {
+INLINE vec lowest_of(const walker *w, const real *message, ptrdiff_t rows) {
     vec lowest[VECTORS];
     EACH_VECTOR(v)
-    lowest[v] = ACROSS_PIECES ? row_load(predicted, rows - 1, v)
-                              : row_load(predicted, rows - 1, v) + w->padding;
-    for (ptrdiff_t r = 0; r < rows - 1; r++)
-        EACH_VECTOR(v) lowest[v] = v_min(lowest[v], row_load(predicted, r, v));
+    lowest[v] = ACROSS_PIECES ? row_load(message, rows - 1, v)
+                              : row_load(message, rows - 1, v) + w->padding;
+    EACH_ROW(r, rows - 1)
+    EACH_VECTOR(v) lowest[v] = v_min(lowest[v], row_load(message, r, v));
     return v_min(lowest[0], lowest[VECTORS - 1]);
 }
 
+/* Whether the job wants logarithms of filtered probabilities that are too small to give them. */
+static bool spoils_logs(const walker *w, const tile *t) {
+    vec lowest = v_set(INFINITY);
+    for (int s = 0; w->job->log_filtered && s < t->length; s++)
+        lowest = v_min(lowest, lowest_of(w, t->filtered + s * w->stride, w->rows));
+    return v_any(v_less(lowest, v_set(TRUSTED)));
+}
+
 /* filtered = predicted * likelihoods, with the highest prediction first brought to about 1. */
-INLINE void observe_rescaled(semiring ring, walker *w, ptrdiff_t rows, const real *predicted,
+INLINE void observe_rescaled(semiring ring, walker *w, int s, ptrdiff_t rows, const real *predicted,
                              const real *likelihoods, real *filtered) {
     vec scale[VECTORS];
     EACH_VECTOR(v) {
         vec highest = message_max(predicted, rows, v);
         vec amount = ring == MAX_PLUS ? v_max(highest, v_set(-REAL_MAX)) : v_exponent(highest);
-        add_log_scale(w, v, amount, ring == MAX_PLUS ? 1 : LN2);
+        add_to_shift(w->shifts, s, v, ring == MAX_PLUS ? amount : amount * (real)LN2);
         scale[v] = ring == MAX_PLUS ? -amount : v_pow2(-amount);
     }
-    for (ptrdiff_t r = 0; r < rows; r++)
-        EACH_VECTOR(v)
+    EACH_ROW(r, rows)
+    EACH_VECTOR(v)
     row_store(filtered, r, v,
               semiring_times(ring, semiring_times(ring, row_load(predicted, r, v), scale[v]),
                              row_load(likelihoods, r, v)));
@@ -40,26 +48,39 @@ INLINE bool sweep_narrow(int few, semiring ring, walker *w, const tile *t) {
     const uint32_t *marks = w->marks;
     ptrdiff_t rows = few ? rows_for(few) : w->rows, stride = w->stride;
     ptrdiff_t filtered_stride = w->filtered_stride, predicted_stride = w->predicted_stride;
-    const real *likelihoods = w->likelihoods;
+    const real *likelihoods = w->likelihoods, *shifts = w->shifts;
     real *predicted = w->message, *filtered = t->filtered, *next = t->predicted;
     vec lowest = v_set(INFINITY);
+    /* With few states a step is as long as its latency, so it works in registers, on copies. */
+    real held_predicted[FEW_STATES * ROW], held_filtered[FEW_STATES * ROW];
+    if (few)
+        copy_rows(held_predicted, predicted, rows);
     for (int s = 0, length = t->length; s < length; s++) {
-        if (__builtin_expect(marks[s], 0))
+        if (__builtin_expect(marks[s], 0)) {
             open_lanes(w, t, s, (any_message){predicted, NULL});
+            if (few)
+                copy_rows(held_predicted, predicted, rows);
+        }
+        const real *before = few ? held_predicted : predicted;
+        real *observed = few ? held_filtered : filtered, *after = few ? held_predicted : next;
         if (s % RESCALE_PERIOD == 0) {
             if (ring == SUM_PRODUCT && v_any(v_less(lowest, v_set(TRUSTED))))
                 return false;
-            observe_rescaled(ring, w, rows, predicted, likelihoods, filtered);
+            observe_rescaled(ring, w, s, rows, before, likelihoods, observed);
         } else {
-            for (ptrdiff_t r = 0; r < rows; r++)
-                EACH_VECTOR(v)
-            row_store(filtered, r, v,
-                      semiring_times(ring, row_load(predicted, r, v), row_load(likelihoods, r, v)));
+            EACH_ROW(r, rows)
+            EACH_VECTOR(v) row_store(
+                observed, r, v,
+                semiring_times(ring, row_load(before, r, v), row_load(likelihoods, r, v)));
         }
-        multiply(ring, few, &step, filtered, next);
-        EACH_VECTOR(v) add_log_scale(w, v, shift_at(w, s, v), 1);
+        if (few)
+            copy_rows(filtered, observed, rows);
+        multiply(ring, few, &step, observed, after);
+        if (few)
+            copy_rows(next, after, rows);
+        book_shift(w, shifts, s);
         if (ring == SUM_PRODUCT)
-            lowest = v_min(lowest, lowest_prediction(w, next, rows));
+            lowest = v_min(lowest, lowest_of(w, after, rows));
         if (__builtin_expect(marks[s + 1], 0))
             close_lanes(w, t, s, filtered, (any_message){next, NULL});
         predicted = next;
@@ -67,15 +88,15 @@ INLINE bool sweep_narrow(int few, semiring ring, walker *w, const tile *t) {
         filtered += filtered_stride;
         likelihoods += stride;
     }
-    if (v_any(v_less(lowest, v_set(TRUSTED))))
+    if (v_any(v_less(lowest, v_set(TRUSTED))) || (ring == SUM_PRODUCT && spoils_logs(w, t)))
         return false;
     memcpy(w->message, predicted, w->size * sizeof(real));
     return true;
 }
 
 static bool sweep_scaled(walker *w, const tile *t) {
-    return WITH_FEW(w->ahead, sweep_narrow, SUM_PRODUCT, w, t);
+    return WITH_FEW(few_states(&w->ahead), sweep_narrow, SUM_PRODUCT, w, t);
 }
 static void sweep_max(walker *w, const tile *t) {
-    (void)WITH_FEW(w->ahead, sweep_narrow, MAX_PLUS, w, t);
+    (void)WITH_FEW(few_states(&w->ahead), sweep_narrow, MAX_PLUS, w, t);
 }

@@ -109,37 +109,51 @@ INLINE void smooth_steps(int few, walker *w, const tile *t) {
     ptrdiff_t rows = few ? rows_for(few) : w->rows, stride = w->stride;
     real *next_posterior = w->posterior, *results = w->results;
     const tile here = *t;
+    bool wide = !few && here.wide;
+    real held_posterior[FEW_STATES * ROW] = {0},
+                                     held_ratio[FEW_STATES * ROW]; /* as in sweep_narrow */
     for (int s = here.length - 1; s >= 0; s--) {
         const real *filtered = here.filtered + s * stride;
-        real *ratio = here.predicted + s * stride, *posterior = results + s * stride;
+        real *predicted = here.predicted + s * stride, *result = results + s * stride;
         uint32_t ending = 0;
         if (__builtin_expect(marks[s + 1] || s == here.length - 1, 0)) {
             enter_pieces(w, t, s, next_posterior);
             ending = lanes_ending(w, t, s);
+            if (few)
+                copy_rows(held_posterior, next_posterior, rows);
         }
-        bool any_rescued = here.wide && divide_wide(w, t, s, next_posterior, ending, ratio);
-        /* The reciprocal does not wait for the step before, so few states gain by it. */
-        for (ptrdiff_t r = 0; !here.wide && r < rows; r++)
-            EACH_VECTOR(v)
-        row_store(ratio, r, v,
-                  row_load(next_posterior, r, v) *
-                      (1 / v_max(row_load(ratio, r, v), v_set(TRUSTED))));
+        const real *after = few ? held_posterior : next_posterior;
+        real *ratio = few ? held_ratio : predicted, *posterior = few ? held_posterior : result;
+        bool any_rescued = wide && divide_wide(w, t, s, next_posterior, ending, predicted);
+        /* The reciprocal does not wait for the step before. */
+        if (!wide)
+            EACH_ROW(r, rows)
+            EACH_VECTOR(v) row_store(ratio, r, v,
+                                     row_load(after, r, v) *
+                                         (1 / v_max(row_load(predicted, r, v), v_set(TRUSTED))));
+        if (few)
+            copy_rows(predicted, ratio, rows);
         multiply(SUM_PRODUCT, few, &step, ratio, posterior);
-        for (ptrdiff_t r = 0; r < rows; r++)
-            EACH_VECTOR(v)
-        row_store(posterior, r, v, row_load(posterior, r, v) * row_load(filtered, r, v));
+        EACH_ROW(r, rows)
+        EACH_VECTOR(v)
+            row_store(posterior, r, v, row_load(posterior, r, v) * row_load(filtered, r, v));
+        if (few)
+            copy_rows(result, posterior, rows);
         for (ptrdiff_t at = 0; any_rescued && at < w->size; at += WIDTH)
-            v_store(posterior + at, v_load(posterior + at) + v_load(w->rescued + at));
-        if (__builtin_expect(ending, 0))
-            restart_lanes(w, ending, filtered, ratio, posterior);
+            v_store(result + at, v_load(result + at) + v_load(w->rescued + at));
+        if (__builtin_expect(ending, 0)) {
+            restart_lanes(w, ending, filtered, predicted, result);
+            if (few)
+                copy_rows(held_posterior, result, rows);
+        }
         if (__builtin_expect(marks[s], 0))
-            leave_pieces(w, t, s, posterior);
-        next_posterior = posterior;
+            leave_pieces(w, t, s, result);
+        next_posterior = result;
     }
 }
 
 static void smooth_tile(walker *w, const tile *t) {
-    WITH_FEW(w->back, smooth_steps, w, t);
+    WITH_FEW(t->wide ? 0 : few_states(&w->back), smooth_steps, w, t);
     /* Renormalised once a tile, so that rounding cannot pile up. */
     EACH_VECTOR(v) {
         vec factor = 1 / v_max(message_sum(w->results, w->rows, v), v_set(REAL_MIN));

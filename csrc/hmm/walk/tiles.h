@@ -1,21 +1,24 @@
 /* A tile's frames: where sequences and pieces change, and the way between messages, panels and
  * the caller's arrays. Across pieces, a tile of messages is a panel as it stands. */
 
+static void mark(walker *w, uint32_t *masks, const tile *t, int lane, int64_t frame) {
+    int64_t s = frame - w->origin[lane] - t->first;
+    if (s >= 0 && s <= t->length) {
+        masks[s] |= UINT32_C(1) << lane;
+        w->marks[s] |= UINT32_C(1) << lane;
+    }
+}
+
 static void mark_lane(walker *w, const tile *t, int lane) {
     const int64_t *offsets = w->job->offsets;
-    int64_t first = w->origin[lane] + t->first, last = first + t->length, k = w->cursor[lane];
-    uint32_t bit = UINT32_C(1) << lane;
+    int64_t first = w->origin[lane] + t->first, k = w->cursor[lane];
     while (k > 0 && offsets[k] > first)
         k--;
-    for (; k <= w->job->n_sequences && offsets[k] <= last; k++)
-        if (offsets[k] >= first)
-            w->starts[offsets[k] - first] |= bit;
+    for (; k <= w->job->n_sequences && offsets[k] <= first + t->length; k++)
+        mark(w, w->starts, t, lane, offsets[k]);
     w->cursor[lane] = max64(k - 1, 0);
-    const piece *p = w->pieces[lane];
-    if (p->begin >= first && p->begin <= last)
-        w->seams[p->begin - first] |= bit;
-    if (p->end >= first && p->end <= last)
-        w->seams[p->end - first] |= bit;
+    mark(w, w->seams, t, lane, w->pieces[lane]->begin);
+    mark(w, w->seams, t, lane, w->pieces[lane]->end);
 }
 
 /* Across states, the tile's frames are dealt to the lanes of a panel in equal runs, of which the
@@ -27,11 +30,10 @@ static int run_start(const walker *w, const tile *t, int lane) {
 
 static void enter_tile(walker *w, const tile *t) {
     memset(w->starts, 0, (t->length + 1) * sizeof(uint32_t));
+    memset(w->marks, 0, (t->length + 1) * sizeof(uint32_t));
     memset(w->seams, 0, (t->length + 1) * sizeof(uint32_t));
     for (int lane = 0; lane < LANES; lane++)
         mark_lane(w, t, lane);
-    for (int s = 0; s <= t->length; s++)
-        w->marks[s] = w->starts[s] | w->seams[s];
 
     int steps = w->block.steps = (int)ceil_div(t->length, PANEL_LANES / LANES);
     w->block.matrix = &w->job->frames;

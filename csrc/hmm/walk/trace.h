@@ -23,9 +23,9 @@ static ptrdiff_t draw(const double *weights, ptrdiff_t count, double target) {
     return drawn;
 }
 
-static void sample_predecessors(walker *w, const tile *t, int s, int *states) {
+static void sample_predecessors(walker *w, const tile *t, int s, real *states) {
     for (int lane = 0; lane < LANES; lane++) {
-        predecessors from = predecessors_of(w, wide_filtered(w, t, s), lane, states[lane]);
+        predecessors from = predecessors_of(w, wide_filtered(w, t, s), lane, (int)states[lane]);
         if (from.count)
             states[lane] = from.states[draw(w->weights, from.count,
                                             from.total * uniform_at(w, lane, t->first + s))];
@@ -57,7 +57,7 @@ INLINE void consider(running_best *best, vec value, vec index) {
 
 /* For each lane, the lowest state with the highest filtered[state] + weights[lane][state]. */
 INLINE void best_sources(ptrdiff_t rows, const real *filtered, const real *const *weights,
-                         int *states) {
+                         real *states) {
     running_best best[VECTORS];
     vec index = ACROSS_PIECES ? v_zero() : v_iota();
     EACH_VECTOR(v) best[v] = (running_best){v_set(-INFINITY), v_zero()};
@@ -78,19 +78,48 @@ INLINE void best_sources(ptrdiff_t rows, const real *filtered, const real *const
                                                        : v_load(weights[0] + r * WIDTH)),
              index);
     if (ACROSS_PIECES) {
-        typedef int integers
-            __attribute__((vector_size(WIDTH * sizeof(int)), aligned(sizeof(int))));
-        EACH_VECTOR(v) * (integers *)(states + v * WIDTH) =
-            __builtin_convertvector(best[v].index, integers);
+        EACH_VECTOR(v) row_store(states, 0, v, best[v].index);
     } else {
         vmask is_best = v_equal(best[0].value, v_across_max(best[0].value));
-        states[0] = (int)-v_across_max(v_select(is_best, -best[0].index, v_set(-INFINITY)))[0];
+        states[0] = -v_across_max(v_select(is_best, -best[0].index, v_set(-INFINITY)))[0];
     }
 }
 
+/* The same for a few states, whose weights are picked in registers sooner than they are looked up.
+ */
+INLINE void best_of_few(int few, const real *filtered, const real *matrix, ptrdiff_t stride,
+                        real *states) {
+    EACH_VECTOR(v) {
+        vec state = row_load(states, 0, v);
+        running_best best = {v_zero(), v_zero()};
+        UNROLL for (int i = 0; i < few; i++) {
+            vec weight = v_set(matrix[i]);
+            UNROLL for (int j = 1; j < few; j++) weight =
+                v_select(v_equal(state, v_set((real)j)), v_set(matrix[j * stride + i]), weight);
+            if (i == 0)
+                best.value = row_load(filtered, i, v) + weight;
+            else
+                consider(&best, row_load(filtered, i, v) + weight, v_set((real)i));
+        }
+        row_store(states, 0, v, best.index);
+    }
+}
+
+/* Across states each step would wait for the one before. But paths mostly stay in their state, and
+ * a branch lets the processor run ahead on that guess. */
+INLINE bool stays(ptrdiff_t rows, const real *filtered, const real *weights, real state) {
+    vec staying = v_set(filtered[(ptrdiff_t)state] + weights[(ptrdiff_t)state]), index = v_iota();
+    vec highest = v_set(-INFINITY);
+    for (ptrdiff_t r = 0; r < rows; r++, index += (real)WIDTH) {
+        vec value = row_load(filtered, r, 0) + row_load(weights, r, 0);
+        highest = v_max(highest, v_select(v_equal(index, v_set(state)), v_set(-INFINITY), value));
+    }
+    return !v_any(v_equal(v_max(highest, staying), highest));
+}
+
 static void best_along_edges(const walker *w, const edges *list, const real *filtered,
-                             int *states) {
-    int jumpers[LANES];
+                             real *states) {
+    real jumpers[LANES];
     if (list->collect) {
         const real *weights[LANES];
         for (int lane = 0; lane < LANES; lane++)
@@ -99,7 +128,7 @@ static void best_along_edges(const walker *w, const edges *list, const real *fil
     }
     const real *collect = list->collect, *spread = list->spread, *coefficients = list->coefficients;
     for (int lane = 0; lane < LANES; lane++) {
-        ptrdiff_t state = states[lane], best = collect ? jumpers[lane] : 0;
+        ptrdiff_t state = (ptrdiff_t)states[lane], best = collect ? (ptrdiff_t)jumpers[lane] : 0;
         real highest =
             collect ? filtered[best * LANES + lane] + collect[best] + spread[state] : -INFINITY;
         for (int64_t term = list->block_starts[state]; term < list->block_starts[state + 1];
@@ -110,21 +139,21 @@ static void best_along_edges(const walker *w, const edges *list, const real *fil
             best = wins ? source : best;
             highest = wins ? value : highest;
         }
-        states[lane] = (int)best;
+        states[lane] = (real)best;
     }
 }
 
-static void enter_traces(const walker *w, const tile *t, int s, int *states) {
+static void enter_traces(const walker *w, const tile *t, int s, real *states) {
     EACH_LANE_IN(w->seams[s + 1] & ~w->starts[s + 1], lane) {
         const seam *at = seam_after(w, t, s, lane);
         if (at && at->given)
-            states[lane] = (int)at->entering[0];
+            states[lane] = (real)at->entering[0];
         else if (at)
             at->entering[0] = states[lane];
     }
 }
 
-static void leave_traces(const walker *w, const tile *t, int s, const int *states) {
+static void leave_traces(const walker *w, const tile *t, int s, const real *states) {
     EACH_LANE_IN(w->seams[s] & ~w->starts[s], lane) {
         const seam *at = seam_before(w, t, s, lane);
         if (at)
@@ -135,25 +164,39 @@ static void leave_traces(const walker *w, const tile *t, int s, const int *state
 INLINE void trace_steps(int few, walker *w, const tile *t, log_transitions from) {
     const uint32_t *marks = w->marks;
     ptrdiff_t rows = few ? rows_for(few) : w->rows, matrix_stride = w->ahead.stride;
-    int *next = w->next_states;
+    real *next = w->next_states, held[ROW] = {0}; /* as in sweep_narrow */
+    bool in_registers = ACROSS_PIECES && few;
     for (int s = t->length - 1; s >= 0; s--) {
         const real *filtered = t->filtered + s * w->stride;
-        int *states = w->states + s * LANES;
+        real *states = w->states + s * LANES;
         bool marked = marks[s + 1] || s == t->length - 1;
-        if (__builtin_expect(marked, 0))
+        if (__builtin_expect(marked, 0)) {
             enter_traces(w, t, s, next);
-        if (from.matrix) {
+            if (in_registers)
+                copy_rows(held, next, 1);
+        }
+        if (in_registers) {
+            best_of_few(few, filtered, from.matrix, matrix_stride, held);
+            copy_rows(states, held, 1);
+        } else if (from.matrix) {
             const real *weights[LANES];
             UNROLL for (int lane = 0; lane < LANES; lane++) weights[lane] =
-                (const real *)from.matrix + next[lane] * matrix_stride;
-            best_sources(rows, filtered, weights, states);
+                (const real *)from.matrix + (ptrdiff_t)next[lane] * matrix_stride;
+            if (!ACROSS_PIECES && few && stays(rows, filtered, weights[0], *next))
+                *states = *next;
+            else
+                best_sources(rows, filtered, weights, states);
         } else if (from.edges) {
             best_along_edges(w, from.edges, filtered, memcpy(states, next, sizeof w->next_states));
         } else {
             sample_predecessors(w, t, s, memcpy(states, next, sizeof w->next_states));
         }
-        if (__builtin_expect(marked, 0))
-            EACH_LANE_IN(lanes_ending(w, t, s), lane) states[lane] = last_state(w, t, s, lane);
+        if (__builtin_expect(marked, 0)) {
+            EACH_LANE_IN(lanes_ending(w, t, s), lane)
+            states[lane] = (real)last_state(w, t, s, lane);
+            if (in_registers)
+                copy_rows(held, states, 1);
+        }
         if (__builtin_expect(marks[s], 0))
             leave_traces(w, t, s, states);
         next = states;
@@ -168,16 +211,16 @@ static int trace_tile(walker *w, const tile *t) {
         if (!from.edges && !from.matrix)
             return ELMARK_NO_MEMORY;
     }
-    WITH_FEW(w->ahead, trace_steps, w, t, from);
+    WITH_FEW(from.matrix ? few_states(&w->ahead) : 0, trace_steps, w, t, from);
     const int *emitter_of_state = w->chain->emitter_of_state;
     for (int lane = 0, first, end; lane < LANES; lane++) {
         owned_steps(w, t, lane, &first, &end);
         int64_t *path = w->job->path + w->origin[lane] + t->first;
-        const int *states = w->states + lane;
+        const real *states = w->states + lane;
         for (int s = first; s < end && !emitter_of_state; s++)
-            path[s] = states[s * LANES];
+            path[s] = (int64_t)states[s * LANES];
         for (int s = first; s < end && emitter_of_state; s++)
-            path[s] = emitter_of_state[states[s * LANES]];
+            path[s] = emitter_of_state[(int)states[s * LANES]];
     }
     return w->failure;
 }

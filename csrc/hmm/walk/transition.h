@@ -12,7 +12,7 @@ typedef struct {
 } transition;
 
 /* A step of so many multiplications is worth a task: some microseconds. */
-enum { CELLS_PER_TASK = 1 << 16 };
+enum { CELLS_PER_TASK = ACROSS_PIECES ? 1 << 16 : 1 << 15 };
 
 static bool transition_init(transition *self, const chain *model, direction way, semiring ring,
                             bool may_split, real *margined) {
@@ -160,13 +160,28 @@ static int multiply_column_block(void *context, int64_t index) {
     return ELMARK_OK;
 }
 
+INLINE void multiply_few(semiring ring, int few, const transition *self, const real *in,
+                         real *out) {
+    int rows = (int)rows_for(few);
+    vec tile[FEW_STATES * VECTORS];
+    tile_clear(ring, rows, VECTORS, tile);
+    UNROLL for (int k = 0; k < few; k++) {
+        if (ACROSS_PIECES)
+            tile_accumulate(ring, rows, VECTORS, 1,
+                            (left_operand){self->matrix + k, self->stride, 0},
+                            (right_operand){in + k * ROW, 0}, tile);
+        else
+            tile_accumulate(ring, 1, rows, 1, (left_operand){in + k, 0, 0},
+                            (right_operand){self->matrix + k * self->stride, 0}, tile);
+    }
+    tile_store(rows, VECTORS, tile, out, ROW);
+}
+
 /* `few` is 0, or else the number of states of a dense matrix, as a constant of at most FEW_STATES.
  */
-enum { FEW_STATES = 4 };
-
 INLINE void multiply(semiring ring, int few, const transition *self, const real *in, real *out) {
     if (few)
-        dense_block(ring, (int)rows_for(few), self, in, 0, few, 0, out);
+        multiply_few(ring, few, self, in, out);
     else if (self->n_tasks == 1)
         multiply_rows(ring, self, in, 0, self->rows, out);
     else /* An interruption here is seen again at the walk's next poll. */
@@ -174,10 +189,14 @@ INLINE void multiply(semiring ring, int few, const transition *self, const real 
                             &(column_blocks){ring, self, in, out});
 }
 
-/* Calls the always-inlined `function(few, ...)` with the constant that suits a transition. */
-#define WITH_FEW(transition, function, ...)                                                  \
-    (!(transition).matrix || (transition).n_states > FEW_STATES || (transition).n_states < 2 \
-         ? function(0, __VA_ARGS__)                                                          \
-     : (transition).n_states == 2 ? function(2, __VA_ARGS__)                                 \
-     : (transition).n_states == 3 ? function(3, __VA_ARGS__)                                 \
-                                  : function(4, __VA_ARGS__))
+static int few_states(const transition *self) {
+    return self->matrix && self->n_states >= 2 && self->n_states <= FEW_STATES ? (int)self->n_states
+                                                                               : 0;
+}
+
+/* Calls the always-inlined `function(few, ...)` with `few` as a constant. */
+#define WITH_FEW(few, function, ...)         \
+    ((few) == 2   ? function(2, __VA_ARGS__) \
+     : (few) == 3 ? function(3, __VA_ARGS__) \
+     : (few) == 4 ? function(4, __VA_ARGS__) \
+                  : function(0, __VA_ARGS__))

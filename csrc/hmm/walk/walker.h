@@ -9,10 +9,10 @@
 
 /* What a forward pass has come to, besides its message. A checkpoint is a copy of the two. */
 typedef struct {
-    double log_scale[LANES]; /* of the filtered message, since its sequence or piece began */
-    double log_prob[LANES];  /* of what the lane's piece has finished */
-    real last_total[ROW];    /* of the filtered message, for log_c */
-    bool wide;               /* the message is in mantissas and exponents */
+    double log_scale[LANES];    /* of the filtered message, since its sequence or piece began */
+    double log_prob[LANES];     /* of what the lane's piece has finished */
+    real last_log_total[LANES]; /* of the filtered message, for log_c */
+    bool wide;                  /* the message is in mantissas and exponents */
 } ledger;
 
 typedef struct {
@@ -60,15 +60,15 @@ typedef struct {
     int owned_from[PANEL_LANES],
         owned_to[PANEL_LANES]; /* steps of the block that are the piece's */
     real *likelihoods,
-        *shifts;   /* the log of the likelihoods' scale is in shifts[step * LANES + lane] */
-    real *results; /* one message per step */
-    real *log_c;
+        *shifts;      /* the log of the likelihoods' scale is in shifts[step * LANES + lane] */
+    real *results;    /* one message per step */
+    real *log_totals; /* like shifts */
     real *staging[3], *emitters, *shift_panel, *spill; /* panels */
     void *scratch;
-    int *states; /* [step * LANES + lane] of a trace */
+    real *states; /* [step * LANES + lane] of a trace */
 
-    real *posterior;        /* of the frame after the current one */
-    int next_states[LANES]; /* the same for a trace */
+    real *posterior;         /* of the frame after the current one */
+    real next_states[LANES]; /* the same for a trace */
     real *rescued, *margined[2];
     double *weights; /* N */
     void *memory;
@@ -94,13 +94,15 @@ static void lay_out_walker(arena *memory, void *owner) {
     w->likelihoods = arena_take(memory, length, message);
     w->shifts = arena_take(memory, length * LANES, sizeof(real));
     w->shift_panel = ACROSS_PIECES ? w->shifts : arena_take(memory, block_steps, PANEL_ROW_BYTES);
-    w->log_c = arena_take(memory, work->log_c ? length * LANES : 0, sizeof(real));
-    w->states = arena_take(memory, work->path ? length * LANES : 0, sizeof(int));
-    w->results =
-        arena_take(memory, w->backward == SMOOTH || work->always_wide ? length : 0, message);
+    w->log_totals = arena_take(memory, work->log_c ? length * LANES : 0, sizeof(real));
+    w->states = arena_take(memory, work->path ? length * LANES : 0, sizeof(real));
+    w->results = arena_take(
+        memory, w->backward == SMOOTH || work->log_filtered || work->log_predicted ? length : 0,
+        message);
     for (int i = 0; i < 3; i++)
         w->staging[i] = arena_take(
-            memory, ACROSS_PIECES || (i && !work->statistics) ? 0 : block_steps, panel_step);
+            memory, ACROSS_PIECES || (i && !work->statistics && !work->log_c) ? 0 : block_steps,
+            panel_step);
     w->emitters = arena_take(memory, w->chain->emitter_of_state ? block_steps : 0,
                              panel_stride(w->chain->n_emitters) * sizeof(real));
     w->scratch = arena_take(memory, 1,
@@ -158,8 +160,7 @@ static int walker_init(walker *w, const job *work, const walk_request *request, 
     if (!ACROSS_PIECES)
         w->padding = v_select(v_less(v_iota(), v_set((real)(w->n + WIDTH - w->size))), v_zero(),
                               v_set(INFINITY));
-    w->filtered_stride =
-        w->backward || work->filtered || (work->log_filtered && work->maximise) ? w->stride : 0;
+    w->filtered_stride = w->backward || work->filtered || work->log_filtered ? w->stride : 0;
     w->predicted_stride = w->backward == SMOOTH ? w->stride : 0;
     w->wide_stride = w->backward ? w->stride : 0;
     w->tile_length = choose_tile_length(w);
@@ -174,7 +175,7 @@ static int walker_init(walker *w, const job *work, const walk_request *request, 
         w->pieces[lane] = lane < request->n_pieces ? request->pieces[lane] : &w->no_piece;
     for (int i = 0; i < 2 && !ACROSS_PIECES; i++)
         fill(w->margined[i], w->size + 2 * WIDTH, 0);
-    fill(w->ledger.last_total, ROW, 1);
+
     fill(w->posterior, w->size, 0);
     fill(w->message, w->size, w->ring == MAX_PLUS ? 0 : 1);
     for (ptrdiff_t k = w->n * LANES; k < w->size; k++)

@@ -84,26 +84,9 @@ static void redo_laggards(walker *w, any_message exact, const real *rounded, any
             sum_row_exactly(list, exact, r, out);
 }
 
-static void record_logs(const walker *w, any_message m, const vec *less, real *out) {
+static void record_logs(const walker *w, any_message m, real *out) {
     for (ptrdiff_t r = 0; r < w->rows; r++)
-        EACH_VECTOR(v) row_store(out, r, v, v_log_wide(wide_load(m, r, v)) - less[v]);
-}
-
-static void record_log_filtered(walker *w, int s, any_message exact, const real *filtered,
-                                const vec *top) {
-    vec log_total[VECTORS];
-    EACH_VECTOR(v) {
-        vec total = message_sum(filtered, w->rows, v);
-        vec log_c = -v_log_wide((vwide){total / row_load(w->ledger.last_total, 0, v), top[v]}) -
-                    shift_at(w, s, v);
-        if (ACROSS_PIECES)
-            row_store(w->log_c, s, v, log_c);
-        else
-            w->log_c[s] = log_c[0];
-        row_store(w->ledger.last_total, 0, v, total);
-        log_total[v] = v_log_wide((vwide){total, v_zero()});
-    }
-    record_logs(w, exact, log_total, w->results + s * w->stride);
+        EACH_VECTOR(v) row_store(out, r, v, v_log_wide(wide_load(m, r, v)));
 }
 
 /* Needs a wide message, and leaves one unless ordinary numbers would have done. */
@@ -116,22 +99,20 @@ static void sweep_wide(walker *w, const tile *t) {
         real *filtered = t->filtered + s * w->filtered_stride,
              *next = t->predicted + s * w->predicted_stride;
         any_message exact = wide_filtered(w, t, s);
-        vec top[VECTORS] = {0};
+        vec top[VECTORS];
         if (w->marks[s])
             open_lanes(w, t, s, predicted);
         if (w->job->log_predicted)
-            record_logs(w, predicted, top, w->results + s * w->stride);
+            record_logs(w, predicted, w->results + s * w->stride);
         vec lowest_exponent =
             observe_wide(w, predicted, w->likelihoods + s * w->stride, exact, filtered, top);
         if (w->job->log_filtered)
-            record_log_filtered(w, s, exact, filtered, top);
-        EACH_VECTOR(v) {
-            add_log_scale(w, v, top[v], LN2);
-            add_log_scale(w, v, shift_at(w, s, v), 1);
-        }
+            record_logs(w, exact, w->results + s * w->stride);
+        EACH_VECTOR(v) add_to_shift(w->shifts, s, v, top[v] * (real)LN2);
+        book_shift(w, w->shifts, s);
         multiply(SUM_PRODUCT, 0, &w->ahead, filtered, next);
         widen(w, next, predicted);
-        if (v_any(v_less(lowest_prediction(w, next, w->rows), v_set(TRUSTED)))) {
+        if (v_any(v_less(lowest_of(w, next, w->rows), v_set(TRUSTED)))) {
             has_laggards = true;
             if (has_tiny_entries || v_any(v_less(lowest_exponent, v_set(TRUSTED_EXPONENT / 2 + 2))))
                 redo_laggards(w, exact, next, predicted);
@@ -139,7 +120,7 @@ static void sweep_wide(walker *w, const tile *t) {
         if (w->marks[s + 1])
             close_lanes(w, t, s, filtered, predicted);
     }
-    if (!has_laggards && !w->job->always_wide) {
+    if (!has_laggards && !w->job->always_wide && !spoils_logs(w, t)) {
         memcpy(w->message, t->predicted + (t->length - 1) * w->predicted_stride,
                w->size * sizeof(real));
         w->ledger.wide = false;
