@@ -69,7 +69,7 @@ def estimator_table(rows: Iterable[Workload]) -> list[Result]:
 
 
 def race_trellis(problem: tuple[Array, Array, Array]) -> list[Result]:
-    """Return the results of Viterbi and of the forward pass. Peers get their input ready-made."""
+    """Return the results of Viterbi and of the forward pass. librosa gets its input ready-made."""
     startprob, transmat, loglik = problem
     likelihoods, dynamax = np.exp(loglik), hmm_dynamax.trellis_calls(*problem)
     by_state = np.ascontiguousarray(likelihoods.T / likelihoods.max())

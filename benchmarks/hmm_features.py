@@ -13,12 +13,18 @@ from benchmarks.hmm_race import Calls, race
 from benchmarks.hmm_workloads import DIAG, Array, Workload, sticky_matrix, trellis_problem
 from elmark import hmm, trellis
 
-SIZES = [Workload("GaussianHMM", 2, 4, 1, 1000, DIAG), Workload("GaussianHMM", 8, 16, 20, 5000, DIAG)]
+SIZES = [
+    Workload("GaussianHMM", 2, 4, 1, 1000, DIAG),
+    Workload("GaussianHMM", 8, 16, 20, 5000, DIAG),
+]
 
 
 def _with_peers(workload: Workload, X: Array) -> Iterator[tuple[str, Callable[[], Any], Calls]]:
     model, lengths = workload.model(hmm, workload.parameters()), workload.lengths
-    peer, dynamax = workload.model(hmmlearn.hmm, workload.parameters()), hmm_dynamax.calls(workload, X)
+    peer, dynamax = (
+        workload.model(hmmlearn.hmm, workload.parameters()),
+        hmm_dynamax.calls(workload, X),
+    )
     for name in ("filter", "score_sequences", "sample_paths"):
         yield name, lambda name=name: getattr(model, name)(X, lengths), {"dynamax": dynamax[name]}
     count = min(len(X), 20_000)
@@ -108,7 +114,9 @@ def structure() -> None:
             gains = zip(seconds, dense, strict=True)
             table.row(name, *(f"{1e3 * s:.1f} ({d / s:.1f}x)" for s, d in gains))
 
-    table = Table("ms: left to right, sharp likelihoods", "elmark", "hmmlearn, log", "ratio", first_width=44)
+    table = Table(
+        "ms: left to right, sharp likelihoods", "elmark", "hmmlearn, log", "ratio", first_width=44
+    )
     for n, length in ((3, 100_000), (10, 20_000), (100, 2000)):
         transmat = 0.99 * np.eye(n) + 0.01 * np.eye(n, k=1)
         transmat[-1, -1] = 1
@@ -117,4 +125,6 @@ def structure() -> None:
             lambda chain=chain: trellis.log_likelihood(*chain),
             {"hmmlearn": lambda chain=chain: _hmmc.forward_log(*chain)[0]},
         )
-        table.row(f"N={n}, 1x{length}", 1e3 * result.ours, 1e3 * result.peers["hmmlearn"], result.ratio)
+        table.row(
+            f"N={n}, 1x{length}", 1e3 * result.ours, 1e3 * result.peers["hmmlearn"], result.ratio
+        )

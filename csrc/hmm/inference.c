@@ -73,6 +73,16 @@ int elmark_hmm_posteriors(const elmark_hmm *hmm, const elmark_sequences *data, d
     return finish(&work, false, log_prob);
 }
 
+int elmark_hmm_gradient(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
+                        void *gradient) {
+    job work;
+    TRY(start(&work, hmm, data, gradient));
+    REQUIRE(hmm->emissions->kernels->gradient, "only Gaussian emissions have a gradient");
+    work.backward = SMOOTH;
+    work.gradient = gradient;
+    return finish(&work, false, log_prob);
+}
+
 int elmark_hmm_filter(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
                       void *filtered) {
     job work;

@@ -39,6 +39,7 @@ typedef struct {
     /* Outputs; NULL where not wanted. */
     double *per_sequence;
     void *filtered, *posteriors; /* T x E */
+    void *gradient;              /* T x D */
     int64_t *path;               /* with SMOOTH, the emitters of the highest posteriors */
     /* T x N. A sum gives log_filtered with log_c; a maximum gives it up to a constant in each
      * frame. So is log_predicted, which needs `always_wide`. */

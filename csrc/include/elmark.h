@@ -189,6 +189,9 @@ int elmark_hmm_sample_path(const elmark_hmm *hmm, const elmark_sequences *data, 
 /* P(emitter at t | its whole sequence), T x E. */
 int elmark_hmm_posteriors(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
                           void *posteriors);
+/* d log P(frames) / d frames, T x D, for Gaussians; 0 for a missing feature. */
+int elmark_hmm_gradient(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
+                        void *gradient);
 /* P(emitter at t | its sequence up to t), T x E. */
 int elmark_hmm_filter(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
                       void *filtered);

@@ -217,6 +217,11 @@ class Engine:
         """Return the score, and P(emitter at t | its whole sequence)."""
         return self._distributions(lib.elmark_hmm_posteriors, data)
 
+    def gradient(self, data: Sequences) -> tuple[float, Reals]:
+        """Return the score, and its derivative by each feature of each frame."""
+        result = np.empty(data.frames.shape, self.dtype)
+        return self._run(lib.elmark_hmm_gradient, data, pointer(result)), result
+
     def filter(self, data: Sequences) -> tuple[float, Reals]:
         """Return the score, and P(emitter at t | its sequence up to t)."""
         return self._distributions(lib.elmark_hmm_filter, data)

@@ -6,3 +6,9 @@ foreach variant, flags : variant_flags
   test(f'simd_@variant@',
        executable(f'test_simd_@variant@', 'test_simd.c', c_args: flags, dependencies: internals))
 endforeach
+
+test('pool', executable('test_pool', 'test_pool.c', c_args: c_flags, dependencies: internals),
+     timeout: 300)
+test('hmm', executable('test_hmm', 'test_hmm.c', c_args: c_flags,
+                       dependencies: [elmark_dep, system_libraries]),
+     timeout: 600)

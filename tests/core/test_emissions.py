@@ -118,6 +118,13 @@ def test_gaussian_mixtures(backend, n, d, frames, dtype, tolerance, missing, m, 
     expected = second if full else np.diagonal(second, axis1=2, axis2=3)
     assert_allclose(counts.second, expected, tolerance, 10 * tolerance)
 
+    startprob, transmat, _, lengths = problems.make(0, n, frames, typical_length=200)
+    _, gradient = Engine(startprob, transmat, emissions, dtype=dtype).gradient(
+        Sequences(X, lengths)
+    )
+    slopes = np.linalg.solve(matrices, (means - completed)[..., None])[..., 0]
+    assert_allclose(gradient, np.einsum("tnm,tnmd->td", shares, slopes), tolerance, 10 * tolerance)
+
 
 @pytest.mark.parametrize("full", [False, True])
 def test_states_far_apart_lose_no_digits(backend, full):

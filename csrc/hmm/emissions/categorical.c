@@ -162,4 +162,5 @@ static void export_statistics(const emissions *base, const double *statistics,
 }
 
 const family_kernels VARIANT(elmark_categorical_kernels) = {
-    create, objection, log_likelihoods, likelihoods, accumulate, export_statistics};
+    create,      objection,  log_likelihoods,
+    likelihoods, accumulate, .export_statistics = export_statistics};

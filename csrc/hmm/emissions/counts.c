@@ -209,5 +209,5 @@ static void export_statistics(const emissions *base, const double *statistics,
         memcpy(out->first, statistics + n, n * base->n_features * sizeof(double));
 }
 
-const family_kernels VARIANT(elmark_counts_kernels) = {create, objection,  log_likelihoods,
-                                                       NULL,   accumulate, export_statistics};
+const family_kernels VARIANT(elmark_counts_kernels) = {
+    create, objection, log_likelihoods, NULL, accumulate, .export_statistics = export_statistics};

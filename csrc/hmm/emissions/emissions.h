@@ -43,6 +43,11 @@ typedef struct {
                        double *statistics, void *scratch);
     void (*export_statistics)(const emissions *self, const double *statistics,
                               const elmark_counts *out);
+
+    /* Optional: the weighted sum of the emitters' derivatives of the log-likelihood by each
+     * feature, in a panel inside `scratch`. */
+    panel (*gradient)(const emissions *self, const frame_block *block, panel weights,
+                      void *scratch);
 } family_kernels;
 
 /* The start of each family's own struct. */

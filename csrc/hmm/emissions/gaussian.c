@@ -110,15 +110,39 @@ static void share_weights(const gaussian *self, const gaussian_frames *frames, p
     }
 }
 
+/* Reads a valid block, and returns the weights of the components. */
+static panel weigh_components(const gaussian *self, const frame_block *block, panel weights,
+                              void *scratch, gaussian_frames *frames) {
+    read_frames(self, block, scratch, frames);
+    if (self->n_mixtures == 1 && !frames->any_missing)
+        return weights;
+    share_weights(self, frames, weights);
+    return frames->components;
+}
+
+static panel gradient(const emissions *base, const frame_block *block, panel weights,
+                      void *scratch) {
+    const gaussian *self = (const gaussian *)base;
+    gaussian_frames frames;
+    weights = weigh_components(self, block, weights, scratch, &frames);
+    panel out = frames.spare[1];
+    memset(out.data, 0, block->steps * out.stride * sizeof(real));
+    covariance_of(self)->add_gradients(self, &frames, weights, out);
+    for (int s = 0; frames.any_missing && s < block->steps; s++) {
+        for (ptrdiff_t at = 0; at < base->n_features * (ptrdiff_t)PANEL_LANES; at += WIDTH) {
+            vec x = v_load(panel_row(frames.features, s, 0) + at);
+            real *slope = panel_row(out, s, 0) + at;
+            v_store(slope, v_select(v_equal(x, x), v_load(slope), v_zero()));
+        }
+    }
+    return out;
+}
+
 static void accumulate(const emissions *base, const frame_block *block, panel weights,
                        double *statistics, void *scratch) {
     const gaussian *self = (const gaussian *)base;
     gaussian_frames frames;
-    read_frames(self, block, scratch, &frames);
-    if (self->n_mixtures > 1 || frames.any_missing) {
-        share_weights(self, &frames, weights);
-        weights = frames.components;
-    }
+    weights = weigh_components(self, block, weights, scratch, &frames);
     ptrdiff_t count = self->n_components;
     for (ptrdiff_t c = 0; c < count; c++)
         statistics[c] += panel_sum(weights, c, block->steps);
@@ -145,4 +169,4 @@ static void export_statistics(const emissions *base, const double *statistics,
 }
 
 const family_kernels VARIANT(elmark_gaussian_kernels) = {
-    gaussian_create, objection, log_likelihoods, NULL, accumulate, export_statistics};
+    gaussian_create, objection, log_likelihoods, NULL, accumulate, export_statistics, gradient};

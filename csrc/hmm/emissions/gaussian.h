@@ -47,6 +47,10 @@ typedef struct {
     /* Adds to `first` and `second`, with one row of weights per component. */
     void (*add_moments)(const gaussian *self, const gaussian_frames *frames, panel weights,
                         double *first, double *second);
+    /* Adds the weighted derivatives of the log densities to D rows; a missing feature's row is
+     * unspecified. */
+    void (*add_gradients)(const gaussian *self, const gaussian_frames *frames, panel weights,
+                          panel out);
 } covariance_kernels;
 
 extern const covariance_kernels VARIANT(elmark_diagonal_kernels), VARIANT(elmark_full_kernels);

@@ -94,4 +94,26 @@ static void add_moments(const gaussian *self, const gaussian_frames *frames, pan
     }
 }
 
-const covariance_kernels VARIANT(elmark_diagonal_kernels) = {log_densities, add_moments};
+static void add_gradients(const gaussian *self, const gaussian_frames *frames, panel weights,
+                          panel out) {
+    ptrdiff_t d = self->base.n_features;
+    for (int s = 0; s < frames->steps; s++) {
+        for (ptrdiff_t k = 0; k < d; k++) {
+            vec sums[TILE_VECTORS] = {0};
+            for (ptrdiff_t c = 0; c < self->n_components; c++) {
+                real mean = self->means[c * d + k], scale = self->scales[c * d + k];
+                EACH_HALF(at)
+                sums[at / WIDTH] =
+                    v_fma(v_load(panel_row(weights, s, c) + at) * scale,
+                          (v_load(panel_row(frames->features, s, k) + at) - mean) * scale,
+                          sums[at / WIDTH]);
+            }
+            EACH_HALF(at)
+            v_store(panel_row(out, s, k) + at,
+                    v_load(panel_row(out, s, k) + at) - 2 * sums[at / WIDTH]);
+        }
+    }
+}
+
+const covariance_kernels VARIANT(elmark_diagonal_kernels) = {log_densities, add_moments,
+                                                             add_gradients};

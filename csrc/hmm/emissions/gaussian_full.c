@@ -86,18 +86,26 @@ INLINE void subtract(real *differences, const real *features, const real *point,
     }
 }
 
+/* Runs its body for each band of a component's scales, which has `depth` columns. */
+#define EACH_BAND(depth, scales, d)                                  \
+    for (ptrdiff_t depth = (d - 1) % WHITENING_ROWS + 1; depth <= d; \
+         depth += WHITENING_ROWS, scales += WHITENING_ROWS * d)
+
+INLINE void whiten_band(const real *band, ptrdiff_t depth, const real *differences, vec *tile) {
+    tile_clear(SUM_PRODUCT, WHITENING_ROWS, TILE_VECTORS, tile);
+    tile_accumulate(SUM_PRODUCT, WHITENING_ROWS, TILE_VECTORS, depth,
+                    (left_operand){band, 1, WHITENING_ROWS},
+                    (right_operand){differences, PANEL_LANES}, tile);
+}
+
 /* Subtracts the squared distances of one step's differences from a row of log peaks. Not inlined:
  * among the caller's variables the compiler spills an accumulator. */
 static __attribute__((noinline)) void subtract_distances(const real *scales, ptrdiff_t d,
                                                          const real *differences, real *result) {
     vec sums[TILE_VECTORS] = {0};
-    for (ptrdiff_t depth = (d - 1) % WHITENING_ROWS + 1; depth <= d;
-         depth += WHITENING_ROWS, scales += WHITENING_ROWS * d) {
+    EACH_BAND(depth, scales, d) {
         vec tile[WHITENING_ROWS * TILE_VECTORS];
-        tile_clear(SUM_PRODUCT, WHITENING_ROWS, TILE_VECTORS, tile);
-        tile_accumulate(SUM_PRODUCT, WHITENING_ROWS, TILE_VECTORS, depth,
-                        (left_operand){scales, 1, WHITENING_ROWS},
-                        (right_operand){differences, PANEL_LANES}, tile);
+        whiten_band(scales, depth, differences, tile);
         UNROLL for (int k = 0; k < WHITENING_ROWS * TILE_VECTORS; k++) sums[k % TILE_VECTORS] =
             v_fma(tile[k], tile[k], sums[k % TILE_VECTORS]);
     }
@@ -156,6 +164,10 @@ static void complete_moments(const gaussian *self, gaps *g, ptrdiff_t c, const r
     }
 }
 
+INLINE bool has_weight(const real *weights) {
+    return v_any(v_less(v_zero(), v_load(weights) + v_load(weights + WIDTH)));
+}
+
 static void add_moments(const gaussian *self, const gaussian_frames *frames, panel weights,
                         double *first, double *second) {
     ptrdiff_t d = self->base.n_features;
@@ -166,7 +178,7 @@ static void add_moments(const gaussian *self, const gaussian_frames *frames, pan
         for (int s = 0; s < frames->steps; s++) {
             const real *features = panel_row(frames->features, s, 0),
                        *weight = panel_row(weights, s, c);
-            if (!v_any(v_less(v_zero(), v_load(weight) + v_load(weight + WIDTH))))
+            if (!has_weight(weight))
                 continue;
             real *step = panel_row(differences, used, 0);
             if (frames->any_missing)
@@ -186,4 +198,45 @@ static void add_moments(const gaussian *self, const gaussian_frames *frames, pan
     }
 }
 
-const covariance_kernels VARIANT(elmark_full_kernels) = {log_densities, add_moments};
+/* slopes -= 2 * weights * scales' * scales * differences, for one step. */
+static void add_slopes(const real *scales, ptrdiff_t d, const real *differences,
+                       const real *weights, real *slopes) {
+    EACH_BAND(depth, scales, d) {
+        vec tile[WHITENING_ROWS * TILE_VECTORS];
+        whiten_band(scales, depth, differences, tile);
+        UNROLL for (int k = 0; k < WHITENING_ROWS * TILE_VECTORS; k++) tile[k] *=
+            -2 * v_load(weights + k % TILE_VECTORS * WIDTH);
+        for (ptrdiff_t j = 0; j < depth; j++) {
+            EACH_HALF(at) {
+                vec slope = v_load(slopes + j * PANEL_LANES + at);
+                UNROLL for (int r = 0; r < WHITENING_ROWS; r++) slope =
+                    v_fma(v_set(scales[j * WHITENING_ROWS + r]),
+                          tile[r * TILE_VECTORS + at / WIDTH], slope);
+                v_store(slopes + j * PANEL_LANES + at, slope);
+            }
+        }
+    }
+}
+
+static void add_gradients(const gaussian *self, const gaussian_frames *frames, panel weights,
+                          panel out) {
+    ptrdiff_t d = self->base.n_features;
+    real *differences = frames->spare[0].data;
+    for (ptrdiff_t c = 0; c < self->n_components; c++) {
+        gaps g = gaps_of(self, frames, c);
+        for (int s = 0; s < frames->steps; s++) {
+            const real *features = panel_row(frames->features, s, 0),
+                       *weight = panel_row(weights, s, c);
+            if (!has_weight(weight))
+                continue;
+            subtract(differences, features, self->means + c * d, d);
+            for (int lane = 0; frames->any_missing && lane < PANEL_LANES; lane++)
+                if (find_gaps(&g, features + lane) > 0)
+                    complete(&g, differences + lane);
+            add_slopes(self->scales + c * padded_rows(self) * d, d, differences, weight,
+                       panel_row(out, s, 0));
+        }
+    }
+}
+
+const covariance_kernels VARIANT(elmark_full_kernels) = {log_densities, add_moments, add_gradients};

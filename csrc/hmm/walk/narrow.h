@@ -69,9 +69,9 @@ INLINE bool sweep_narrow(int few, semiring ring, walker *w, const tile *t) {
             observe_rescaled(ring, w, s, rows, before, likelihoods, observed);
         } else {
             EACH_ROW(r, rows)
-            EACH_VECTOR(v) row_store(
-                observed, r, v,
-                semiring_times(ring, row_load(before, r, v), row_load(likelihoods, r, v)));
+            EACH_VECTOR(v)
+            row_store(observed, r, v,
+                      semiring_times(ring, row_load(before, r, v), row_load(likelihoods, r, v)));
         }
         if (few)
             copy_rows(filtered, observed, rows);

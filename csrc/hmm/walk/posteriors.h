@@ -69,6 +69,10 @@ static void use_posteriors(walker *w, const tile *t) {
     panel posteriors = by_emitter(w, to_panel(w, t, w->results, 0));
     if (work->posteriors)
         write_frames(w, posteriors, w->chain->n_emitters, work->posteriors);
+    if (work->gradient)
+        write_frames(
+            w, w->emissions->kernels->gradient(w->emissions, &w->block, posteriors, w->scratch),
+            w->emissions->n_features, work->gradient);
     if (work->path)
         write_maxima(w, posteriors);
     if (statistics && work->count_transitions) {

@@ -128,15 +128,15 @@ INLINE void smooth_steps(int few, walker *w, const tile *t) {
         /* The reciprocal does not wait for the step before. */
         if (!wide)
             EACH_ROW(r, rows)
-            EACH_VECTOR(v) row_store(ratio, r, v,
-                                     row_load(after, r, v) *
-                                         (1 / v_max(row_load(predicted, r, v), v_set(TRUSTED))));
+        EACH_VECTOR(v)
+        row_store(ratio, r, v,
+                  row_load(after, r, v) * (1 / v_max(row_load(predicted, r, v), v_set(TRUSTED))));
         if (few)
             copy_rows(predicted, ratio, rows);
         multiply(SUM_PRODUCT, few, &step, ratio, posterior);
         EACH_ROW(r, rows)
         EACH_VECTOR(v)
-            row_store(posterior, r, v, row_load(posterior, r, v) * row_load(filtered, r, v));
+        row_store(posterior, r, v, row_load(posterior, r, v) * row_load(filtered, r, v));
         if (few)
             copy_rows(result, posterior, rows);
         for (ptrdiff_t at = 0; any_rescued && at < w->size; at += WIDTH)

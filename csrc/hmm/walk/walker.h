@@ -108,7 +108,9 @@ static void lay_out_walker(arena *memory, void *owner) {
     w->scratch = arena_take(memory, 1,
                             w->emissions->scratch_bytes +
                                 block_steps * w->emissions->scratch_bytes_per_step);
-    w->spill = arena_take(memory, block_steps, panel_step);
+    w->spill =
+        arena_take(memory, block_steps * max64(w->n, work->gradient ? w->emissions->n_features : 0),
+                   PANEL_ROW_BYTES);
     w->checkpoints = arena_take(memory, 2 * n_checkpoints, message);
     w->checkpoint_ledgers = arena_take(memory, n_checkpoints, sizeof(ledger));
     w->tile_is_wide =
