@@ -1,1 +1,2 @@
-# The extreme learning machine.
+plain_sources += files('accumulate.c', 'layer.c', 'predict.c', 'selection.c', 'values.c')
+kernel_sources += files('kernels/gram.c', 'kernels/layer.c', 'kernels/selection.c')

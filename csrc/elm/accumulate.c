@@ -1,0 +1,324 @@
+/* HH and TH, a block of samples at a time: pack, project, update.
+ *
+ * The tasks of each step write different entries, so their number changes no bit. A small triangle
+ * has too few entries to share, so the samples are also cut into slabs with sums of their own; that
+ * cut depends on the shapes alone. */
+#include <math.h>
+#include <string.h>
+
+#include "elm/layer.h"
+#include "elm/split.h"
+#include "elm/values.h"
+#include "linalg/matrix.h"
+#include "runtime/dispatch.h"
+#include "runtime/fpmode.h"
+#include "runtime/pool.h"
+#include "runtime/status.h"
+
+ELMARK_DISPATCH(gram_kernels, elmark_gram_kernels)
+
+enum {
+    MAX_SLABS = 32,
+    SLAB_SUMS_BYTES = 40 << 20,
+    LEFT_PANELS_BYTES = 200 << 10, /* what an update task keeps in the second-level cache */
+    COPY_WORK = 16,                /* multiply-adds that take as long as packing a value */
+};
+
+typedef struct {
+    const gram_kernels *gram;
+    elmark_type precision;
+    const elmark_elm *elm; /* NULL if `x` is H itself */
+    const elmark_matrix *x, *t;
+    const double *weights;
+    double factor;
+    int64_t neurons, outputs, h_panels, t_panels;
+    split slabs, merging;
+    elmark_sums total;
+    double *slab_sums; /* of each slab after the first: HH, then TH */
+} accumulation;
+
+/* Columns of a matrix in panels. */
+typedef struct {
+    char *data, *converted;
+    column_range *columns;
+} panel_block;
+
+typedef struct {
+    const accumulation *job;
+    elmark_sums sums;
+    int64_t capacity, panel_stride; /* rows of a block, and values from one panel to the next */
+    packed_inputs inputs;
+    panel_block h, t;
+    double *gains;       /* square roots of the weights, or NULL */
+    int64_t first, rows; /* the block in hand */
+    split packing, projection, left_h, left_t, right;
+} slab;
+
+static panel_block take_panels(arena *from, const slab *work, int64_t panels, int64_t columns) {
+    size_t bytes = elmark_real_bytes(work->job->precision);
+    int64_t width = work->job->gram->panel_width;
+    panel_block block;
+    block.data = arena_take(from, panels * work->panel_stride, bytes);
+    block.converted = arena_take(from, work->capacity * columns, bytes);
+    block.columns = arena_take(from, panels, sizeof(column_range));
+    for (int64_t p = 0; block.columns && p * width < columns; p++)
+        block.columns[p] = (column_range){p * width, min64(width, columns - p * width)};
+    return block;
+}
+
+static void lay_out(arena *from, void *owner) {
+    slab *work = owner;
+    const accumulation *job = work->job;
+    work->h = take_panels(from, work, job->h_panels, job->elm ? 0 : job->neurons);
+    work->t = take_panels(from, work, job->t_panels, job->outputs);
+    work->gains = job->weights ? arena_take(from, work->capacity, sizeof(double)) : NULL;
+    if (job->elm) {
+        work->inputs = elmark_take_packed_inputs(from, job->elm, work->capacity);
+        work->h.columns = job->elm->columns;
+    }
+}
+
+static bool pack_columns(const slab *work, const elmark_matrix *matrix, panel_block to, int64_t at,
+                         int64_t count) {
+    const accumulation *job = work->job;
+    size_t bytes = elmark_real_bytes(job->precision);
+    const void *rows = elmark_matrix_rows(matrix, work->first + at, count, NULL, job->precision,
+                                          to.converted + at * matrix->columns * bytes);
+    return job->gram->pack(rows, count, matrix->columns, work->gains ? work->gains + at : NULL,
+                           to.data + at * job->gram->panel_width * bytes, work->panel_stride);
+}
+
+static int pack_rows(void *context, int64_t task) {
+    const slab *work = context;
+    const accumulation *job = work->job;
+    int64_t at = split_start(work->packing, task),
+            count = split_start(work->packing, task + 1) - at;
+    for (int64_t row = at; work->gains && row < at + count; row++)
+        work->gains[row] = sqrt(job->weights[work->first + row]);
+    fpmode mode = fpmode_enter(FLUSH_DENORMALS);
+    bool in_range = job->elm ? job->elm->kernels->pack(job->elm, job->x, work->first + at, count,
+                                                       &work->inputs, at)
+                             : pack_columns(work, job->x, work->h, at, count);
+    in_range &= !job->t || pack_columns(work, job->t, work->t, at, count);
+    fpmode_restore(mode);
+    return in_range ? elmark_poll() : ELMARK_INVALID;
+}
+
+static char *panel_at(const slab *work, panel_block block, int64_t panel) {
+    return block.data + panel * work->panel_stride * elmark_real_bytes(work->job->precision);
+}
+
+static int project_panels(void *context, int64_t task) {
+    const slab *work = context;
+    const elmark_elm *elm = work->job->elm;
+    int64_t end = split_start(work->projection, task + 1);
+    fpmode mode = fpmode_enter(FLUSH_DENORMALS);
+    for (int64_t p = split_start(work->projection, task); p < end; p++)
+        elm->kernels->project(elm, &work->inputs, work->rows, p, work->gains,
+                              panel_at(work, work->h, p), work->job->gram->panel_width);
+    fpmode_restore(mode);
+    return elmark_poll();
+}
+
+static panel_run run_of(const slab *work, panel_block block, split panels, int64_t task) {
+    int64_t first = split_start(panels, task);
+    return (panel_run){panel_at(work, block, first), block.columns + first,
+                       split_start(panels, task + 1) - first};
+}
+
+/* Tasks are a grid over HH, from its long rows to its short ones, and then over TH. */
+static int update_sums(void *context, int64_t task) {
+    const slab *work = context;
+    int64_t left = work->left_h.tasks - 1 - task / work->right.tasks;
+    bool is_hh = left >= 0;
+    gram_product product = {.left = is_hh ? run_of(work, work->h, work->left_h, left)
+                                          : run_of(work, work->t, work->left_t, -1 - left),
+                            .right = run_of(work, work->h, work->right, task % work->right.tasks),
+                            .samples = work->rows,
+                            .panel_stride = work->panel_stride,
+                            .lower_only = is_hh,
+                            .factor = work->job->factor,
+                            .sums = is_hh ? work->sums.hh : work->sums.th,
+                            .sums_stride = is_hh ? work->sums.hh_stride : work->job->neurons};
+    if (is_hh && product.left.columns + product.left.count <= product.right.columns)
+        return ELMARK_OK; /* above the diagonal */
+    void *workspace = elmark_allocate(LEFT_PANELS_BYTES);
+    if (!workspace)
+        return ELMARK_NO_MEMORY;
+    fpmode mode = fpmode_enter(FLUSH_DENORMALS);
+    work->job->gram->update(&product, workspace);
+    fpmode_restore(mode);
+    elmark_release(workspace);
+    return elmark_poll();
+}
+
+/* On this thread alone if the pool is busy with other slabs, or the step is too small to share. */
+static int run_step(slab *work, int64_t tasks, elmark_task task, int64_t step_work) {
+    if (work->job->slabs.tasks < MAX_SLABS && step_work >= 2 * TASK_WORK)
+        return elmark_parallel_for(tasks, task, work);
+    for (int64_t i = 0; i < tasks; i++)
+        TRY(task(work, i));
+    return ELMARK_OK;
+}
+
+static int add_block(slab *work) {
+    const accumulation *job = work->job;
+    int64_t row_work = (job->x->columns + job->outputs) * COPY_WORK;
+    work->packing = split_work(work->rows, ROW_UNIT, row_work, INT64_MAX);
+    TRY(run_step(work, work->packing.tasks, pack_rows, work->rows * row_work));
+    if (job->elm) {
+        int64_t panel_work =
+            work->rows * job->gram->panel_width * (job->elm->inputs + ACTIVATION_WORK);
+        work->projection = split_work(job->h_panels, 1, panel_work, INT64_MAX);
+        TRY(run_step(work, work->projection.tasks, project_panels, job->h_panels * panel_work));
+    }
+    return run_step(work, (work->left_h.tasks + work->left_t.tasks) * work->right.tasks,
+                    update_sums, work->rows * job->neurons * (job->neurons / 2 + job->outputs));
+}
+
+static int64_t sums_size(const accumulation *job) {
+    return (job->neurons + job->outputs) * job->neurons;
+}
+
+static elmark_sums sums_of_slab(const accumulation *job, int64_t index) {
+    if (index == 0)
+        return job->total;
+    double *hh = job->slab_sums + (index - 1) * sums_size(job);
+    return (elmark_sums){hh, job->neurons, hh + job->neurons * job->neurons};
+}
+
+/* Rows of HH, and then those of TH. */
+static double *row_of_sums(const accumulation *job, elmark_sums sums, int64_t i) {
+    return i < job->neurons ? sums.hh + i * sums.hh_stride
+                            : sums.th + (i - job->neurons) * job->neurons;
+}
+
+static int64_t row_length(const accumulation *job, int64_t i) { return min64(i + 1, job->neurons); }
+
+static split runs_of(int64_t panels, int64_t longest) {
+    return (split){panels, 1, ceil_div(panels, longest)};
+}
+
+static int add_slab(void *context, int64_t index) {
+    const accumulation *job = context;
+    int64_t first = split_start(job->slabs, index), end = split_start(job->slabs, index + 1);
+    slab work = {.job = job,
+                 .sums = sums_of_slab(job, index),
+                 .capacity = min64(job->gram->block_rows, end - first)};
+    for (int64_t i = 0; index > 0 && i < job->neurons + job->outputs; i++)
+        memset(row_of_sums(job, work.sums, i), 0, row_length(job, i) * sizeof(double));
+    work.panel_stride = round_up(work.capacity, ROW_UNIT) * job->gram->panel_width;
+    int64_t left_run = LEFT_PANELS_BYTES / (work.panel_stride * elmark_real_bytes(job->precision));
+    work.left_h = runs_of(job->h_panels, left_run);
+    work.left_t = runs_of(job->t_panels, left_run);
+    work.right = runs_of(job->h_panels, clamp64(job->h_panels / 2, left_run, 16 * left_run));
+    void *memory = arena_allocate(lay_out, &work);
+    int status = memory ? ELMARK_OK : ELMARK_NO_MEMORY;
+    for (work.first = first; work.first < end && status == ELMARK_OK; work.first += work.rows) {
+        work.rows = min64(work.capacity, end - work.first);
+        status = add_block(&work);
+    }
+    elmark_release(memory);
+    return status;
+}
+
+static void add_values(double *restrict to, const double *restrict from, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        to[i] += from[i];
+}
+
+static int merge_slabs(void *context, int64_t task) {
+    const accumulation *job = context;
+    fpmode mode = fpmode_enter(FLUSH_DENORMALS);
+    for (int64_t i = split_start(job->merging, task); i < split_start(job->merging, task + 1);
+         i++) {
+        double *total = row_of_sums(job, job->total, i);
+        for (int64_t index = 1; index < job->slabs.tasks; index++)
+            add_values(total, row_of_sums(job, sums_of_slab(job, index), i), row_length(job, i));
+    }
+    fpmode_restore(mode);
+    return ELMARK_OK;
+}
+
+/* A power of two of them, which usual thread counts divide. */
+static split cut_into_slabs(const accumulation *job) {
+    int64_t inputs = job->elm ? job->elm->inputs + ACTIVATION_WORK : 0;
+    int64_t most = min64(1 + SLAB_SUMS_BYTES / (sums_size(job) * sizeof(double)),
+                         job->x->rows / clamp64(4 * job->neurons, 384, 4096));
+    split slabs = split_work(job->x->rows, ROW_UNIT, sums_size(job) / 2 + job->neurons * inputs,
+                             clamp64(most, 1, MAX_SLABS));
+    while (slabs.tasks & (slabs.tasks - 1))
+        slabs.tasks--;
+    return slabs;
+}
+
+static int check_arguments(const accumulation *job, const elmark_sums *sums) {
+    REQUIRE(sums && sums->hh && (sums->th || !job->t), "the sums are NULL");
+    REQUIRE(sums->hh_stride >= job->neurons, "hh_stride is less than the number of neurons");
+    if (job->t) {
+        TRY(elmark_matrix_check(job->t, "T"));
+        REQUIRE(job->t->rows == job->x->rows, "T has %lld rows for %lld samples",
+                (long long)job->t->rows, (long long)job->x->rows);
+    }
+    for (long long i = 0; job->weights && i < job->x->rows; i++)
+        REQUIRE(job->weights[i] >= 0 && job->weights[i] <= largest_value(job->precision),
+                "weights[%lld] is %g, which is out of range", i, job->weights[i]);
+    return ELMARK_OK;
+}
+
+static int accumulate(accumulation job, const elmark_sums *sums) {
+    TRY(check_arguments(&job, sums));
+    if (job.x->rows == 0 || job.neurons == 0)
+        return ELMARK_OK;
+    job.total = *sums;
+    job.outputs = job.t ? job.t->columns : 0;
+    job.t_panels = ceil_div(job.outputs, job.gram->panel_width);
+    job.slabs = cut_into_slabs(&job);
+    job.slab_sums = elmark_allocate((job.slabs.tasks - 1) * sums_size(&job) * sizeof(double));
+    int status =
+        job.slab_sums ? elmark_parallel_for(job.slabs.tasks, add_slab, &job) : ELMARK_NO_MEMORY;
+    job.merging = split_work(job.neurons + job.outputs, 1,
+                             job.neurons * job.slabs.tasks * COPY_WORK, MAX_SLABS);
+    if (status == ELMARK_OK && job.slabs.tasks > 1)
+        status = elmark_parallel_for(job.merging.tasks, merge_slabs, &job);
+    elmark_release(job.slab_sums);
+    if (status == ELMARK_INVALID) {
+        TRY(job.elm
+                ? elmark_check_values(job.x, "X", job.precision, job.elm->origin, job.elm->scale)
+                : elmark_check_values(job.x, "H", job.precision, NULL, NULL));
+        if (job.t)
+            TRY(elmark_check_values(job.t, "T", job.precision, NULL, NULL));
+    }
+    return elmark_report(status);
+}
+
+int elmark_elm_accumulate(const elmark_elm *elm, const elmark_matrix *x, const elmark_matrix *t,
+                          const double *weights, const elmark_sums *sums) {
+    TRY(elmark_check_inputs(elm, x));
+    return accumulate((accumulation){.gram = elm->kernels->gram,
+                                     .precision = elm->precision,
+                                     .elm = elm,
+                                     .x = x,
+                                     .t = t,
+                                     .weights = weights,
+                                     .factor = 1,
+                                     .neurons = elm->neurons,
+                                     .h_panels = elm->n_panels},
+                      sums);
+}
+
+int elmark_gram_update(elmark_type precision, double factor, const elmark_matrix *h,
+                       const elmark_matrix *t, const double *weights, const elmark_sums *sums) {
+    TRY(elmark_check_precision(precision));
+    TRY(elmark_matrix_check(h, "H"));
+    const gram_kernels *gram = elmark_gram_kernels(precision);
+    return accumulate((accumulation){.gram = gram,
+                                     .precision = precision,
+                                     .x = h,
+                                     .t = t,
+                                     .weights = weights,
+                                     .factor = factor,
+                                     .neurons = h->columns,
+                                     .h_panels = ceil_div(h->columns, gram->panel_width)},
+                      sums);
+}

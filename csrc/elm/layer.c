@@ -1,0 +1,150 @@
+#include "elm/layer.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "elm/values.h"
+#include "linalg/matrix.h"
+#include "runtime/dispatch.h"
+#include "runtime/pool.h"
+#include "runtime/sizes.h"
+#include "runtime/status.h"
+
+ELMARK_DISPATCH(layer_kernels, elmark_layer_kernels)
+
+enum { MAX_INPUTS = 10000000 }; /* keeps offsets within 32 bits, and sums finite */
+
+static int check_group(const elmark_neurons *group, int64_t inputs, elmark_type precision) {
+    REQUIRE(group->kind >= ELMARK_LIN && group->kind <= ELMARK_RBF_LINF, "unknown kind of neuron");
+    TRY(elmark_matrix_check(&group->weights, "weights"));
+    REQUIRE(group->weights.rows == inputs, "all weights must have the same number of rows");
+    REQUIRE(group->biases, "biases is NULL");
+    for (long long i = 0; i < group->weights.columns; i++) {
+        double bias = group->biases[i];
+        REQUIRE(fabs(bias) <= largest_value(precision) && (bias > 0 || !is_radial(group->kind)),
+                "biases[%lld] is %g, which is out of range", i, bias);
+    }
+    return ELMARK_OK;
+}
+
+typedef struct {
+    elmark_elm fields, *placed;
+    bool has_origin, has_scale;
+} layer_plan;
+
+static void lay_out_layer(arena *from, void *owner) {
+    layer_plan *plan = owner;
+    elmark_elm *elm = &plan->fields;
+    size_t panel_bytes = elm->kernels->gram->panel_width * elmark_real_bytes(elm->precision);
+    plan->placed = arena_take(from, 1, sizeof *elm);
+    elm->columns = arena_take(from, elm->n_panels, sizeof *elm->columns);
+    elm->kinds = arena_take(from, elm->n_panels, sizeof *elm->kinds);
+    elm->weights = arena_take(from, elm->n_panels * elm->inputs, panel_bytes);
+    elm->biases = arena_take(from, elm->n_panels, panel_bytes);
+    elm->origin = plan->has_origin ? arena_take(from, elm->inputs, sizeof(double)) : NULL;
+    elm->scale = plan->has_scale ? arena_take(from, elm->inputs, sizeof(double)) : NULL;
+}
+
+static void fill_biases(elmark_elm *elm, const elmark_neurons *group, int64_t first_panel) {
+    int64_t width = elm->kernels->gram->panel_width, count = group->weights.columns;
+    for (int64_t i = 0, at = first_panel * width; i < round_up(count, width); i++, at++) {
+        double bias = i >= count               ? 0
+                      : is_radial(group->kind) ? -1 / group->biases[i]
+                                               : group->biases[i];
+        if (elm->precision == ELMARK_FLOAT32)
+            ((float *)elm->biases)[at] = (float)fmax(bias, -FLT_MAX);
+        else
+            ((double *)elm->biases)[at] = fmax(bias, -DBL_MAX);
+    }
+}
+
+static int fill_weights(elmark_elm *elm, const elmark_matrix *weights, int64_t first_panel) {
+    const gram_kernels *gram = elm->kernels->gram;
+    size_t bytes = elmark_real_bytes(elm->precision);
+    void *buffer = elmark_allocate(ROW_UNIT * weights->columns * bytes);
+    int status = buffer ? ELMARK_OK : ELMARK_NO_MEMORY;
+    for (int64_t row = 0; row < elm->inputs && status == ELMARK_OK; row += ROW_UNIT) {
+        int64_t count = min64(ROW_UNIT, elm->inputs - row);
+        const void *rows = elmark_matrix_rows(weights, row, count, NULL, elm->precision, buffer);
+        char *to =
+            (char *)elm->weights + (first_panel * elm->inputs + row) * gram->panel_width * bytes;
+        bool in_range =
+            gram->pack(rows, count, weights->columns, NULL, to, elm->inputs * gram->panel_width);
+        status = in_range ? elmark_poll() : ELMARK_INVALID;
+    }
+    elmark_release(buffer);
+    if (status == ELMARK_INVALID)
+        TRY(elmark_check_values(weights, "weights", elm->precision, NULL, NULL));
+    return elmark_report(status);
+}
+
+static int fill_panels(elmark_elm *elm, const elmark_neurons *groups, int n_groups) {
+    int64_t panel = 0, width = elm->kernels->gram->panel_width;
+    for (const elmark_neurons *group = groups; group < groups + n_groups; group++) {
+        fill_biases(elm, group, panel);
+        TRY(fill_weights(elm, &group->weights, panel));
+        for (int64_t left = group->weights.columns; left > 0; left -= width, panel++) {
+            elm->kinds[panel] = group->kind;
+            elm->columns[panel] = (column_range){elm->neurons, min64(left, width)};
+            elm->neurons += elm->columns[panel].count;
+        }
+        elm->skips_zeros &= !is_radial(group->kind);
+    }
+    return ELMARK_OK;
+}
+
+int elmark_elm_create(elmark_type precision, const elmark_neurons *groups, int n_groups,
+                      const double *origin, const double *scale, elmark_elm **elm) {
+    TRY(elmark_check_precision(precision));
+    REQUIRE(groups && elm && n_groups >= 1, "a layer needs neurons, and a place for its handle");
+    int64_t inputs = groups->weights.rows;
+    REQUIRE(inputs >= 1 && inputs <= MAX_INPUTS, "a layer takes 1 to %d inputs, not %lld",
+            MAX_INPUTS, (long long)inputs);
+    layer_plan plan = {.fields = {.kernels = elmark_layer_kernels(precision),
+                                  .precision = precision,
+                                  .inputs = inputs,
+                                  .skips_zeros = true},
+                       .has_origin = origin,
+                       .has_scale = scale};
+    for (int g = 0; g < n_groups; g++) {
+        TRY(check_group(groups + g, inputs, precision));
+        plan.fields.n_panels +=
+            ceil_div(groups[g].weights.columns, plan.fields.kernels->gram->panel_width);
+    }
+    REQUIRE(plan.fields.n_panels > 0, "a layer needs at least one neuron");
+    if (!arena_allocate(lay_out_layer, &plan))
+        return elmark_report(ELMARK_NO_MEMORY);
+    if (origin)
+        memcpy(plan.fields.origin, origin, inputs * sizeof *origin);
+    if (scale)
+        memcpy(plan.fields.scale, scale, inputs * sizeof *scale);
+    *plan.placed = plan.fields;
+    int status = fill_panels(plan.placed, groups, n_groups);
+    if (status == ELMARK_OK)
+        *elm = plan.placed;
+    else
+        elmark_release(plan.placed);
+    return status;
+}
+
+void elmark_elm_destroy(elmark_elm *elm) { elmark_release(elm); }
+
+int elmark_check_inputs(const elmark_elm *elm, const elmark_matrix *x) {
+    REQUIRE(elm, "elm is NULL");
+    TRY(elmark_matrix_check(x, "X"));
+    REQUIRE(x->columns == elm->inputs, "X has %lld columns, but the layer has %lld inputs",
+            (long long)x->columns, (long long)elm->inputs);
+    return ELMARK_OK;
+}
+
+packed_inputs elmark_take_packed_inputs(arena *from, const elmark_elm *elm, int64_t rows) {
+    size_t bytes = elmark_real_bytes(elm->precision);
+    int64_t tiles = ceil_div(rows, elm->kernels->tile_rows);
+    packed_inputs packed;
+    packed.values = arena_take(from, tiles * elm->kernels->tile_rows * elm->inputs, bytes);
+    packed.offsets = arena_take(from, tiles * elm->inputs, sizeof(int32_t));
+    packed.span_ends = arena_take(from, tiles * ceil_div(elm->inputs, INPUT_SPAN), sizeof(int32_t));
+    packed.converted = arena_take(from, rows * elm->inputs, bytes);
+    return packed;
+}

@@ -1,0 +1,21 @@
+/* Scores every model size from one Cholesky factor. Lanes run across samples. */
+#ifndef ELMARK_ELM_SELECTION_H
+#define ELMARK_ELM_SELECTION_H
+
+#include "elmark_elm.h"
+
+enum { SUBSTITUTION_ROWS = 48 }; /* a multiple of every variant's panel width */
+
+typedef struct {
+    int lanes;
+    /* Up to SUBSTITUTION_ROWS dense rows of H into Q, which may be the same memory. The workspace
+     * holds SUBSTITUTION_ROWS x neurons values. */
+    int (*substitute)(const double *factor, int64_t neurons, const double *h, int64_t rows,
+                      double *q, void *workspace);
+    /* Writes the errors of samples [first, end). The workspace holds neurons + 2 x outputs vectors.
+     */
+    int (*score)(const elmark_scoring *scoring, int64_t first, int64_t end, double *errors,
+                 void *workspace);
+} selection_kernels;
+
+#endif
