@@ -1,0 +1,1 @@
+"""Extreme learning machines. Their public names are those of the `elmark` package."""

@@ -1,0 +1,134 @@
+"""What training asks of the C core, of NumPy and of the GPU alike."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from elmark.elm._checks import Array, Precision, require_in_range
+from elmark.elm._neurons import Neurons
+from elmark.elm._sums import Sums
+
+Loss: TypeAlias = Literal["squared_error", "wrong_class", "wrong_labels"]
+
+_LARGEST_SUM = 1e290  # leaves room for the solve
+
+
+class Scoring(NamedTuple):
+    """Samples on which to score every model size; see ``elmark_scoring`` in the C header."""
+
+    loss: Loss
+    q: Any
+    z: Any
+    targets: Array
+    loss_weights: Array
+    training_weights: Array
+
+
+class Algebra(Protocol):
+    """Double-precision linear algebra on arrays of the namespace `xp`. Vectors are rows."""
+
+    xp: Any
+
+    def to_numpy(self, array: Any) -> Array:
+        """Return an array of `xp` as one of NumPy."""
+
+    def cholesky(self, matrix: Any) -> Any:
+        """Return the lower factor from a lower triangle, which is lost; None if there is none."""
+
+    def substitute(self, factor: Any, rows: Any) -> Any:
+        """Return Q such that ``Q @ factor.T`` is `rows`."""
+
+    def solve(self, factor: Any, rows: Any) -> Any:
+        """Return B such that ``B @ factor @ factor.T`` is `rows`."""
+
+    def error_curve(self, scoring: Scoring) -> Array:
+        """Return the weighted sum of losses of the models of the first 1, 2, ... neurons."""
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Rows of H to hold at once, and seconds between reports of progress (None for silence)."""
+
+    batch: int = 1000
+    tprint: float | None = None
+
+    def steps(self, count: int, size: int | None = None) -> Iterator[slice]:
+        """Yield slices that cover `count` rows, reporting progress once they take long."""
+        size = size or self.batch
+        slices = (slice(start, min(start + size, count)) for start in range(0, count, size))
+        if self.tprint is None or count <= size:
+            yield from slices
+            return
+        from tqdm import tqdm
+
+        timing: dict[str, Any] = {"delay": self.tprint, "mininterval": self.tprint}
+        with tqdm(total=count, desc="ELM", unit=" samples", miniters=1, **timing) as progress:
+            for rows in slices:
+                yield rows
+                progress.update(rows.stop - rows.start)
+
+
+SILENT = Pace()
+
+
+class Layer(ABC):
+    """A hidden layer that is ready to compute. Samples come as NumPy arrays of any real type."""
+
+    def __init__(self, groups: Sequence[Neurons], precision: Precision, algebra: Algebra) -> None:
+        self.groups = tuple(groups)
+        self.size = sum(group.number for group in groups)
+        self.precision = precision
+        self.algebra = algebra
+
+    @abstractmethod
+    def hidden(self, X: Array) -> Any:
+        """Return H as an array of the algebra."""
+
+    @abstractmethod
+    def _add_to(self, sums: Sums, X: Array, T: Array, weights: Array | None) -> None: ...
+
+    def _training_rows(self, pace: Pace) -> int:
+        return pace.batch
+
+    def sums(self, X: Array, T: Array, weights: Array | None, pace: Pace) -> Sums:
+        """Return new sums of the samples, so that a failure spoils no earlier ones."""
+        xp = self.algebra.xp
+        sums = Sums.zeros(xp, self.size, T.shape[1])
+        try:
+            for rows in pace.steps(len(X), self._training_rows(pace)):
+                self._add_to(sums, X[rows], T[rows], None if weights is None else weights[rows])
+        except ValueError:
+            require_in_range(self.precision, X=X, T=T)  # with the position in the whole
+            raise
+        if (
+            not max(float(sums.hh.diagonal().max()), 0) < _LARGEST_SUM
+            or not xp.isfinite(sums.th).all()
+        ):
+            raise ValueError(f"the sums overflow {self.precision.__name__}; scale X or T down")
+        return sums
+
+    def apply(self, X: Array, beta: Array | None, pace: Pace) -> Array:
+        """Return ``H @ beta.T``, or H itself without `beta`."""
+        result = np.empty((len(X), self.size if beta is None else len(beta)), self.precision)
+        beta = None if beta is None else self.algebra.xp.asarray(beta)
+        try:
+            for rows in pace.steps(len(X)):
+                H = self.hidden(X[rows])
+                result[rows] = self.algebra.to_numpy(H if beta is None else self._output(H, beta))
+        except ValueError:
+            require_in_range(self.precision, X=X)
+            raise
+        return result
+
+    def _output(self, H: Any, beta: Any) -> Any:
+        return H @ beta.T
+
+    def _apply_ufunc(self, func: np.ufunc, values: Any) -> None:
+        """Apply a neuron function of the user's, in place."""
+        with np.errstate(all="ignore"):
+            values[...] = func(values)
+        if not self.algebra.xp.isfinite(values).all():
+            raise ValueError(f"{func.__name__} neurons give NaN or infinity on X")

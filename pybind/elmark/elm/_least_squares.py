@@ -1,0 +1,99 @@
+"""The solution of the normal equations, at any rank, from one Cholesky factor.
+
+Rounding leaves H'H with eigenvalues of either sign where the true ones are tiny or zero. So a floor
+just above that noise is added to the diagonal, and its effect is then taken out again: directions
+well above the floor get their exact solution and those beneath it none, as from a pseudo-inverse.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from elmark.elm._checks import Precision
+from elmark.elm._engine import Algebra
+from elmark.elm._sums import Sums, triangle
+
+# Relative error of an entry of H'H. In single precision, errors average out over blocks of samples.
+_ENTRY_NOISE = {np.float64: 16 * np.finfo(np.float64).eps, np.float32: np.finfo(np.float32).eps / 2}
+_FLOOR_GROWTH = 8
+# Neurons within this factor of the strongest share one floor, so the solution has the least norm.
+# Weaker ones get lower floors, so the scale of one neuron does not drown another.
+_SHARED_FLOOR_RANGE = 100
+
+# Where H'H has the eigenvalue e, let s = floor / (e + floor). The floored solution is 1 - s times
+# the exact one. This polynomial in s is 1 / (1 - s) to fourth order at 0, and 0 to that order at 1.
+_CORRECTION = np.convolve([1, -4, 6, -4, 1], [1, 5, 15, 35]).tolist()
+_LARGEST_S = 1.25  # beyond it, noise has nearly cancelled the floor
+_NEGLIGIBLE = 1e-4  # the terms after one this small change less than rounding has
+
+
+class Factor(NamedTuple):
+    """The lower Cholesky factor of H'H with the ridge and `floor` added to its diagonal."""
+
+    lower: Any
+    floor: Any
+
+
+def noise_level(precision: Precision, neurons: int) -> float:
+    """Return the expected error in the eigenvalues of H'H, relative to its diagonal."""
+    return float(_ENTRY_NOISE[precision] * neurons**0.5)
+
+
+def _floors(xp: Any, diagonal: Any, precision: Precision) -> Iterator[Any]:
+    """Yield ever higher floors for a Gram matrix with this diagonal."""
+    strongest = float(diagonal.max())
+    scale = xp.minimum(_SHARED_FLOOR_RANGE * diagonal, strongest)
+    scale = xp.where(scale > 1e-250, scale, strongest if strongest > 1e-250 else 1.0)
+    level = noise_level(precision, len(diagonal))
+    while level < 0.01:
+        yield level * scale
+        level *= _FLOOR_GROWTH
+    raise ValueError("HH is not positive semi-definite, so it is no Gram matrix")
+
+
+def factors(
+    algebra: Algebra, hh: Any, ridge: Any, precision: Precision, diagonal: Any = None
+) -> Iterator[Factor]:
+    """Yield factors of ``hh + diag(ridge)``, from the lowest floor that allows one upwards.
+
+    If `hh` is a difference, `diagonal` is that of the larger sum, which sets its noise.
+    """
+    xp = algebra.xp
+    for floor in _floors(xp, hh.diagonal() if diagonal is None else diagonal, precision):
+        matrix = xp.zeros(hh.shape)
+        for strip in triangle(len(hh)):
+            matrix[strip] = hh[strip]
+        matrix.reshape(-1)[:: len(hh) + 1] += ridge + floor
+        if (lower := algebra.cholesky(matrix)) is not None:
+            yield Factor(lower, floor)
+
+
+def solved(algebra: Algebra, sums: Sums, ridge: Any, precision: Precision) -> tuple[Factor, Any]:
+    """Return a factor, and the outputs-by-neurons weights of least penalised squared error."""
+    attempts = (
+        (factor, _solution(algebra, factor, sums.th))
+        for factor in factors(algebra, sums.hh, ridge, precision)
+    )
+    return next(attempt for attempt in attempts if attempt[1] is not None)
+
+
+def _solution(algebra: Algebra, factor: Factor, th: Any) -> Any:
+    """Return the output weights without the effect of the floor; None if it is too low for that."""
+    gain = factor.floor**0.5
+
+    def size(term: Any) -> Any:
+        return abs(term * gain).max(axis=1, keepdims=True)
+
+    beta = term = algebra.solve(factor.lower, th)
+    unit = algebra.xp.maximum(size(beta), np.finfo(float).tiny)
+    length = ((term * gain / unit) ** 2).sum(axis=1)
+    for coefficient in _CORRECTION[1:]:
+        term = algebra.solve(factor.lower, term * factor.floor)
+        previous, length = length, ((term * gain / unit) ** 2).sum(axis=1)
+        if (length > _LARGEST_S**2 * previous).any():
+            return None
+        if (length <= _NEGLIGIBLE**2).all():
+            return beta + term
+        beta = beta + coefficient * term
+    return beta

@@ -1,0 +1,73 @@
+"""Linear algebra from LAPACK on small blocks and the C core on large ones.
+
+So it is threaded, stops on Ctrl-C, and gives the same bits for any number of threads.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from elmark._native import NULL, CData, check, lib, matrix, new, pointer, readable
+from elmark.elm._blas import one_blas_thread
+from elmark.elm._checks import Array
+from elmark.elm._engine import Scoring
+
+_BLOCK = 256
+_SOLVE_WORK = 10**9  # multiply-adds in one LAPACK call, which cannot be interrupted
+
+
+def view(array: Array) -> CData:
+    """Return an ``elmark_matrix`` over a `readable` array, which the caller keeps alive."""
+    return new("elmark_matrix *", matrix(array))
+
+
+def subtract_gram(square: Array, rows: Array, start: int = 0) -> None:
+    """Subtract ``rows.T @ rows`` from the lower triangle of ``square[start:, start:]``."""
+    corner = pointer(square) + start * (len(square) + 1)
+    sums = new("elmark_sums *", (corner, len(square), NULL))
+    check(lib.elmark_gram_update(lib.ELMARK_FLOAT64, -1, view(rows), NULL, NULL, sums))
+
+
+class NativeAlgebra:
+    """The `Algebra` of the default solver."""
+
+    xp: Any = np
+
+    def to_numpy(self, array: Array) -> Array:
+        return array
+
+    def cholesky(self, square: Array) -> Array | None:
+        with one_blas_thread():
+            for start in range(0, len(square), _BLOCK):
+                block, below = slice(start, start + _BLOCK), slice(start + _BLOCK, None)
+                upper, failed = lapack.dpotrf(square[block, block].T)
+                if failed:
+                    return None
+                square[block, block] = upper.T
+                if below.start < len(square):
+                    square[below, block] = panel = self.substitute(upper.T, square[below, block])
+                    subtract_gram(square, panel.T, below.start)
+        return square
+
+    def substitute(self, factor: Array, rows: Array) -> Array:
+        rows, result = readable(rows), np.empty(rows.shape)
+        check(lib.elmark_forward_substitute(pointer(factor), view(rows), pointer(result)))
+        return result
+
+    def solve(self, factor: Array, rows: Array) -> Array:
+        result = np.empty(rows.shape)
+        step = max(1, _SOLVE_WORK // factor.size)
+        with one_blas_thread():
+            for start in range(0, len(rows), step):
+                some = slice(start, start + step)
+                result[some] = lapack.dpotrs(factor.T, rows[some].T)[0].T
+        return result
+
+    def error_curve(self, scoring: Scoring) -> Array:
+        arrays = [pointer(np.ascontiguousarray(array, np.float64)) for array in scoring[1:]]
+        loss = getattr(lib, f"ELMARK_{scoring.loss.upper()}")
+        fields = new("elmark_scoring *", (loss, *scoring.q.shape, len(scoring.z), *arrays))
+        errors = np.empty(scoring.q.shape[1])
+        check(lib.elmark_elm_error_curve(fields, pointer(errors)))
+        return errors

@@ -1,0 +1,107 @@
+"""Hidden layers on the C core."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from elmark._native import CData, check, element_type, lib, matrix, new, own, pointer, readable
+from elmark.elm._blas import one_blas_thread
+from elmark.elm._checks import Array, Precision
+from elmark.elm._engine import Layer, Pace
+from elmark.elm._native_algebra import NativeAlgebra, view
+from elmark.elm._neurons import Neurons
+from elmark.elm._sums import Sums
+
+_STEP_FLOPS = 2 * 10**11  # a few seconds at most, between reports of progress
+_STEP_UNIT = 3072  # whole blocks of rows
+
+
+class NativeLayer(Layer):
+    """Projects, activates and sums in one pass, with no use for batches.
+
+    Its neurons see ``(x - origin) * scale``.
+    """
+
+    def __init__(
+        self,
+        groups: Sequence[Neurons],
+        precision: Precision,
+        origin: Array | None = None,
+        scale: Array | None = None,
+    ) -> None:
+        super().__init__(groups, precision, NativeAlgebra())
+        self._type = element_type(np.dtype(precision))
+        fields = [
+            (_kind(group), matrix(group.W), pointer(group.B.astype(np.float64))) for group in groups
+        ]
+        handle = new("elmark_elm **")
+        c_groups = new("elmark_neurons[]", fields)
+        check(
+            lib.elmark_elm_create(
+                self._type, c_groups, len(groups), pointer(origin), pointer(scale), handle
+            )
+        )
+        self._handle = own(handle[0], lib.elmark_elm_destroy)
+
+    def hidden(self, X: Array) -> Array:
+        X, H = readable(X), np.empty((len(X), self.size), self.precision)
+        check(lib.elmark_elm_project(self._handle, view(X), pointer(H)))
+        return H
+
+    def apply(self, X: Array, beta: Array | None, pace: Pace) -> Array:
+        if beta is None:
+            return self.hidden(X)
+        X, Y = readable(X), np.empty((len(X), len(beta)), self.precision)
+        beta = np.ascontiguousarray(beta, self.precision)
+        if beta.shape[1:] != (self.size,):
+            raise ValueError(
+                f"there are {self.size} neurons, and output weights for another number"
+            )
+        check(lib.elmark_elm_predict(self._handle, view(X), pointer(beta), len(beta), pointer(Y)))
+        return Y
+
+    def _training_rows(self, pace: Pace) -> int:
+        row_flops = self.size * (self.size + 2 * len(self.groups[0].W))
+        return (_STEP_FLOPS // row_flops // _STEP_UNIT + 1) * _STEP_UNIT
+
+    def _add_to(self, sums: Sums, X: Array, T: Array, weights: Array | None) -> None:
+        X, T = readable(X), readable(T)
+        check(
+            lib.elmark_elm_accumulate(
+                self._handle, view(X), view(T), pointer(weights), _c_sums(sums)
+            )
+        )
+
+
+class UfuncLayer(NativeLayer):
+    """A layer with functions that C cannot call: they are applied to each batch of H."""
+
+    apply = Layer.apply
+    _training_rows = Layer._training_rows
+
+    def hidden(self, X: Array) -> Array:
+        H, start = super().hidden(X), 0
+        for number, func, _, _ in self.groups:
+            if isinstance(func, np.ufunc):
+                self._apply_ufunc(func, H[:, start : start + number])
+            start += number
+        return H
+
+    def _output(self, H: Array, beta: Array) -> Array:
+        with one_blas_thread():
+            return np.asarray(H @ beta.T)
+
+    def _add_to(self, sums: Sums, X: Array, T: Array, weights: Array | None) -> None:
+        H, T = self.hidden(X), readable(T)
+        check(
+            lib.elmark_gram_update(self._type, 1, view(H), view(T), pointer(weights), _c_sums(sums))
+        )
+
+
+def _kind(group: Neurons) -> int:
+    name = "lin" if isinstance(group.func, np.ufunc) else group.func
+    return int(getattr(lib, f"ELMARK_{name.upper()}"))
+
+
+def _c_sums(sums: Sums) -> CData:
+    return new("elmark_sums *", (pointer(sums.hh), len(sums.hh), pointer(sums.th)))

@@ -1,0 +1,113 @@
+"""Chooses how many neurons to keep, and which.
+
+The Cholesky factor of the first m ranked neurons is a corner of that of all. So one factor scores
+every size: each neuron adds one term to every prediction, and one to every leverage.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from elmark.elm._checks import Array
+from elmark.elm._engine import Layer, Pace, Scoring
+from elmark.elm._errors import Task
+from elmark.elm._least_squares import factors
+from elmark.elm._ranking import sparse_regression_order
+from elmark.elm._sums import Sums
+
+_SIZE_PENALTY = 0.01  # the share of the least error that the largest model must gain to be kept
+
+
+class Selection(NamedTuple):
+    """The sums of all neurons, those to keep, and the error of each size from 1 on."""
+
+    sums: Sums
+    neurons: Array
+    error_curve: Array
+    test_error: float | None = None
+
+
+class _NestedModels(NamedTuple):
+    order: Any
+    factor: Any
+    z: Any
+
+
+@dataclass(frozen=True)
+class Selector:
+    """Selects among the first `largest` neurons of `order`; without one, of the sparse ranking."""
+
+    layer: Layer
+    task: Task
+    ridge: float
+    pace: Pace
+    order: Array | None
+    largest: int
+
+    def by_validation(self, X: Array, T: Array, Xv: Array, Tv: Array) -> Selection:
+        """Score on a validation set."""
+        sums = self._sums(X, T)
+        order = self._rank(sums)
+        curve = self._errors(self._nest(sums, order), Xv, Tv)
+        return Selection(sums, order[: _best_size(curve)], curve)
+
+    def by_leaving_one_out(self, X: Array, T: Array) -> Selection:
+        """Score each sample by the model that is fitted to all others."""
+        sums = self._sums(X, T)
+        order = self._rank(sums)
+        curve = self._errors(self._nest(sums, order), X, T, leave_out=True)
+        return Selection(sums, order[: _best_size(curve)], curve)
+
+    def by_cross_validation(self, X: Array, T: Array, k: int) -> Selection:
+        """Deal the samples into k parts. Each round validates on one, and tests on the next."""
+        total = self._sums(X, T)
+        parts = [(X[i::k], T[i::k]) for i in range(k)]
+        curve, test_curve = np.zeros((2, self.largest))
+        first = following = self._sums(*parts[0])
+        for i in range(k):
+            held_out, following = following, self._sums(*parts[i + 1]) if i + 1 < k else first
+            training = Sums(total.hh - held_out.hh, total.th - held_out.th)
+            training.add(following, -1)
+            models = self._nest(training, self._rank(training), total)
+            curve += self._errors(models, *parts[i]) / k
+            test_curve += self._errors(models, *parts[(i + 1) % k]) / k
+        size = _best_size(curve)
+        return Selection(total, self._rank(total)[:size], curve, float(test_curve[size - 1]))
+
+    def _sums(self, X: Array, T: Array) -> Sums:
+        return self.layer.sums(X, T, self.task.training_weights(T), self.pace)
+
+    def _rank(self, sums: Sums) -> Array:
+        if self.order is not None:
+            return self.order[: self.largest]
+        on_host = Sums(*map(self.layer.algebra.to_numpy, sums))
+        return sparse_regression_order(on_host, self.largest, self.layer.precision)
+
+    def _nest(self, sums: Sums, order: Array, whole: Sums | None = None) -> _NestedModels:
+        algebra = self.layer.algebra
+        order = algebra.xp.asarray(order)
+        hh, th = sums.take(algebra.xp, order)
+        diagonal = (whole or sums).hh.diagonal()[order]
+        factor = next(factors(algebra, hh, self.ridge, self.layer.precision, diagonal)).lower
+        return _NestedModels(order, factor, algebra.substitute(factor, th))
+
+    def _errors(self, models: _NestedModels, X: Array, T: Array, leave_out: bool = False) -> Array:
+        algebra = self.layer.algebra
+        loss_weights = self.task.loss_weights(T)
+        weights = self.task.training_weights(T) if leave_out else np.zeros(len(T))
+        if weights is None:
+            weights = np.ones(len(T))
+        errors = np.zeros(self.largest)
+        for rows in self.pace.steps(len(X)):
+            H = self.layer.hidden(X[rows]).take(models.order, axis=1)
+            q, targets = algebra.substitute(models.factor, H), T[rows].astype(np.float64)
+            errors += algebra.error_curve(
+                Scoring(self.task.loss, q, models.z, targets, loss_weights[rows], weights[rows])
+            )
+        return errors
+
+
+def _best_size(curve: Array) -> int:
+    penalties = np.linspace(0, _SIZE_PENALTY * curve.min(), len(curve) + 1)[1:]
+    return int((curve + penalties).argmin()) + 1

@@ -1,0 +1,60 @@
+"""What a network remembers of the samples that were added to it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from elmark.elm._checks import Array
+from elmark.elm._errors import balanced_weights
+from elmark.elm._sums import Sums
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """Sums that never change: adding a batch gives new ones, in the memory of the batch's.
+
+    Automatic class weights are open until the last sample has come, so those samples have a count
+    and sums for each class.
+    """
+
+    sums: Sums | None = None
+    classes: Mapping[int, tuple[int, Sums]] = field(default_factory=dict)
+
+    def is_empty(self) -> bool:
+        """Tell whether there are no samples."""
+        return self.sums is None and not self.classes
+
+    def with_sums(self, batch: Sums) -> "TrainingData":
+        """Return these data and a batch whose weights are settled."""
+        if self.sums is not None:
+            batch.add(self.sums)
+        return replace(self, sums=batch)
+
+    def with_class_sums(self, label: int, count: int, batch: Sums) -> "TrainingData":
+        """Return these data and `count` samples of one class."""
+        if label in self.classes:
+            earlier_count, earlier = self.classes[label]
+            count += earlier_count
+            batch.add(earlier)
+        return replace(self, classes={**self.classes, label: (count, batch)})
+
+    def class_weights(self) -> Array | None:
+        """Return the automatic class weights as they stand, if any samples wait for them."""
+        if not self.classes:
+            return None
+        _, any_sums = next(iter(self.classes.values()))
+        labels = range(len(any_sums.th))
+        return balanced_weights(np.array([self.classes.get(label, [0])[0] for label in labels]))
+
+    def total(self, xp: Any) -> Sums | None:
+        """Return the weighted sums of all samples."""
+        weights = self.class_weights()
+        if weights is None:
+            return self.sums
+        _, any_sums = next(iter(self.classes.values()))
+        total = Sums.zeros(xp, len(any_sums.hh), len(weights))
+        for label in sorted(self.classes):
+            total.add(self.classes[label][1], float(weights[label]))
+        return self.with_sums(total).sums

@@ -1,0 +1,140 @@
+"""The C core against plain formulas, on shapes around every tile, block and slab edge."""
+
+import numpy as np
+import pytest
+from elm_reference import KINDS, hidden, machine, regression
+from numpy.testing import assert_allclose, assert_array_equal
+
+import elmark
+from elmark import _native
+from elmark.elm._native_algebra import NativeAlgebra, view
+
+TOLERANCE = {"double": 1e-13, "single": 2e-5}
+precisions = pytest.mark.parametrize("precision", TOLERANCE)
+
+
+def assert_close(actual, expected, tolerance):
+    assert_allclose(actual, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+
+
+@precisions
+@pytest.mark.parametrize(
+    ("samples", "inputs", "outputs", "counts"),
+    [
+        (1, 1, 1, [1]),
+        (5, 3, 2, [11, 13, 1, 25, 2, 49]),
+        (97, 1030, 4, [0, 50, 0, 0, 3]),
+        (389, 7, 53, [0, 700]),
+        (3101, 5, 3, [5, 24, 12, 7, 7, 7]),
+    ],
+)
+def test_sums_and_outputs(samples, inputs, outputs, counts, precision, backend, rng):
+    X, T = regression(rng, samples, inputs, outputs)
+    X[rng.random(X.shape) < 0.6] = 0
+    weights = rng.integers(0, 4, samples) + (np.arange(samples) == 0)
+    model = elmark.ELM(inputs, outputs, precision=precision, norm=0, random_state=0)
+    for count, kind in zip(counts, KINDS, strict=False):
+        if count:
+            model.add_neurons(count, kind)
+    H, tolerance = hidden(model, X), TOLERANCE[precision]
+    assert_close(model.project(X), H, tolerance)
+
+    model.nnet.add_batch(X, T, weights)
+    HH, HT = model.nnet.get_corr()
+    assert_close(HH, H.T * weights @ H, tolerance)
+    assert_close(HT, H.T * weights @ T, tolerance)
+
+    model.nnet.set_B(rng.standard_normal((H.shape[1], outputs)))
+    Y = model.predict(X)
+    assert Y.dtype == model.precision
+    assert_close(Y, H @ model.nnet.B, tolerance)
+    assert_array_equal(np.vstack([model.predict(X[i : i + 1]) for i in range(samples)[:9]]), Y[:9])
+
+
+@precisions
+@pytest.mark.parametrize("kind", ["sigm", "tanh", "rbf_l2"])
+def test_activations_keep_their_digits_over_the_whole_range(kind, precision, backend):
+    model = elmark.ELM(1, 1, precision=precision)
+    model.add_neurons(1, kind, [[0 if kind == "rbf_l2" else 1]], [1 if kind == "rbf_l2" else 0])
+    sizes = np.concatenate([[0], np.logspace(-30, 14, 500), np.linspace(0, 90, 2000)])
+    X = np.concatenate([sizes, -sizes]).astype(model.precision)[:, None]
+    exponent = np.minimum(np.abs(X) ** (2 if kind == "rbf_l2" else 1), 800)
+    limits, expected = np.finfo(model.precision), hidden(model, X)
+    bound = (4 + exponent) * limits.eps * np.abs(expected) + 16 * limits.tiny
+    assert (np.abs(model.project(X) - expected) <= bound).all()
+
+
+def test_distances_far_from_the_origin(backend, rng):
+    X, centres = rng.standard_normal((9, 3)), rng.standard_normal((3, 5))
+    near, far = elmark.ELM(3, 1), elmark.ELM(3, 1)
+    near.add_neurons(5, "rbf_l2", centres, np.ones(5))
+    far.add_neurons(5, "rbf_l2", centres + 1e8, np.ones(5))
+    assert_allclose(far.project(X + 1e8), near.project(X), atol=1e-7)
+
+
+def test_single_precision_keeps_long_sums(accelerator, rng):
+    X, T = regression(rng, 400_000, 2, 1)
+    model = machine(2, 1, 6, precision="single", accelerator=accelerator, batch=10**6)
+    model.add_data(X, T)
+    H = hidden(model, X)
+    assert_allclose(model.nnet.HH, H.T @ H, rtol=3e-7)
+
+
+@pytest.mark.parametrize("size", [1, 7, 256, 531])
+def test_cholesky_and_substitution(size, backend, rng):
+    rows = rng.standard_normal((2 * size + 3, size))
+    gram, algebra = rows.T @ rows, NativeAlgebra()
+    factor, expected = algebra.cholesky(np.tril(gram)), np.linalg.cholesky(gram)
+    assert_close(np.tril(factor), expected, 1e-12)
+    assert_close(algebra.substitute(factor, rows) @ expected.T, rows, 1e-12)
+    gram[-1, -1] = 0
+    assert algebra.cholesky(gram) is None
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.asfortranarray,
+        lambda X: np.repeat(X, 2, axis=1)[:, ::2],
+        lambda X: X[::-1].copy()[::-1],
+        lambda X: np.frombuffer(b"\0" + X.tobytes(), offset=1).reshape(X.shape),
+        lambda X: np.ma.masked_array(X),
+        lambda X: X.tolist(),
+        lambda X: pytest.importorskip("pandas").DataFrame(X),
+        *(lambda X, t=t: X.astype(t) for t in (">f8", "f4", "f2", "u1", "i8", "?", "O")),
+    ],
+)
+def test_arrays_as_users_hold_them(form, accelerator, rng):
+    X, T = rng.integers(0, 2, (60, 9)).astype(float), rng.integers(0, 2, (60, 2)).astype(float)
+    clean, held = (machine(9, 2, accelerator=accelerator) for _ in range(2))
+    clean.train(X, T, "LOO")
+    held.train(form(X), form(T), "LOO")
+    assert_allclose(
+        held.predict(form(X)), clean.predict(X), atol=1e-9 if accelerator else 0, rtol=0
+    )
+
+
+def test_c_functions_refuse_bad_arguments():
+    lib, new, pointer = _native.lib, _native.new, _native.pointer
+    X, hh = np.ones((4, 2)), np.zeros((2, 2))
+    handle, sums = new("elmark_elm **"), new("elmark_sums *", (pointer(hh), 2, _native.NULL))
+
+    def create(kind=lib.ELMARK_RBF_L1, W=hh, bias=1.0, precision=lib.ELMARK_FLOAT64):
+        biases = pointer(np.full(2, bias))
+        group = new("elmark_neurons *", (kind, _native.matrix(W), biases))
+        return lib.elmark_elm_create(precision, group, 1, _native.NULL, _native.NULL, handle)
+
+    def update(H=X, weights=None):
+        return lib.elmark_gram_update(0, 1, view(H), _native.NULL, pointer(weights), sums)
+
+    for call, message in [
+        (lambda: create(kind=6), "kind"),
+        (lambda: create(bias=0.0), r"biases\[0\]"),
+        (lambda: create(W=np.diag([1, np.nan])), r"weights\[1, 1\] is NaN"),
+        (lambda: create(precision=lib.ELMARK_INT8), "precision"),
+        (lambda: update(H=np.ones((4, 3))), "hh_stride"),
+        (lambda: update(weights=np.array([1, 1, -1.0, 1])), r"weights\[2\]"),
+        (lambda: lib.elmark_elm_project(_native.NULL, view(X), pointer(hh)), "NULL"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            _native.check(call())
