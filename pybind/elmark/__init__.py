@@ -8,14 +8,31 @@ from elmark._runtime import backend, get_num_threads, set_backend, set_num_threa
 if TYPE_CHECKING:
     from elmark import tasks
     from elmark._model_file import load
+    from elmark.elm._estimators import ELMClassifier, ELMRegressor
+    from elmark.elm._model import ELM
 
 __version__ = version()
 
 # Loaded on first use, so that importing the package costs neither scipy nor scikit-learn.
 _SUBMODULES = ("hmm", "plot", "tasks", "trellis")
-_MODULE_OF = {"load": "elmark._model_file"}
+_MODULE_OF = {
+    "ELM": "elmark.elm._model",
+    "ELMClassifier": "elmark.elm._estimators",
+    "ELMRegressor": "elmark.elm._estimators",
+    "load": "elmark._model_file",
+}
 
-__all__ = ["backend", "get_num_threads", "load", "set_backend", "set_num_threads", "tasks"]
+__all__ = [
+    "ELM",
+    "ELMClassifier",
+    "ELMRegressor",
+    "backend",
+    "get_num_threads",
+    "load",
+    "set_backend",
+    "set_num_threads",
+    "tasks",
+]
 
 
 def __getattr__(name: str) -> Any:

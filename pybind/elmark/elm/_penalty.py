@@ -1,0 +1,88 @@
+"""Chooses the ridge penalty from the sums alone, so that it works on a stream too.
+
+The penalty under which the targets are most probable (the evidence) is a safe start, but smooths
+too much where there is little noise. From there, generalised cross-validation lowers it for as long
+as that clearly helps. The first neuron is the constant one, which has no penalty.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from elmark.elm._checks import Array, Precision
+from elmark.elm._least_squares import factors, noise_level
+from elmark.elm._native_algebra import NativeAlgebra
+from elmark.elm._sums import Sums
+
+# Candidates, relative to the mean diagonal of H'H.
+_CANDIDATES = 10 ** np.arange(-13, 3.1, 0.5)
+_NOISE_MARGIN = 30
+# With a neuron for every sample, repeated samples look like proof that there is no noise.
+_LEAST_WHEN_INTERPOLATING = 1e-5
+_CLEAR_GAIN = 0.002  # in the logarithm of the error
+
+
+class Evidence(NamedTuple):
+    """The sums, each output's weighted sum of squares, and the number of samples."""
+
+    sums: Sums
+    squares: Array
+    samples: float
+
+
+def ridge_vector(penalty: float, neurons: int) -> Array:
+    """Return what the penalty adds to the diagonal of H'H."""
+    return penalty * (np.arange(neurons) > 0)
+
+
+def best_penalty(evidence: Evidence, precision: Precision) -> float:
+    """Return the best of the penalties half a decade apart. Each trial is one factorisation."""
+    (hh, th), squares, samples = evidence
+    algebra, neurons = NativeAlgebra(), len(hh)
+    noise = noise_level(precision, neurons)
+    least = max(_NOISE_MARGIN * noise, _LEAST_WHEN_INTERPOLATING if neurons >= samples else 0)
+    penalties = _CANDIDATES[least <= _CANDIDATES] * hh.diagonal().mean()
+    if not (squares > 0).any() or samples <= 1:
+        return float(penalties[-1])
+
+    @functools.cache
+    def trial(index: int) -> Array:
+        """Return the mean log of the penalised squared errors, and log det(I + H'H / penalty)."""
+        penalty = penalties[index]
+        factor = next(factors(algebra, hh, ridge_vector(penalty, neurons), precision)).lower
+        unexplained = squares - (algebra.substitute(factor, th) ** 2).sum(axis=1)
+        misfit = np.log(np.maximum(unexplained, noise * squares)[squares > 0]).mean()
+        return np.array([misfit, np.log(factor.diagonal()[1:] ** 2 / penalty).sum()])
+
+    def validation_error(index: int) -> float:
+        """Return the log of the score between two candidates, or NaN where it is unreliable.
+
+        Slopes in the log of the penalty give its share of the misfit, and the degrees of freedom.
+        """
+        lower, upper = trial(index), trial(index + 1)
+        penalty_share, slope = (upper - lower) / np.log(penalties[1] / penalties[0])
+        leverage = (1 - slope) / samples
+        if leverage > 0.5 or penalty_share >= 1:
+            return np.nan
+        return float((lower + upper)[0] / 2 + np.log((1 - penalty_share) / (1 - leverage) ** 2))
+
+    best = _minimum(lambda i: (samples - 1) * trial(i)[0] + trial(i)[1], len(penalties))
+    while 0 < best < len(penalties) - 1:
+        if not validation_error(best - 1) < validation_error(best) - _CLEAR_GAIN:
+            break
+        best -= 1
+    return float(penalties[best])
+
+
+def _minimum(cost: Callable[[int], float], count: int) -> int:
+    """Return where a function of range(count) that falls and then rises is least."""
+    low, high, best = -1, count, count // 2
+    while high - low > 2:
+        gap = max(high - best, low - best, key=abs)
+        trial = best + (round(0.382 * gap) or gap // abs(gap))
+        if cost(trial) < cost(best):
+            best, trial = trial, best
+        low, high = (trial, high) if trial < best else (low, trial)
+    return best
