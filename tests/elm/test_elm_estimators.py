@@ -108,7 +108,8 @@ def test_defaults_on_unscaled_data_are_accurate_and_calibrated(load, accuracy):
     probabilities, score = model.predict_proba(X[1::2]), model.score(X[1::2], y[1::2])
     assert score > accuracy
     assert probabilities.max(axis=1).mean() == pytest.approx(score, abs=0.025)
-    assert log_loss(y[1::2], probabilities) < 0.13
+    sharper, softer = (p / p.sum(axis=1)[:, None] for p in (probabilities**2, probabilities**0.5))
+    assert log_loss(y[1::2], probabilities) < min(log_loss(y[1::2], p) for p in (sharper, softer))
 
 
 def test_files_round_trip_and_training_goes_on(rng, tmp_path):
