@@ -1,4 +1,4 @@
-"""The HMM benchmark: elmark beside hmmlearn, dynamax and librosa. Run ``python -m benchmarks.hmm``."""
+"""elmark beside hmmlearn, dynamax and librosa. Run ``python -m benchmarks.hmm``."""
 
 import argparse
 import logging

@@ -16,7 +16,7 @@ Parameters = dict[str, Any]
 
 
 def compiled(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
-    """Return a call of `function` that is compiled, has its data in place, and waits for its end."""
+    """Return a compiled call of `function` that has its data in place and waits for its end."""
     jitted, placed = jax.jit(function), jax.tree.map(jnp.asarray, arguments)
     return lambda: jax.block_until_ready(jitted(*placed))
 
