@@ -20,6 +20,7 @@ typedef struct {
     const chain *model;
     log_transitions into;
     int64_t n_frames, k;
+    const elmark_matrix *inputs;
     char *scores;
     double *values;
     candidate *ranking; /* the paths found, and then the best candidates; k in all */
@@ -30,7 +31,7 @@ static void lay_out(arena *memory, void *owner) {
     search *s = owner;
     s->scores = arena_take(memory, s->n_frames,
                            s->model->n_states * elmark_real_bytes(s->model->precision));
-    s->values = arena_take(memory, s->model->n_states, sizeof(double));
+    s->values = arena_take(memory, s->model->n_states, 2 * sizeof(double));
     s->ranking = arena_take(memory, s->k, sizeof(candidate));
 }
 
@@ -54,7 +55,7 @@ static int follow(search *s, int64_t rank, int64_t *paths) {
         memcpy(path, paths + turn.parent * s->n_frames, s->n_frames * sizeof *path);
     for (int64_t t = turn.frame; t >= 0; t--) {
         const char *scores = s->scores + t * n * elmark_real_bytes(s->model->precision);
-        elmark_lattice_options(s->model, s->into, scores,
+        elmark_lattice_options(s->model, s->into, (lattice_row){scores, s->inputs, t + 1},
                                t + 1 < s->n_frames ? (int)path[t + 1] : END_OF_PATH, s->values);
         int state = t == turn.frame && rank > 0 ? turn.state
                                                 : elmark_lattice_next_best(s->values, n, NO_STATE);
@@ -91,7 +92,8 @@ int elmark_hmm_best_paths(const elmark_hmm *hmm, const elmark_sequences *data, i
             (long long)work.n_sequences);
     REQUIRE(k >= 1, "k must be at least 1, not %d", k);
     REQUIRE(log_probs && (paths || work.frames.rows == 0), "an output array is NULL");
-    search s = {&hmm->chain, elmark_log_transitions(&hmm->chain), work.frames.rows, .k = k};
+    search s = {&hmm->chain, elmark_log_transitions(&hmm->chain), work.frames.rows, k,
+                .inputs = &work.inputs};
     void *memory = s.into.matrix || s.into.edges ? arena_allocate(lay_out, &s) : NULL;
     if (!memory)
         return elmark_report(ELMARK_NO_MEMORY);

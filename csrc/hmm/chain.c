@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "hmm/inputs.h"
 #include "hmm/probabilities.h"
 #include "linalg/logarithm.h"
 #include "runtime/memory.h"
@@ -12,6 +13,7 @@
 
 /* Edges pay where a step reads at most one entry in SPARSITY, from MIN_STRUCTURED_STATES on. */
 enum { SPARSITY = 5, MIN_STRUCTURED_STATES = 16 };
+enum { SOFTMAX_OPERATIONS = 24 };
 
 static int check_sparse_rows(const elmark_chain *given) {
     REQUIRE(given->columns && given->row_starts[0] == 0,
@@ -30,19 +32,22 @@ static int check_sparse_rows(const elmark_chain *given) {
     return ELMARK_OK;
 }
 
-static int check(const elmark_chain *given) {
+static int check(const elmark_chain *given, elmark_type precision) {
     REQUIRE(given && given->startprob && given->transmat, "the chain lacks startprob or transmat");
     int64_t n = given->n_states;
     REQUIRE(n >= 1 && n <= ELMARK_MAX_STATES, "the number of states must be from 1 to %d, not %d",
             ELMARK_MAX_STATES, given->n_states);
     TRY(elmark_check_distribution(given->startprob, n, "startprob", -1, NULL));
     const int64_t *starts = given->row_starts;
+    if (given->kind != ELMARK_FIXED)
+        TRY(elmark_check_varying(given, precision));
     if (starts)
         TRY(check_sparse_rows(given));
     for (int64_t i = 0; i < n; i++) {
         int64_t first = starts ? starts[i] : i * n, count = starts ? starts[i + 1] - first : n;
-        TRY(elmark_check_distribution(given->transmat + first, count, "transmat", i,
-                                      starts ? given->columns + first : NULL));
+        if (given->kind == ELMARK_FIXED)
+            TRY(elmark_check_distribution(given->transmat + first, count, "transmat", i,
+                                          starts ? given->columns + first : NULL));
         int emitter = given->emitter_of_state ? given->emitter_of_state[i] : 0;
         REQUIRE(emitter >= 0 && emitter < n, "emitter_of_state[%d] is %d; it must be from 0 to %d",
                 (int)i, emitter, (int)n - 1);
@@ -69,7 +74,7 @@ static int64_t count_nonzero(const double *values, int64_t count, double *smalle
 
 typedef struct {
     chain *self;
-    bool sparse, tied;
+    bool sparse, tied, shifted;
 } storage;
 
 static void lay_out(arena *memory, void *owner) {
@@ -81,6 +86,8 @@ static void lay_out(arena *memory, void *owner) {
     self->values = arena_take(memory, entries, sizeof(double));
     if (plan->tied)
         self->emitter_of_state = arena_take(memory, n, sizeof(int));
+    if (plan->shifted)
+        self->input_origin = arena_take(memory, self->n_inputs, sizeof(double));
     if (plan->sparse) {
         self->row_starts = arena_take(memory, n + 1, sizeof(int64_t));
         self->columns = arena_take(memory, entries, sizeof(int));
@@ -136,20 +143,27 @@ static bool try_jump(chain *self, bool by_row) {
 
 int elmark_chain_init(chain *self, const elmark_chain *given, elmark_type precision,
                       int vector_width) {
-    TRY(check(given));
+    TRY(check(given, precision));
     int64_t n = given->n_states;
     *self = (chain){.n_states = given->n_states,
                     .n_emitters = given->n_states,
                     .precision = precision,
                     .vector_width = vector_width,
                     .given_dense = !given->row_starts};
-    self->n_entries = self->given_dense ? n * n : given->row_starts[n];
-    int64_t nonzero = count_nonzero(given->transmat, self->n_entries, &self->smallest);
-    bool large = n >= MIN_STRUCTURED_STATES;
+    bool fixed = given->kind == ELMARK_FIXED, logistic = given->kind == ELMARK_LOGISTIC;
+    self->kind = given->kind;
+    self->n_inputs = fixed ? 0 : given->n_inputs;
+    int64_t depth = fixed ? 1 : self->n_inputs + logistic;
+    self->n_entries = self->given_dense ? n * n * depth : given->row_starts[n];
+    int64_t nonzero =
+        logistic ? 0 : count_nonzero(given->transmat, self->n_entries, &self->smallest);
+    bool large = fixed && n >= MIN_STRUCTURED_STATES;
     bool compressible = self->given_dense && large && nonzero <= n * n / SPARSITY;
-    self->n_cells = self->n_entries = compressible ? nonzero : self->n_entries;
+    self->n_entries = compressible ? nonzero : self->n_entries;
+    self->n_cells = fixed ? self->n_entries : n * n * (logistic ? depth + SOFTMAX_OPERATIONS : 1);
 
-    storage plan = {self, compressible || !self->given_dense, given->emitter_of_state != NULL};
+    storage plan = {self, compressible || !self->given_dense, given->emitter_of_state != NULL,
+                    logistic && given->input_origin};
     if (!(self->memory = arena_allocate(lay_out, &plan)))
         return elmark_report(ELMARK_NO_MEMORY);
     memcpy(self->start, given->startprob, n * sizeof(double));
@@ -162,6 +176,8 @@ int elmark_chain_init(chain *self, const elmark_chain *given, elmark_type precis
         memcpy(self->row_starts, given->row_starts, (n + 1) * sizeof(int64_t));
         memcpy(self->columns, given->columns, self->n_entries * sizeof(int));
     }
+    if (plan.shifted)
+        memcpy(self->input_origin, given->input_origin, self->n_inputs * sizeof(double));
     if (plan.tied) {
         memcpy(self->emitter_of_state, given->emitter_of_state, n * sizeof(int));
         self->n_emitters = 0;
@@ -202,7 +218,7 @@ int64_t elmark_chain_entry(const chain *self, int from, int to) {
     return low;
 }
 
-void elmark_chain_export(const chain *self, const double *per_entry, double *out) {
+static void export_transitions(const chain *self, const double *per_entry, double *out) {
     int64_t n = self->n_states;
     if (!self->given_dense || !self->columns) {
         memcpy(out, per_entry, self->n_entries * sizeof(double));
@@ -212,4 +228,18 @@ void elmark_chain_export(const chain *self, const double *per_entry, double *out
     for (int64_t i = 0; i < n; i++)
         for (int64_t e = self->row_starts[i]; e < self->row_starts[i + 1]; e++)
             out[i * n + self->columns[e]] = per_entry[e];
+}
+
+void elmark_chain_export(const chain *self, const double *statistics, const elmark_counts *out) {
+    int64_t n = self->n_states, terms = 1 + self->n_inputs;
+    if (out->start)
+        memcpy(out->start, statistics, n * sizeof(double));
+    if (out->transitions)
+        export_transitions(self, statistics + n, out->transitions);
+    const double *pair = statistics + n + self->n_entries;
+    for (int64_t cell = 0; out->curvature && self->kind == ELMARK_LOGISTIC && cell < n * n; cell++)
+        for (int64_t k = 0; k < terms; k++)
+            for (int64_t l = 0; l <= k; l++)
+                out->curvature[(cell * terms + k) * terms + l] =
+                    out->curvature[(cell * terms + l) * terms + k] = *pair++;
 }

@@ -24,7 +24,11 @@ typedef struct {
     double *start, *log_start;
     int *emitter_of_state; /* NULL if each state has its own */
 
-    /* The matrix: sparse rows, or N x N values if row_starts is NULL. */
+    elmark_transitions kind;
+    int n_inputs;
+    double *input_origin;
+
+    /* The matrix: sparse rows, or if row_starts is NULL the values as they were given. */
     int64_t n_entries, *row_starts;
     int *columns;
     double *values;
@@ -35,7 +39,7 @@ typedef struct {
      * others. */
     double *jump_from, *jump_to;
     bool use_edges;  /* the matrix is sparse or stay-or-jump */
-    int64_t n_cells; /* the entries that one step reads */
+    int64_t n_cells; /* the entries that one step reads, or as many operations */
 
     /* Built on first use, because a large matrix takes longer to lay out than a short job to run.
      */
@@ -58,16 +62,31 @@ static inline int column_of(const chain *self, int64_t row, int64_t entry) {
 /* Whether an entry of a stay-or-jump matrix is one of the larger ones. */
 bool elmark_above_jump(const chain *self, int from, int to, double value);
 
+static inline int input_columns(const chain *self) {
+    return self->kind == ELMARK_LOGISTIC ? self->n_inputs : 1;
+}
+
+static inline int64_t covariate_pairs(const chain *self) {
+    return self->kind == ELMARK_LOGISTIC ? (self->n_inputs + 1) * (self->n_inputs + 2) / 2 : 0;
+}
+
+/* The chain's statistics are N start counts, one count per entry, and the lower triangles of the
+ * logistic curvature. */
+static inline int64_t chain_statistics(const chain *self) {
+    return self->n_states + self->n_entries +
+           covariate_pairs(self) * self->n_states * self->n_states;
+}
+
 /* Where the transition, which must be stored, is in `values`. */
 int64_t elmark_chain_entry(const chain *self, int from, int to);
 
-/* Copies one number per entry of `values` into the shape in which the matrix was given. */
-void elmark_chain_export(const chain *self, const double *per_entry, double *out);
+void elmark_chain_export(const chain *self, const double *statistics, const elmark_counts *out);
 
 /* The views below hold numbers of the chain's precision, padded with probability zero. They last
  * as long as the chain; NULL means that there is no memory. */
 
-/* Row r has the weight of each state in the total of state r. */
+/* Row r has the weight of each state in the total of state r. Tables follow one another, and
+ * after them comes the identity. Logistic coefficients keep their order, whatever is asked. */
 const void *elmark_chain_dense(const chain *self, direction way, number_form form);
 int64_t elmark_chain_dense_stride(const chain *self);
 

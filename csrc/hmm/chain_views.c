@@ -10,7 +10,8 @@
 #include "runtime/memory.h"
 #include "runtime/sizes.h"
 
-/* Stores `count` probabilities in the chain's precision from out[at] on. Overwrites `values`. */
+/* Stores `count` probabilities in the chain's precision from out[at] on. Logarithms overwrite
+ * `values`. */
 static void put(const chain *self, double *values, int64_t count, number_form form, void *out,
                 int64_t at) {
     if (form == LOGARITHMS)
@@ -39,24 +40,45 @@ int64_t elmark_chain_dense_stride(const chain *self) {
 
 enum { BAND = 8 }; /* rows transposed together: one cache line of the source */
 
+/* Rows [first, first + rows) of one table's view; `table` is NULL for the identity. */
+static void read_band(const chain *self, const double *table, direction way, int64_t first,
+                      int64_t rows, double *band) {
+    int64_t n = self->n_states, stride = elmark_chain_dense_stride(self);
+    for (int64_t r = 0; r < rows; r++) {
+        int64_t filled = table ? n : 0;
+        memset(band + r * stride + filled, 0, (stride - filled) * sizeof(double));
+        if (!table)
+            band[r * stride + first + r] = 1;
+        else if (way == BACKWARD)
+            memcpy(band + r * stride, table + (first + r) * n, n * sizeof(double));
+    }
+    for (int64_t i = 0; table && way == FORWARD && i < n; i++)
+        for (int64_t r = 0; r < rows; r++)
+            band[r * stride + i] = table[i * n + first + r];
+}
+
 static void *build_dense(const chain *self, direction way, number_form form) {
     int64_t n = self->n_states, stride = elmark_chain_dense_stride(self);
-    void *view = elmark_allocate(n * stride * elmark_real_bytes(self->precision));
+    int64_t n_tables = self->kind == ELMARK_TABLES ? self->n_inputs + 1 : 1;
+    void *view = elmark_allocate(n_tables * n * stride * elmark_real_bytes(self->precision));
     double *band = elmark_allocate(BAND * stride * sizeof(double));
-    for (int64_t first = 0; view && band && first < n; first += BAND) {
-        int64_t rows = min64(BAND, n - first);
-        for (int64_t r = 0; r < rows; r++) {
-            memset(band + r * stride + n, 0, (stride - n) * sizeof(double));
-            if (way == BACKWARD)
-                memcpy(band + r * stride, self->values + (first + r) * n, n * sizeof(double));
+    for (int64_t k = 0; view && band && k < n_tables; k++) {
+        for (int64_t first = 0; first < n; first += BAND) {
+            int64_t rows = min64(BAND, n - first);
+            read_band(self, k * n * n < self->n_entries ? self->values + k * n * n : NULL, way,
+                      first, rows, band);
+            put(self, band, rows * stride, form, view, (k * n + first) * stride);
         }
-        for (int64_t i = 0; way == FORWARD && i < n; i++)
-            for (int64_t r = 0; r < rows; r++)
-                band[r * stride + i] = self->values[i * n + first + r];
-        put(self, band, rows * stride, form, view, first * stride);
     }
     elmark_release(band ? band : view);
     return band ? view : NULL;
+}
+
+static void *build_logistic(const chain *self) {
+    void *view = elmark_allocate(self->n_entries * elmark_real_bytes(self->precision));
+    if (view)
+        put(self, self->values, self->n_entries, PROBABILITIES, view, 0);
+    return view;
 }
 
 const void *elmark_chain_dense(const chain *self, direction way, number_form form) {
@@ -64,7 +86,9 @@ const void *elmark_chain_dense(const chain *self, direction way, number_form for
     if (view)
         return view;
     fpmode mode = fpmode_enter(KEEP_DENORMALS);
-    view = publish(&self->dense_views[way][form], build_dense(self, way, form));
+    view = publish(&self->dense_views[way][form], self->kind == ELMARK_LOGISTIC
+                                                      ? build_logistic(self)
+                                                      : build_dense(self, way, form));
     fpmode_restore(mode);
     return view;
 }

@@ -1,5 +1,4 @@
 /* The public inference functions: each describes a job, and runs it. */
-#include <string.h>
 
 #include "hmm/model.h"
 #include "linalg/matrix.h"
@@ -108,6 +107,7 @@ static int run_reversed(const job *forward, void *log_beta) {
                 count,
                 offsets,
                 labels,
+                elmark_matrix_reversed(&forward->inputs),
                 .way = BACKWARD,
                 .always_wide = true,
                 .log_predicted = log_beta};
@@ -120,6 +120,8 @@ int elmark_hmm_forward_backward(const elmark_hmm *hmm, const elmark_sequences *d
                                 double *log_prob, void *log_alpha, void *log_c, void *log_beta) {
     job work;
     TRY(start(&work, hmm, data, log_alpha ? log_c : NULL));
+    REQUIRE(!log_beta || hmm->chain.kind != ELMARK_LOGISTIC,
+            "logistic transitions give no log_beta");
     work.log_filtered = log_alpha;
     work.log_c = log_c;
     TRY(finish(&work, false, log_prob));
@@ -136,24 +138,21 @@ int elmark_hmm_expected_counts(const elmark_hmm *hmm, const elmark_sequences *da
     job work;
     TRY(elmark_job_init(&work, hmm, data));
     const emissions *family = hmm->emissions;
-    int64_t n = hmm->chain.n_states, chain_statistics = n + hmm->chain.n_entries;
+    int64_t of_chain = chain_statistics(&hmm->chain);
     work.backward = SMOOTH;
     work.posteriors = counts->posteriors;
-    work.count_transitions = counts->transitions != NULL;
+    work.count_transitions = counts->transitions || counts->curvature;
     work.count_emissions = counts->weights || counts->first || counts->second;
     REQUIRE(!work.count_emissions || family->kernels->accumulate,
             "log-likelihoods have no emission statistics");
-    work.n_statistics = chain_statistics + (work.count_emissions ? family->n_statistics : 0);
+    work.n_statistics = of_chain + (work.count_emissions ? family->n_statistics : 0);
     if (!(work.statistics = elmark_allocate(work.n_statistics * sizeof(double))))
         return elmark_report(ELMARK_NO_MEMORY);
     int status = finish(&work, false, log_prob);
     if (status == ELMARK_OK) {
-        if (counts->start)
-            memcpy(counts->start, work.statistics, n * sizeof(double));
-        if (counts->transitions)
-            elmark_chain_export(&hmm->chain, work.statistics + n, counts->transitions);
+        elmark_chain_export(&hmm->chain, work.statistics, counts);
         if (work.count_emissions)
-            family->kernels->export_statistics(family, work.statistics + chain_statistics, counts);
+            family->kernels->export_statistics(family, work.statistics + of_chain, counts);
     }
     elmark_release(work.statistics);
     return status;

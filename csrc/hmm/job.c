@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "hmm/inputs.h"
 #include "hmm/schedule.h"
 #include "linalg/matrix.h"
 #include "runtime/fpmode.h"
@@ -18,8 +19,9 @@ int elmark_job_init(job *self, const elmark_hmm *hmm, const elmark_sequences *da
     REQUIRE(data->frames.columns == family->n_columns,
             "%s has %lld columns, but the model expects %d", family->frames_name,
             (long long)data->frames.columns, family->n_columns);
-    *self = (job){hmm,           data->frames, data->n_sequences,
-                  data->offsets, data->labels, .whole_batch = {0, frames}};
+    TRY(elmark_check_input_shape(&hmm->chain, &data->inputs, frames));
+    *self = (job){hmm,          data->frames, data->n_sequences,         data->offsets,
+                  data->labels, data->inputs, .whole_batch = {0, frames}};
     if (!data->offsets) {
         self->offsets = self->whole_batch;
         self->n_sequences = 1;
@@ -158,6 +160,14 @@ static int run_plan(job *self, plan *cuts, schedule *tasks, bool may_be_impossib
     return ELMARK_OK;
 }
 
+static int explain_bad_value(const job *self) {
+    for (int64_t k = 0; self->hmm->chain.kind != ELMARK_FIXED && k < self->n_sequences; k++)
+        for (int64_t t = max64(self->offsets[k], 0) + 1;
+             t < min64(self->offsets[k + 1], self->frames.rows); t++)
+            TRY(elmark_check_input(&self->hmm->chain, &self->inputs, t));
+    return elmark_emissions_explain(self->hmm->emissions, &self->frames);
+}
+
 int elmark_job_run(job *self, bool may_be_impossible) {
     if (self->per_sequence)
         memset(self->per_sequence, 0, self->n_sequences * sizeof(double));
@@ -175,7 +185,7 @@ int elmark_job_run(job *self, bool may_be_impossible) {
     elmark_release(tasks.memory);
     elmark_release(cuts.memory);
     if (status == ELMARK_INVALID) {
-        elmark_emissions_explain(self->hmm->emissions, &self->frames);
+        explain_bad_value(self);
     } else if (status == ELMARK_IMPOSSIBLE) {
         int64_t sequence = sequence_of(self, frame);
         elmark_fail(status,

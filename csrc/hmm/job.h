@@ -24,6 +24,7 @@ typedef struct {
     elmark_matrix frames;
     int64_t n_sequences;
     const int64_t *offsets, *labels;
+    elmark_matrix inputs;
     int64_t whole_batch[2]; /* the offsets of a single sequence */
 
     direction way;    /* BACKWARD runs the chain in reverse, from a message of ones */
@@ -33,7 +34,8 @@ typedef struct {
     uint64_t seed;
 
     /* For a stretch of one longer sequence, whose offsets are then -1 and T + 1: the log
-     * prediction for its first frame, which is replaced by that for the frame after its last. */
+     * prediction for its first frame, which is replaced by that for the frame after its last.
+     * Under inputs, that lacks the step between the two. */
     double *continuation;
 
     /* Outputs; NULL where not wanted. */
@@ -45,7 +47,7 @@ typedef struct {
      * frame. So is log_predicted, which needs `always_wide`. */
     void *log_filtered, *log_predicted;
     void *log_c;
-    /* N start counts, one per entry of the chain, then the emissions' own. */
+    /* The chain's, then the emissions'. */
     double *statistics;
     int64_t n_statistics;
     bool count_transitions, count_emissions;

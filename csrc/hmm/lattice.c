@@ -2,6 +2,9 @@
 
 #include <math.h>
 
+#include "hmm/inputs.h"
+#include "linalg/matrix.h"
+
 static inline double at(const chain *model, const void *reals, int64_t index) {
     return model->precision == ELMARK_FLOAT64 ? ((const double *)reals)[index]
                                               : ((const float *)reals)[index];
@@ -13,8 +16,9 @@ log_transitions elmark_log_transitions(const chain *model) {
     return (log_transitions){.matrix = elmark_chain_dense(model, FORWARD, LOGARITHMS)};
 }
 
-void elmark_lattice_options(const chain *model, log_transitions into, const void *scores, int next,
+void elmark_lattice_options(const chain *model, log_transitions into, lattice_row row, int next,
                             double *values) {
+    const void *scores = row.scores;
     int n = model->n_states;
     const edges *list = into.edges;
     if (next == END_OF_PATH) {
@@ -28,10 +32,18 @@ void elmark_lattice_options(const chain *model, log_transitions into, const void
         for (int64_t term = list->block_starts[next]; term < list->block_starts[next + 1]; term++)
             values[list->sources[term]] =
                 at(model, scores, list->sources[term]) + at(model, list->coefficients, term);
+    } else if (model->kind == ELMARK_LOGISTIC) {
+        for (int i = 0; i < n; i++) {
+            elmark_log_step(model, row.inputs, row.input_row, i, values + n);
+            values[i] = at(model, scores, i) + values[n + next];
+        }
     } else {
-        int64_t row = next * elmark_chain_dense_stride(model);
+        int64_t table = model->kind == ELMARK_TABLES
+                            ? (int64_t)elmark_matrix_at(row.inputs, row.input_row, 0)
+                            : 0;
+        int64_t first = (table * n + next) * elmark_chain_dense_stride(model);
         for (int i = 0; i < n; i++)
-            values[i] = at(model, scores, i) + at(model, into.matrix, row + i);
+            values[i] = at(model, scores, i) + at(model, into.matrix, first + i);
     }
 }
 

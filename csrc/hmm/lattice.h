@@ -15,8 +15,16 @@ typedef struct {
 
 log_transitions elmark_log_transitions(const chain *model);
 
-/* values[i] = the score of the best path that is in state i at this row and in `next` after it. */
-void elmark_lattice_options(const chain *model, log_transitions into, const void *scores, int next,
+/* One frame of the lattice. */
+typedef struct {
+    const void *scores;
+    const elmark_matrix *inputs;
+    int64_t input_row; /* of the step to the next frame */
+} lattice_row;
+
+/* values[i] = the score of the best path that is in state i at this row and in `next` after it.
+ * `values` has room for 2 N. */
+void elmark_lattice_options(const chain *model, log_transitions into, lattice_row row, int next,
                             double *values);
 
 /* Ranks states by falling value and then by index. Returns the one after `state`, or the first if

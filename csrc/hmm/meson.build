@@ -5,6 +5,7 @@ plain_sources += files(
   'chain_views.c',
   'emissions/emissions.c',
   'inference.c',
+  'inputs.c',
   'job.c',
   'lattice.c',
   'model.c',

@@ -1,6 +1,7 @@
 /* Filtering and fixed-lag Viterbi decoding of frames as they come. */
 #include <string.h>
 
+#include "hmm/inputs.h"
 #include "hmm/lattice.h"
 #include "hmm/model.h"
 #include "linalg/matrix.h"
@@ -19,10 +20,12 @@ struct elmark_stream {
     /* Log predictions for the next frame, by sum and by maximum: N values each. A push works on
      * the second pair, so that a failed one changes nothing. */
     double *predictions, *new_predictions;
-    /* Rings over the last lag + 1 frames: their scores, and the best path to the newest. */
+    /* Rings over the last lag + 1 frames: their scores, their inputs, and the best path to the
+     * newest. */
     char *scores;
+    elmark_matrix inputs;
     int *path;
-    size_t ring_bytes; /* of the two together */
+    size_t ring_bytes; /* of the three together */
     char *chunk;
     double *values;
 };
@@ -33,10 +36,13 @@ static void lay_out(arena *memory, void *owner) {
     arena_take(memory, 1, sizeof *self);
     self->predictions = arena_take(memory, 2 * n, sizeof(double));
     self->new_predictions = arena_take(memory, 2 * n, sizeof(double));
-    self->values = arena_take(memory, n, sizeof(double));
+    self->values = arena_take(memory, 2 * n, sizeof(double));
     self->chunk = arena_take(memory, self->lag < 0 ? 0 : self->chunk_frames, self->row_bytes);
     size_t before = memory->used;
     self->scores = arena_take(memory, self->lag + 1, self->row_bytes);
+    int columns = input_columns(&self->hmm->chain);
+    void *inputs = arena_take(memory, self->lag + 1, columns * sizeof(double));
+    self->inputs = (elmark_matrix){inputs, ELMARK_FLOAT64, self->lag + 1, .columns = columns};
     self->path = arena_take(memory, self->lag + 1, sizeof(int));
     self->ring_bytes = memory->used - before;
 }
@@ -74,15 +80,18 @@ static int64_t emitter_at(const elmark_stream *self, int64_t frame) {
 }
 
 /* Traces back from a new frame until the path meets the previous one, which is mostly at once. */
-static void advance(elmark_stream *self, int64_t frame, const char *scores) {
+static void advance(elmark_stream *self, int64_t frame, lattice_row new_row) {
     const chain *model = &self->hmm->chain;
-    int64_t slot = frame % (self->lag + 1);
-    memcpy(self->scores + slot * self->row_bytes, scores, self->row_bytes);
+    int64_t slot = frame % (self->lag + 1), later_slot = 0;
+    memcpy(self->scores + slot * self->row_bytes, new_row.scores, self->row_bytes);
+    for (int64_t k = 0; k < new_row.inputs->columns; k++)
+        ((double *)self->inputs.data)[slot * self->inputs.columns + k] =
+            elmark_matrix_at(new_row.inputs, new_row.input_row, k);
     int next = END_OF_PATH;
     for (int64_t back = 0; back <= min64(self->lag, frame);
-         back++, slot = slot ? slot - 1 : self->lag) {
-        elmark_lattice_options(model, self->into, self->scores + slot * self->row_bytes, next,
-                               self->values);
+         back++, later_slot = slot, slot = slot ? slot - 1 : self->lag) {
+        lattice_row row = {self->scores + slot * self->row_bytes, &self->inputs, later_slot};
+        elmark_lattice_options(model, self->into, row, next, self->values);
         next = elmark_lattice_next_best(self->values, model->n_states, NO_STATE);
         if (back > 0 && self->path[slot] == next)
             break;
@@ -90,7 +99,29 @@ static void advance(elmark_stream *self, int64_t frame, const char *scores) {
     }
 }
 
-static int run_stretch(job *work, double *predictions) {
+static double add_logs(double a, double b) {
+    double low = fmin(a, b), high = fmax(a, b);
+    return low == -INFINITY ? high : high + log1p(exp(low - high));
+}
+
+/* Takes the step that the previous stretch left out for lack of its input. */
+static int catch_up(elmark_stream *self, const job *work, double *predictions) {
+    const chain *model = &self->hmm->chain;
+    int n = model->n_states;
+    double *before = memcpy(self->values, predictions, n * sizeof(double)), *step = before + n;
+    TRY(elmark_check_input(model, &work->inputs, 0));
+    for (int i = 0; i < n; i++) {
+        elmark_log_step(model, &work->inputs, 0, i, step);
+        for (int j = 0; j < n; j++)
+            predictions[j] = (work->maximise ? fmax : add_logs)(i ? predictions[j] : -INFINITY,
+                                                                before[i] + step[j]);
+    }
+    return ELMARK_OK;
+}
+
+static int run_stretch(elmark_stream *self, job *work, bool is_first, double *predictions) {
+    if (self->hmm->chain.kind != ELMARK_FIXED && !is_first && work->frames.rows > 0)
+        TRY(catch_up(self, work, predictions));
     work->whole_batch[0] = -1;
     work->whole_batch[1] = work->frames.rows + 1;
     work->offsets = work->whole_batch;
@@ -107,10 +138,13 @@ static int decode(elmark_stream *self, const job *whole, int64_t *decided) {
                     .labels = whole->labels ? whole->labels + first : NULL,
                     .maximise = true,
                     .log_filtered = self->chunk};
-        TRY(run_stretch(&work, self->new_predictions + self->hmm->chain.n_states));
+        if (whole->inputs.columns)
+            work.inputs = elmark_matrix_slice(&whole->inputs, first, count);
+        TRY(run_stretch(self, &work, self->n_frames + first == 0,
+                        self->new_predictions + self->hmm->chain.n_states));
         for (int64_t k = 0; k < count; k++) {
             int64_t frame = self->n_frames + first + k;
-            advance(self, frame, self->chunk + k * self->row_bytes);
+            advance(self, frame, (lattice_row){self->chunk + k * self->row_bytes, &work.inputs, k});
             if (frame >= self->lag)
                 *decided++ = emitter_at(self, frame - self->lag);
         }
@@ -150,7 +184,7 @@ int64_t elmark_stream_push(elmark_stream *self, const elmark_sequences *data, vo
     size_t prediction_bytes = 2 * (size_t)self->hmm->chain.n_states * sizeof(double);
     memcpy(self->new_predictions, self->predictions, prediction_bytes);
     work.filtered = filtered;
-    TRY(run_stretch(&work, self->new_predictions));
+    TRY(run_stretch(self, &work, self->n_frames == 0, self->new_predictions));
     if (self->lag >= 0)
         TRY(decode_or_restore(self, &work, decided));
     memcpy(self->predictions, self->new_predictions, prediction_bytes);

@@ -98,7 +98,21 @@ int elmark_join_all_array_mul(void);
 
 /* ---- Hidden Markov models ---- */
 
-enum { ELMARK_MAX_STATES = 16777216, ELMARK_MAX_FEATURES = 1073741824 };
+enum {
+    ELMARK_MAX_STATES = 16777216,
+    ELMARK_MAX_FEATURES = 1073741824,
+    ELMARK_MAX_LOGISTIC_SIZE = 512
+};
+
+/* What the step from frame t - 1 to frame t depends on. The first input of a sequence is not read.
+ */
+typedef enum {
+    ELMARK_FIXED,
+    ELMARK_TABLES,  /* input t is a symbol below K, and picks one of the K x N x N in transmat */
+    ELMARK_LOGISTIC /* input t is K covariates; transmat is N x N x (1 + K), an intercept and their
+                       coefficients for each step, and each row of logits goes through a softmax.
+                       An intercept of -inf forbids its step. */
+} elmark_transitions;
 
 /* The hidden Markov chain. Each distribution must sum to 1 within 1e-4, and is used as given. */
 typedef struct {
@@ -114,6 +128,10 @@ typedef struct {
     /* NULL, or for each state the emitter, from 0 to E - 1, whose emissions it shares. Paths,
      * labels and posteriors then speak of emitters. Without it E = N. */
     const int *emitter_of_state;
+
+    elmark_transitions kind;
+    int n_inputs;               /* K */
+    const double *input_origin; /* NULL, or K values that are subtracted from the covariates */
 } elmark_chain;
 
 typedef enum {
@@ -137,6 +155,12 @@ typedef struct {
     int full_covariance;       /* nonzero for matrices, zero for variances */
     const double *covariances; /* E x M x D x D, or E x M x D */
     const double *centres;     /* E x M x D, what moments are taken about; NULL for the means */
+
+    /* Switching regression, with full covariances: the first R of the D features are regressors,
+     * given and never missing. The others have the mean `means` + coefficients * (regressors -
+     * their `means`), and covariances of (D - R) x (D - R). Moments are of all D features. */
+    int n_regressors;           /* R */
+    const double *coefficients; /* E x M x (D - R) x R */
 } elmark_emissions;
 
 /* Sequences, one after another. */
@@ -147,6 +171,7 @@ typedef struct {
     const int64_t *offsets;
     /* NULL, or T known emitters with -1 for unknown. Only paths that agree with them count. */
     const int64_t *labels;
+    elmark_matrix inputs; /* T x 1 or T x K; all zero for fixed transitions */
 } elmark_sequences;
 
 /* A checked copy of a model's parameters, in the forms that the kernels read. Banded, sparse and
@@ -199,15 +224,16 @@ int elmark_hmm_filter(const elmark_hmm *hmm, const elmark_sequences *data, doubl
 /* The scaled forward and backward variables, which never underflow. With c[t] = 1 / P(frame t |
  * earlier frames): alpha[t][i] = P(state i at t | frames up to t), and beta[t][i] = P(frames after
  * t | state i at t) * the product of c from t to the sequence's end. `log_alpha` and `log_beta` are
- * T x N, `log_c` is T; `log_beta` may be NULL. */
+ * T x N, `log_c` is T; `log_beta` may be NULL, and must be for logistic transitions. */
 int elmark_hmm_forward_backward(const elmark_hmm *hmm, const elmark_sequences *data,
                                 double *log_prob, void *log_alpha, void *log_c, void *log_beta);
 
 /* The sufficient statistics of one E-step. Each array is overwritten, or skipped if NULL. They are
  * sums over sequences, so those of several batches add up. */
 typedef struct {
-    double *start;       /* N */
-    double *transitions; /* shaped like transmat */
+    double *start; /* N */
+    double
+        *transitions; /* shaped like transmat; if logistic, steps weighted by u = (1, covariates) */
     /* Over the frames that are not wholly missing, weighted by posteriors; a missing feature counts
      * with its expectation. For Gaussians x is the frame minus the centre, and E stands for E x M.
      */
@@ -215,15 +241,20 @@ typedef struct {
     double *first;    /* E x D: the sum of x; of a symbol, its indicator vector */
     double *second;   /* Gaussians alone: the sum of x x', shaped like the covariances */
     void *posteriors; /* T x E, as elmark_hmm_posteriors gives them */
+    /* Logistic alone, with `transitions`: N x N x (1 + K) x (1 + K), the sum over steps of
+     * P(state i before it | frames) * P(j | i, u) * u u'. `transitions` less the first column of
+     * this is the gradient of the score, and this bounds the curvature of the M-step. */
+    double *curvature;
 } elmark_counts;
 
 int elmark_hmm_expected_counts(const elmark_hmm *hmm, const elmark_sequences *data,
                                double *log_prob, const elmark_counts *counts);
 
 /* Runs the chain for `count` steps, driven by as many numbers in [0, 1), and writes the states
- * (not emitters). `first_state` is -1 to draw it from startprob. */
+ * (not emitters). `first_state` is -1 to draw it from startprob; `inputs` is NULL or has `count`
+ * rows. */
 int elmark_hmm_sample_states(const elmark_hmm *hmm, int64_t count, int first_state,
-                             const double *uniforms, int64_t *states);
+                             const elmark_matrix *inputs, const double *uniforms, int64_t *states);
 
 /* ---- Streams ---- */
 

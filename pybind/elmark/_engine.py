@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from elmark._arrays import real_array
-from elmark._native import NULL, CData, check, element_type, lib, new, own, pointer
-from elmark._sequences import Sequences
+from elmark._native import NULL, CData, check, element_type, lib, matrix, new, own, pointer
+from elmark._sequences import Sequences, input_rows
 
 Doubles: TypeAlias = NDArray[np.float64]
 Reals: TypeAlias = NDArray[np.floating[Any]]
@@ -45,6 +45,20 @@ class Emissions(NamedTuple):
     """(E, M); optional if M is 1."""
     centres: Doubles | None = None
     """(E, M, D) points that the moments are taken about; the means by default."""
+    coefficients: Doubles | None = None
+    """(E, M, D - R, R), for a regression on the first R features; see elmark.h.
+
+    The covariances are then (E, M, D - R, D - R).
+    """
+
+
+class Logistic(NamedTuple):
+    """Transitions whose logits are linear in K covariates."""
+
+    coefficients: Doubles
+    """(N, N, 1 + K): the intercept first, which is -inf for a forbidden step."""
+    origin: Doubles | None = None
+    """(K,): subtracted from the covariates."""
 
 
 class Counts(NamedTuple):
@@ -53,14 +67,16 @@ class Counts(NamedTuple):
     log_prob: float
     start: Doubles
     transitions: Any
-    """(N, N); a ``csr_array`` if the transition matrix is sparse."""
+    """Shaped like the matrix, the tables or the logistic coefficients; sparse if the matrix is."""
     weights: Doubles | None
     """Shaped like the means, without their last axis."""
     first: Doubles | None
     """Shaped like the means."""
     second: Doubles | None
-    """Shaped like the covariances."""
+    """Shaped like the covariances; (E, M, D, D) for a regression."""
     posteriors: Reals | None
+    curvature: Doubles | None
+    """(N, N, 1 + K, 1 + K), for logistic transitions."""
 
 
 def doubles(values: object, name: str) -> Doubles:
@@ -80,17 +96,13 @@ def _shaped(values: object, name: str, *shapes: tuple[int, ...]) -> Doubles | No
     return array
 
 
-def _empty_like(array: Doubles | None) -> Doubles | None:
-    return None if array is None else np.empty(array.shape)
-
-
 class Engine:
     """A checked, immutable copy of a model's parameters.
 
     Parameters
     ----------
     startprob : (N,) array
-    transmat : (N, N) array or scipy.sparse matrix
+    transmat : (N, N) array, scipy.sparse matrix, (K, N, N) tables, or Logistic
     emissions : Emissions
     emitter_of_state : (N,) array of int, optional
         Ties the emissions of states. Paths, labels and posteriors then speak of emitters.
@@ -122,44 +134,60 @@ class Engine:
         if start.ndim != 1:
             raise ValueError(f"startprob must be one-dimensional, not of shape {start.shape}")
         n = self.n_states = self.n_emitters = len(start)
-        self._sparse = row_starts = columns = None
-        if hasattr(transmat, "tocsr"):
+        self._sparse = row_starts = columns = origin = None
+        kind, n_inputs, shape = lib.ELMARK_FIXED, 0, tuple[int, ...]((n, n))
+        if isinstance(transmat, Logistic):
+            values = doubles(transmat.coefficients, "the transition coefficients")
+            kind, n_inputs = lib.ELMARK_LOGISTIC, values.shape[-1] - 1 if values.ndim else 0
+            origin = _shaped(transmat.origin, "the origin of the inputs", (n_inputs,))
+            transmat, shape = values, (n, n, 1 + n_inputs)
+        elif hasattr(transmat, "tocsr"):
             self._sparse = transmat = transmat.tocsr(copy=True)
             transmat.sum_duplicates()
             row_starts, columns = transmat.indptr.astype(np.int64), transmat.indices.astype(np.intc)
             values = doubles(transmat.data, "transmat")
         else:
             transmat = values = doubles(transmat, "transmat")
-        if transmat.shape != (n, n):
+            if values.ndim == 3:
+                kind, n_inputs, shape = lib.ELMARK_TABLES, len(values), (len(values), n, n)
+        if transmat.shape != shape:
             raise ValueError(
-                f"transmat must have shape {(n, n)} to match startprob, not {transmat.shape}"
+                f"transmat must have shape {shape} to match startprob, not {transmat.shape}"
             )
+        self._is_logistic = kind == lib.ELMARK_LOGISTIC
         self._transition_shape = values.shape
         if emitter_of_state is not None:
             emitter_of_state = np.ascontiguousarray(emitter_of_state, dtype=np.intc).reshape(n)
             self.n_emitters = int(emitter_of_state.max()) + 1
-        return (n, *map(pointer, (start, values, row_starts, columns, emitter_of_state)))
+        arrays = map(pointer, (start, values, row_starts, columns, emitter_of_state))
+        return (n, *arrays, kind, n_inputs, pointer(origin))
 
     def _emission_fields(self, emissions: Emissions) -> tuple[Any, ...]:
-        self._means = self._covariances = None
+        self._moment_shapes: tuple[tuple[int, ...], ...] = ()
         if emissions.family == Family.LOG_LIKELIHOODS:
             return (emissions.family, self.n_emitters, self.n_emitters)
-        means = self._means = doubles(emissions.means, "means")
+        means = doubles(emissions.means, "means")
         shape, is_gaussian = means.shape, emissions.family == Family.GAUSSIAN
         if len(shape) != 2 + is_gaussian or shape[0] != self.n_emitters:
             raise ValueError(f"emissions of shape {shape} do not fit {self.n_emitters} states")
         fields = (emissions.family, shape[0], shape[-1], pointer(means))
+        self._moment_shapes = (shape[:-1], shape)
         if not is_gaussian:
             return fields
-        covariances = _shaped(emissions.covariances, "covars", shape, (*shape, shape[-1]))
-        self._covariances = covariances
+        regressors = 0 if emissions.coefficients is None else emissions.coefficients.shape[-1]
+        outputs = (*shape[:2], shape[-1] - regressors)
+        covariances = _shaped(emissions.covariances, "covars", outputs, (*outputs, outputs[-1]))
+        is_full = covariances is not None and covariances.ndim == 4
+        self._moment_shapes += ((*shape, shape[-1]) if is_full else shape,)
         return (
             *fields,
             shape[1],
             pointer(_shaped(emissions.weights, "weights", shape[:2])),
-            covariances is not None and covariances.ndim == 4,
+            is_full,
             pointer(covariances),
             pointer(_shaped(emissions.centres, "centres", shape)),
+            regressors,
+            pointer(_shaped(emissions.coefficients, "coefficients", (*outputs, regressors))),
         )
 
     def _run(self, function: Any, data: Sequences, *outputs: CData) -> float:
@@ -242,28 +270,29 @@ class Engine:
         posteriors: bool = False,
     ) -> Counts:
         """Run one E-step, and gather what the flags ask for."""
-        means = self._means if emissions else None
+        moments = [np.empty(shape) for shape in self._moment_shapes] if emissions else []
+        shape = self._transition_shape
         arrays: list[Any] = [
             np.empty(self.n_states),
-            np.empty(self._transition_shape) if transitions else None,
-            None if means is None else np.empty(means.shape[:-1]),
-            _empty_like(means),
-            _empty_like(self._covariances if emissions else None),
+            np.empty(shape) if transitions else None,
+            *moments,
+            *[None] * (3 - len(moments)),
             np.empty((len(data), self.n_emitters), self.dtype) if posteriors else None,
+            np.empty((*shape, shape[-1])) if transitions and self._is_logistic else None,
         ]
         log_prob = self._run(lib.elmark_hmm_expected_counts, data, [tuple(map(pointer, arrays))])
         if transitions and (pattern := self._sparse) is not None:
             arrays[1] = type(pattern)((arrays[1], pattern.indices, pattern.indptr), pattern.shape)
         return Counts(log_prob, *arrays)
 
-    def sample_states(self, uniforms: Doubles, first_state: int = -1) -> Path:
+    def sample_states(
+        self, uniforms: Doubles, first_state: int = -1, inputs: object = None
+    ) -> Path:
         """Run the chain for one step per number in [0, 1); return states, not emitters."""
         states = np.empty(len(uniforms), dtype=np.int64)
-        check(
-            lib.elmark_hmm_sample_states(
-                self.handle, len(states), first_state, pointer(uniforms), pointer(states)
-            )
-        )
+        rows = None if inputs is None else input_rows(inputs)
+        arrays = NULL if rows is None else [matrix(rows)], pointer(uniforms), pointer(states)
+        check(lib.elmark_hmm_sample_states(self.handle, len(states), first_state, *arrays))
         return states
 
     def stream(self, lag: int | None) -> "Stream":

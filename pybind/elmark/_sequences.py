@@ -41,6 +41,14 @@ def offsets_of(lengths: object, n_frames: int) -> NDArray[np.int64]:
     return offsets
 
 
+def input_rows(inputs: object) -> NDArray[Any]:
+    """Return inputs as a `readable` array with one row per frame."""
+    array = real_array(inputs, "inputs")
+    if array.ndim not in (1, 2):
+        raise ValueError(f"inputs must have one or two dimensions, not shape {array.shape}")
+    return readable(array[:, None] if array.ndim == 1 else array)
+
+
 class Sequences:
     """Frames, their division into sequences and any known states, checked for shape.
 
@@ -51,18 +59,27 @@ class Sequences:
     lengths : sequence of int, optional
     labels : (T,) array of int, optional
         Known emitters; -1 is unknown. Only paths that agree with them count.
+    inputs : (T,) or (T, K) array, optional
+        Row t governs the step from frame t - 1 to frame t.
     """
 
-    def __init__(self, frames: NDArray[Any], lengths: object = None, labels: object = None) -> None:
+    def __init__(
+        self,
+        frames: NDArray[Any],
+        lengths: object = None,
+        labels: object = None,
+        inputs: object = None,
+    ) -> None:
         self.frames = readable(frames)
         self.offsets = None if lengths is None else offsets_of(lengths, len(frames))
         self.n_sequences = 1 if self.offsets is None else len(self.offsets) - 1
         self.labels = None if labels is None else whole_numbers(labels, "states")
         if self.labels is not None and len(self.labels) != len(frames):
             raise ValueError(f"there are {len(self.labels)} states for {len(frames)} frames")
+        fields = matrix(self.frames), self.n_sequences, pointer(self.offsets), pointer(self.labels)
+        self.inputs = None if inputs is None else input_rows(inputs)
         self.struct = new(
-            "elmark_sequences *",
-            (matrix(self.frames), self.n_sequences, pointer(self.offsets), pointer(self.labels)),
+            "elmark_sequences *", fields if self.inputs is None else (*fields, matrix(self.inputs))
         )
 
     def __len__(self) -> int:

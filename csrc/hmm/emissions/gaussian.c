@@ -9,13 +9,13 @@ static const covariance_kernels *covariance_of(const gaussian *self) {
 
 static const char *objection(const emissions *base, const elmark_matrix *frames, int64_t row,
                              int64_t column) {
-    (void)base;
-    return isinf(elmark_matrix_at(frames, row, column))
-               ? "but features must be finite, or NaN where missing"
-               : NULL;
+    double value = elmark_matrix_at(frames, row, column);
+    if (column < ((const gaussian *)base)->n_regressors && !isfinite(value))
+        return "but regressors must be finite";
+    return isinf(value) ? "but features must be finite, or NaN where missing" : NULL;
 }
 
-/* Returns false if a feature is infinite. */
+/* Returns false if a feature is infinite, or a regressor is missing. */
 static bool read_frames(const gaussian *self, const frame_block *block, real *scratch,
                         gaussian_frames *frames) {
     ptrdiff_t d = self->base.n_features, stride = panel_stride(d), size = stride * block->steps;
@@ -31,6 +31,9 @@ static bool read_frames(const gaussian *self, const frame_block *block, real *sc
     for (ptrdiff_t k = 0; k < d; k++)
         sum += panel_sum(frames->features, k, block->steps);
     frames->any_missing = !isfinite(sum);
+    for (ptrdiff_t k = 0; frames->any_missing && k < self->n_regressors; k++)
+        if (isnan(panel_sum(frames->features, k, block->steps)))
+            return false;
     for (int s = 0; frames->any_missing && s < block->steps; s++)
         for (ptrdiff_t at = 0; at < d * PANEL_LANES; at += WIDTH)
             if (v_any(v_equal(v_abs(v_load(panel_row(frames->features, s, 0) + at)),
@@ -91,9 +94,10 @@ static void share_weights(const gaussian *self, const gaussian_frames *frames, p
         covariance_of(self)->log_densities(self, frames, frames->components);
     for (int s = 0; s < frames->steps; s++) {
         EACH_HALF(at) {
-            vec counts = frames->any_missing ? observed(panel_row(frames->features, s, 0) + at,
-                                                        self->base.n_features)
-                                             : v_set(1);
+            vec counts = frames->any_missing
+                             ? observed(panel_row(frames->features, s, self->n_regressors) + at,
+                                        self->base.n_features - self->n_regressors)
+                             : v_set(1);
             for (int i = 0; i < self->base.n_emitters; i++) {
                 real *shares = panel_row(frames->components, s, i * m) + at;
                 vec weight = v_load(panel_row(weights, s, i) + at) * counts, total;

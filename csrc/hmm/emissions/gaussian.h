@@ -12,7 +12,7 @@ enum { WHITENING_ROWS = 4 }; /* of the triangle, multiplied at once */
 /* The statistics are C weights, C x D first moments, and the second moments. */
 typedef struct {
     emissions base;
-    int n_mixtures, n_components;
+    int n_mixtures, n_components, n_regressors;
     bool full;
     double *origin;        /* NULL in double; in single, what frames and means are rounded about */
     real *means, *centres; /* C x D */

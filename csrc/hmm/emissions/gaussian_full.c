@@ -130,8 +130,9 @@ static void log_densities(const gaussian *self, const gaussian_frames *frames, p
                 int count = find_gaps(&g, features + lane);
                 if (count > 0) {
                     complete(&g, differences + lane);
-                    result[lane] =
-                        count == d ? self->log_weights[c] : (real)(result[lane] + g.log_peak_gain);
+                    result[lane] = count == d - self->n_regressors
+                                       ? self->log_weights[c]
+                                       : (real)(result[lane] + g.log_peak_gain);
                 }
             }
             subtract_distances(self->scales + c * rows * d, d, differences, result);

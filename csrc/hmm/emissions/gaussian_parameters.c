@@ -29,15 +29,21 @@ static index_text name_of(const elmark_emissions *given, int64_t component) {
 }
 
 static int check_component(const elmark_emissions *given, int64_t c) {
-    int64_t d = given->n_features;
+    int64_t all = given->n_features, d = all - given->n_regressors;
+    for (int k = 0; k < all; k++) {
+        double mean = given->means[c * all + k];
+        REQUIRE(isfinite(mean), "means[%s, %d] is %g; it must be finite", name_of(given, c).text, k,
+                mean);
+        REQUIRE(!given->centres || isfinite(given->centres[c * all + k]),
+                "the centres must be finite");
+    }
+    for (int64_t k = 0, count = d * given->n_regressors; k < count; k++)
+        REQUIRE(isfinite(given->coefficients[c * count + k]), "coefficients[%s] must be finite",
+                name_of(given, c).text);
     const double *covariance = given->covariances + c * (given->full_covariance ? d * d : d);
     int64_t diagonal = given->full_covariance ? d + 1 : 1;
     for (int k = 0; k < d; k++) {
-        double mean = given->means[c * d + k], variance = covariance[k * diagonal];
-        REQUIRE(isfinite(mean), "means[%s, %d] is %g; it must be finite", name_of(given, c).text, k,
-                mean);
-        REQUIRE(!given->centres || isfinite(given->centres[c * d + k]),
-                "the centres must be finite");
+        double variance = covariance[k * diagonal];
         REQUIRE(variance > 0 && variance < INFINITY,
                 "covars[%s] has the variance %g for feature %d; it must be positive and finite",
                 name_of(given, c).text, variance, k);
@@ -62,6 +68,11 @@ static int check(const elmark_emissions *given) {
             "there must be from 1 to %d mixture components in all", ELMARK_MAX_STATES);
     REQUIRE(given->covariances && (given->weights || m == 1),
             "the Gaussians lack covariances or weights");
+    REQUIRE(
+        given->n_regressors == 0 ||
+            (given->n_regressors > 0 && given->n_regressors < given->n_features &&
+             given->coefficients && given->full_covariance),
+        "a regression needs coefficients, full covariances and at least one feature to explain");
     for (int64_t i = 0; given->weights && i < given->n_emitters; i++)
         TRY(elmark_check_distribution(given->weights + i * m, m, "weights", i, NULL));
     for (int64_t c = 0; c < given->n_emitters * m; c++)
@@ -120,20 +131,42 @@ static double prepare_diagonal(gaussian *self, int64_t c, const double *variance
     return log_peak;
 }
 
+/* Spreads the whitening of the residuals, in place, to one of all features: the regressors get
+ * rows of zeros, and columns that subtract their share. */
+static void add_regressors(double *whitening, int64_t d, int64_t regressors,
+                           const double *coefficients) {
+    int64_t outputs = d - regressors;
+    for (int64_t i = outputs - 1; i >= 0; i--) {
+        double *row = whitening + (regressors + i) * d;
+        memmove(row + regressors, whitening + i * outputs, (i + 1) * sizeof(double));
+        for (int64_t k = 0; k < regressors; k++) {
+            row[k] = 0;
+            for (int64_t j = 0; j <= i; j++)
+                row[k] -= row[regressors + j] * coefficients[j * regressors + k];
+        }
+    }
+    memset(whitening, 0, regressors * d * sizeof(double));
+}
+
 /* NaN if the matrix is not positive definite. */
-static double prepare_full(gaussian *self, int64_t c, const double *covariance) {
-    int64_t d = self->base.n_features, rows = padded_rows(self);
-    double *whitening = memcpy(self->whitenings + c * d * d, covariance, d * d * sizeof(double));
+static double prepare_full(gaussian *self, int64_t c, const elmark_emissions *given) {
+    int64_t d = self->base.n_features, rows = padded_rows(self), outputs = d - self->n_regressors;
+    double *whitening =
+        memcpy(self->whitenings + c * d * d, given->covariances + c * outputs * outputs,
+               outputs * outputs * sizeof(double));
     double log_determinant;
-    if (!elmark_whitening(whitening, (int)d, &log_determinant))
+    if (!elmark_whitening(whitening, (int)outputs, &log_determinant))
         return NAN;
+    if (self->n_regressors)
+        add_regressors(whitening, d, self->n_regressors,
+                       given->coefficients + c * outputs * self->n_regressors);
     real *scales = memset(self->scales + c * rows * d, 0, rows * d * sizeof(real));
     for (int64_t i = 0, row = rows - d; i < d; i++, row++) {
         real *band = scales + row / WHITENING_ROWS * WHITENING_ROWS * d + row % WHITENING_ROWS;
         for (int64_t j = 0; j <= i; j++)
             band[j * WHITENING_ROWS] = (real)(SQRT_HALF * whitening[i * d + j]);
     }
-    return -((double)d * LOG_2PI + log_determinant) / 2;
+    return -((double)outputs * LOG_2PI + log_determinant) / 2;
 }
 
 static int prepare(gaussian *self, const elmark_emissions *given) {
@@ -147,7 +180,7 @@ static int prepare(gaussian *self, const elmark_emissions *given) {
             self->means[c * d + k] = (real)(given->means[c * d + k] - origin);
             self->centres[c * d + k] = (real)(centres[c * d + k] - origin);
         }
-        double log_peak = self->full ? prepare_full(self, c, given->covariances + c * d * d)
+        double log_peak = self->full ? prepare_full(self, c, given)
                                      : prepare_diagonal(self, c, given->covariances + c * d);
         REQUIRE(!isnan(log_peak), "covars[%s] must be positive definite", name_of(given, c).text);
         double log_weight = given->weights ? log(given->weights[c]) : 0;
@@ -175,6 +208,7 @@ int gaussian_create(const elmark_emissions *given, emissions **out) {
                  .scratch_bytes_per_step = (3 * panel_stride(d) + panel_stride(c)) * sizeof(real)},
         .n_mixtures = given->n_mixtures,
         .n_components = (int)c,
+        .n_regressors = given->n_regressors,
         .full = full};
     gaussian *self = arena_allocate(lay_out, &draft);
     if (!self)

@@ -9,6 +9,8 @@
 #include "hmm/walk/walker.h"
 #include "hmm/walk/tiles.h"
 #include "hmm/walk/likelihoods.h"
+#include "hmm/walk/varying.h"
+#include "hmm/walk/transition_counts.h"
 #include "hmm/walk/boundaries.h"
 #include "hmm/walk/narrow.h"
 #include "hmm/walk/wide.h"
@@ -36,6 +38,7 @@ static int backward_window(walker *w, int64_t first) {
             make_wide(w, &t);
         TRY(elmark_poll());
         enter_tile(w, &t);
+        TRY(load_steps(w, &t));
         if (w->backward == SMOOTH) {
             smooth_tile(w, &t);
             if (owns_any(w))

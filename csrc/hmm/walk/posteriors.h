@@ -41,32 +41,13 @@ static void write_maxima(const walker *w, panel posteriors) {
     }
 }
 
-static void count_transitions(const walker *w, panel filtered, panel ratios, double *counts) {
-    const chain *model = w->chain;
-    int steps = w->block.steps;
-    if (!model->columns) {
-        panel_dots(&(dot_products){filtered, ratios, model->n_states, model->n_states, steps,
-                                   .factors = model->values},
-                   counts);
-        return;
-    }
-    for (ptrdiff_t i = 0; i < w->n; i++) {
-        for (int64_t e = model->row_starts[i]; e < model->row_starts[i + 1]; e++) {
-            vec sums[TILE_VECTORS] = {0};
-            for (int s = 0; s < steps; s++)
-                EACH_HALF(at)
-            sums[at / WIDTH] =
-                v_fma(v_load(panel_row(filtered, s, i) + at),
-                      v_load(panel_row(ratios, s, model->columns[e]) + at), sums[at / WIDTH]);
-            counts[e] += v_sum(sums[0] + sums[1]) * model->values[e];
-        }
-    }
-}
-
 static void use_posteriors(walker *w, const tile *t) {
     const job *work = w->job;
     double *statistics = w->request.statistics;
-    panel posteriors = by_emitter(w, to_panel(w, t, w->results, 0));
+    panel of_states = to_panel(w, t, w->results, 0);
+    if (statistics && !owns_all(w)) /* outputs skip those frames too */
+        clear_unowned(w, of_states, w->n);
+    panel posteriors = by_emitter(w, of_states);
     if (work->posteriors)
         write_frames(w, posteriors, w->chain->n_emitters, work->posteriors);
     if (work->gradient)
@@ -79,12 +60,10 @@ static void use_posteriors(walker *w, const tile *t) {
         panel ratios = to_panel(w, t, t->predicted, 1);
         if (!owns_all(w))
             clear_unowned(w, ratios, w->n);
-        count_transitions(w, to_panel(w, t, t->filtered, 2), ratios, statistics + w->n);
+        count_transitions(w, t, to_panel(w, t, t->filtered, 2), ratios, of_states,
+                          statistics + w->n);
     }
-    if (statistics && work->count_emissions) {
-        if (!owns_all(w))
-            clear_unowned(w, posteriors, w->chain->n_emitters);
+    if (statistics && work->count_emissions)
         w->emissions->kernels->accumulate(w->emissions, &w->block, posteriors,
-                                          statistics + w->n + w->chain->n_entries, w->scratch);
-    }
+                                          statistics + chain_statistics(w->chain), w->scratch);
 }

@@ -56,14 +56,13 @@ static void leave_pieces(const walker *w, const tile *t, int s, const real *post
 
 /* Hands the posterior of one laggard back to its predecessors, term by term. */
 static void rescue(walker *w, const tile *t, int s, int lane, int state, double posterior) {
-    predecessors from = predecessors_of(w, wide_filtered(w, t, s), lane, state);
+    predecessors from = predecessors_of(w, t, s, lane, state);
     bool counts = w->request.statistics && w->job->count_transitions && owns(w, lane, t->first + s);
     for (ptrdiff_t k = 0; k < from.count; k++) {
         double share = posterior * (w->weights[k] / from.total);
-        w->rescued[(ptrdiff_t)from.states[k] * LANES + lane] += (real)share;
+        w->rescued[(ptrdiff_t)source_at(from, k) * LANES + lane] += (real)share;
         if (counts)
-            w->request.statistics[w->n + elmark_chain_entry(w->chain, from.states[k], state)] +=
-                share;
+            count_one(w, s, lane, source_at(from, k), state, share);
     }
 }
 
@@ -133,7 +132,7 @@ INLINE void smooth_steps(int few, walker *w, const tile *t) {
                   row_load(after, r, v) * (1 / v_max(row_load(predicted, r, v), v_set(TRUSTED))));
         if (few)
             copy_rows(predicted, ratio, rows);
-        multiply(SUM_PRODUCT, few, &step, ratio, posterior);
+        take_step(SUM_PRODUCT, few, w, few ? &step : &w->back, s, ratio, posterior);
         EACH_ROW(r, rows)
         EACH_VECTOR(v)
         row_store(posterior, r, v, row_load(posterior, r, v) * row_load(filtered, r, v));

@@ -36,6 +36,7 @@ static void enter_tile(walker *w, const tile *t) {
         mark_lane(w, t, lane);
 
     int steps = w->block.steps = (int)ceil_div(t->length, PANEL_LANES / LANES);
+    w->tile_first = t->first;
     w->block.matrix = &w->job->frames;
     for (int lane = 0; lane < PANEL_LANES; lane++) {
         const piece *p = w->pieces[lane % LANES];

@@ -25,10 +25,10 @@ static ptrdiff_t draw(const double *weights, ptrdiff_t count, double target) {
 
 static void sample_predecessors(walker *w, const tile *t, int s, real *states) {
     for (int lane = 0; lane < LANES; lane++) {
-        predecessors from = predecessors_of(w, wide_filtered(w, t, s), lane, (int)states[lane]);
+        predecessors from = predecessors_of(w, t, s, lane, (int)states[lane]);
         if (from.count)
-            states[lane] = from.states[draw(w->weights, from.count,
-                                            from.total * uniform_at(w, lane, t->first + s))];
+            states[lane] = (real)source_at(
+                from, draw(w->weights, from.count, from.total * uniform_at(w, lane, t->first + s)));
     }
 }
 
@@ -143,6 +143,23 @@ static void best_along_edges(const walker *w, const edges *list, const real *fil
     }
 }
 
+/* For each lane, the log probabilities of step s into its next state. */
+INLINE void varying_weights(walker *w, const real *tables, int s, const real *next,
+                            const real **weights) {
+    ptrdiff_t stride = w->ahead.stride;
+    if (w->chain->kind == ELMARK_TABLES) {
+        UNROLL for (int lane = 0; lane < LANES; lane++) weights[lane] =
+            table_at(w, tables, s, lane) + (ptrdiff_t)next[lane] * stride;
+        return;
+    }
+    for (int lane = 0; lane < LANES; lane++) {
+        for (ptrdiff_t i = 0; i < w->size / LANES; i++)
+            w->by_lane[lane * stride + i] =
+                i < w->n ? log_step(w, s, lane, i, (ptrdiff_t)next[lane]) : 0;
+        weights[lane] = w->by_lane + lane * stride;
+    }
+}
+
 static void enter_traces(const walker *w, const tile *t, int s, real *states) {
     EACH_LANE_IN(w->seams[s + 1] & ~w->starts[s + 1], lane) {
         const seam *at = seam_after(w, t, s, lane);
@@ -180,8 +197,11 @@ INLINE void trace_steps(int few, walker *w, const tile *t, log_transitions from)
             copy_rows(states, held, 1);
         } else if (from.matrix) {
             const real *weights[LANES];
-            UNROLL for (int lane = 0; lane < LANES; lane++) weights[lane] =
-                (const real *)from.matrix + (ptrdiff_t)next[lane] * matrix_stride;
+            if (!few && w->ahead.varies)
+                varying_weights(w, from.matrix, s, next, weights);
+            else
+                UNROLL for (int lane = 0; lane < LANES; lane++) weights[lane] =
+                    (const real *)from.matrix + (ptrdiff_t)next[lane] * matrix_stride;
             if (!ACROSS_PIECES && few && stays(rows, filtered, weights[0], *next))
                 *states = *next;
             else

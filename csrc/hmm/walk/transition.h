@@ -9,6 +9,7 @@ typedef struct {
     const edges *edges;
     real *margined; /* across states: room for a message, with a vector of zeros on either side */
     int n_tasks;    /* column blocks that a dense step is split into */
+    bool varies;    /* with the inputs; `matrix` then has the tables or the coefficients */
 } transition;
 
 /* A step of so many multiplications is worth a task: some microseconds. */
@@ -20,6 +21,8 @@ static bool transition_init(transition *self, const chain *model, direction way,
     *self = (transition){model->n_states, rows_for(model->n_states),
                          .stride = elmark_chain_dense_stride(model), .margined = margined,
                          .n_tasks = 1};
+    if ((self->varies = model->kind != ELMARK_FIXED))
+        return (self->matrix = elmark_chain_dense(model, opposite(way), form)) != NULL;
     if (model->use_edges)
         return (self->edges = elmark_chain_edges(model, way, form, !ACROSS_PIECES)) != NULL;
     if (may_split && model->n_cells * LANES >= 2 * CELLS_PER_TASK)
@@ -31,55 +34,68 @@ static bool transition_init(transition *self, const chain *model, direction way,
 }
 
 enum {
-    BLOCK_ROWS = ACROSS_PIECES && TILE_ROWS < 8 ? TILE_ROWS : 8,
+    MAX_BLOCK = 8,
+    BLOCK_ROWS = ACROSS_PIECES && (int)TILE_ROWS < MAX_BLOCK ? TILE_ROWS : MAX_BLOCK,
     /* Across states, a large matrix is read a few whole rows at a time, which prefetches well. */
     DEPTH_BLOCK = 16,
     DEPTH_BLOCKED_FROM = 192,
 };
 
+/* Blocks of nearly equal size: a last one of a row or two would wait on its own latency. */
+INLINE ptrdiff_t block_size(ptrdiff_t left, ptrdiff_t most) {
+    return left >= 2 * most ? most : left > most ? (left + 1) / 2 : left;
+}
+
+/* Runs the statement `run(size)` with `count`, which is at most `most`, as a constant. */
+#define BLOCK_CASE(size, most, run) \
+    case size:                      \
+        if (size <= (int)most)      \
+            run(size);              \
+        break;
+#define WITH_BLOCK_SIZE(count, most, run)                                              \
+    switch (count) {                                                                   \
+        BLOCK_CASE(1, most, run)                                                       \
+        BLOCK_CASE(2, most, run) BLOCK_CASE(3, most, run) BLOCK_CASE(4, most, run)     \
+            BLOCK_CASE(5, most, run) BLOCK_CASE(6, most, run) BLOCK_CASE(7, most, run) \
+                BLOCK_CASE(8, most, run)                                               \
+    }
+
+/* `count` vectors of totals of one message, with its states across the lanes. */
+INLINE void states_block(semiring ring, int count, right_operand weights, left_operand sources,
+                         ptrdiff_t depth, bool resume, real *out) {
+    vec tile[MAX_BLOCK];
+    UNROLL for (int r = 0; r < count; r++) tile[r] =
+        resume ? v_load(out + r * WIDTH) : v_set(semiring_zero(ring));
+    tile_accumulate(ring, 1, count, depth, sources, weights, tile);
+    tile_store(1, count, tile, out, 0);
+}
+
 /* `count` rows of totals from `row` on, over the sources [from, to). `count` is a constant. */
 INLINE void dense_block(semiring ring, int count, const transition *self, const real *in,
                         ptrdiff_t from, ptrdiff_t to, ptrdiff_t row, real *out) {
-    vec tile[BLOCK_ROWS * VECTORS];
-    if (ACROSS_PIECES) {
-        tile_clear(ring, count, VECTORS, tile);
-        tile_accumulate(ring, count, VECTORS, to,
-                        (left_operand){self->matrix + row * self->stride, self->stride, 1},
-                        (right_operand){in, ROW}, tile);
-    } else {
-        UNROLL for (int r = 0; r < count; r++) tile[r] =
-            from ? row_load(out, row + r, 0) : v_set(semiring_zero(ring));
-        tile_accumulate(
-            ring, 1, count, to - from, (left_operand){in + from, 0, 1},
-            (right_operand){self->matrix + from * self->stride + row * WIDTH, self->stride}, tile);
+    if (!ACROSS_PIECES) {
+        states_block(
+            ring, count,
+            (right_operand){self->matrix + from * self->stride + row * WIDTH, self->stride},
+            (left_operand){in + from, 0, 1}, to - from, from > 0, out + row * ROW);
+        return;
     }
+    vec tile[MAX_BLOCK * VECTORS];
+    tile_clear(ring, count, VECTORS, tile);
+    tile_accumulate(ring, count, VECTORS, to,
+                    (left_operand){self->matrix + row * self->stride, self->stride, 1},
+                    (right_operand){in, ROW}, tile);
     tile_store(count, VECTORS, tile, out + row * ROW, ROW);
 }
 
-/* Blocks of nearly equal size: a last one of a row or two would wait on its own latency. */
 INLINE void dense_rows(semiring ring, const transition *self, const real *in, ptrdiff_t first,
                        ptrdiff_t end, real *out) {
     ptrdiff_t n = self->n_states, depth = ACROSS_PIECES || n < DEPTH_BLOCKED_FROM ? n : DEPTH_BLOCK;
     for (ptrdiff_t from = 0; from < n; from += depth) {
-        ptrdiff_t to = min64(from + depth, n);
         for (ptrdiff_t row = first, count; row < end; row += count) {
-            ptrdiff_t left = end - row;
-            count = left >= 2 * BLOCK_ROWS ? BLOCK_ROWS : left > BLOCK_ROWS ? (left + 1) / 2 : left;
-#define BLOCK_OF(rows)                                             \
-    case rows:                                                     \
-        if (rows <= BLOCK_ROWS)                                    \
-            dense_block(ring, rows, self, in, from, to, row, out); \
-        break
-            switch (count) {
-                BLOCK_OF(1);
-                BLOCK_OF(2);
-                BLOCK_OF(3);
-                BLOCK_OF(4);
-                BLOCK_OF(5);
-                BLOCK_OF(6);
-                BLOCK_OF(7);
-                BLOCK_OF(8);
-            }
+            count = block_size(end - row, BLOCK_ROWS);
+#define ROWS_OF(size) dense_block(ring, size, self, in, from, min64(from + depth, n), row, out)
+            WITH_BLOCK_SIZE(count, BLOCK_ROWS, ROWS_OF);
         }
     }
 }
@@ -190,8 +206,9 @@ INLINE void multiply(semiring ring, int few, const transition *self, const real 
 }
 
 static int few_states(const transition *self) {
-    return self->matrix && self->n_states >= 2 && self->n_states <= FEW_STATES ? (int)self->n_states
-                                                                               : 0;
+    return self->matrix && !self->varies && self->n_states >= 2 && self->n_states <= FEW_STATES
+               ? (int)self->n_states
+               : 0;
 }
 
 /* Calls the always-inlined `function(few, ...)` with `few` as a constant. */

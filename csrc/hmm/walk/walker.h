@@ -56,6 +56,7 @@ typedef struct {
     /* The current tile. The masks of lanes have an entry for the step after it too. */
     uint32_t *starts, *seams; /* the frame starts a sequence; it is a piece's begin or end */
     uint32_t *marks;          /* either */
+    int64_t tile_first;
     frame_block block;
     int owned_from[PANEL_LANES],
         owned_to[PANEL_LANES]; /* steps of the block that are the piece's */
@@ -67,12 +68,49 @@ typedef struct {
     void *scratch;
     real *states; /* [step * LANES + lane] of a trace */
 
+    /* Transitions that depend on inputs; see varying.h. */
+    int *symbols; /* [lane * tile_length + step] */
+    const real *log_tables;
+    real *covariates, *input_buffer;
+    real *matrix_panels[2], *matrices[2]; /* by number_form; the second are N messages per step */
+    real *by_lane;                        /* one message, lane after lane */
+    real *column;                         /* 2 N values */
+    real *by_frame, *count_panels;
+    int *frame_lists;
+
     real *posterior;         /* of the frame after the current one */
     real next_states[LANES]; /* the same for a trace */
     real *rescued, *margined[2];
     double *weights; /* N */
     void *memory;
 } walker;
+
+static void lay_out_inputs(arena *memory, walker *w, size_t block_steps) {
+    const chain *model = w->chain;
+    size_t n = w->n, block_frames = block_steps * PANEL_LANES;
+    bool counts = w->request.statistics && w->job->count_transitions;
+    w->by_lane = arena_take(memory, LANES * elmark_chain_dense_stride(model), sizeof(real));
+    w->column = arena_take(memory, 2 * n, sizeof(real));
+    w->count_panels = arena_take(memory, counts * block_steps,
+                                 panel_stride(2 * n + covariate_pairs(model)) * sizeof(real));
+    if (model->kind == ELMARK_TABLES) {
+        w->symbols = arena_take(memory, LANES * w->tile_length, sizeof(int));
+        w->by_frame = arena_take(memory, counts * (block_frames + 1), 2 * n * sizeof(real));
+        w->frame_lists =
+            arena_take(memory, counts * (model->n_inputs + 2 * block_frames + 1), sizeof(int));
+        if (counts && w->frame_lists)
+            memset(w->frame_lists, -1, model->n_inputs * sizeof(int));
+        return;
+    }
+    w->covariates = arena_take(memory, block_steps * (1 + model->n_inputs), PANEL_ROW_BYTES);
+    w->input_buffer = arena_take(memory, block_steps * model->n_inputs, PANEL_ROW_BYTES);
+    for (number_form form = PROBABILITIES; form <= LOGARITHMS; form++) {
+        w->matrix_panels[form] = arena_take(memory, block_steps * n * n, PANEL_ROW_BYTES);
+        w->matrices[form] = ACROSS_PIECES
+                                ? w->matrix_panels[form]
+                                : arena_take(memory, w->tile_length * n * w->size, sizeof(real));
+    }
+}
 
 static void lay_out_walker(arena *memory, void *owner) {
     walker *w = owner;
@@ -111,6 +149,8 @@ static void lay_out_walker(arena *memory, void *owner) {
     w->spill =
         arena_take(memory, block_steps * max64(w->n, work->gradient ? w->emissions->n_features : 0),
                    PANEL_ROW_BYTES);
+    if (w->chain->kind != ELMARK_FIXED)
+        lay_out_inputs(memory, w, block_steps);
     w->checkpoints = arena_take(memory, 2 * n_checkpoints, message);
     w->checkpoint_ledgers = arena_take(memory, n_checkpoints, sizeof(ledger));
     w->tile_is_wide =
@@ -126,8 +166,13 @@ static void lay_out_walker(arena *memory, void *owner) {
 /* Long enough to spread the cost of setting a tile up, and short enough to stay in cache. Counting
  * wants longer ones, since each sum ends with a reduction across lanes. */
 static int choose_tile_length(const walker *w) {
-    int64_t width = max64(w->n, w->emissions->rows_per_step);
-    int64_t steps = clamp64(1024 / width, w->request.statistics && width <= 2048 ? 32 : 4, 128);
+    int64_t width =
+        max64(w->chain->kind == ELMARK_LOGISTIC ? w->n * w->n : w->n, w->emissions->rows_per_step);
+    int64_t steps = clamp64(1024 / width,
+                            w->request.statistics && width <= 2048 ? 32
+                            : width <= 16384                       ? 4
+                                                                   : 1,
+                            128);
     /* A tile also sets how often the walk looks for an interruption. */
     int64_t step_cost = (w->chain->n_cells + w->emissions->operations) * PANEL_LANES;
     steps = clamp64((INT64_C(1) << 26) / step_cost, 1, steps);

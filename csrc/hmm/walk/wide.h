@@ -16,6 +16,11 @@ INLINE any_message wide_filtered(const walker *w, const tile *t, int s) {
     return (any_message){t->mantissas + s * w->wide_stride, t->exponents + s * w->wide_stride};
 }
 
+INLINE vwide normalised(vwide x) {
+    vwide parts = v_widen(x.mantissa);
+    return (vwide){parts.mantissa, parts.exponent + x.exponent};
+}
+
 static void widen(const walker *w, const real *values, any_message out) {
     for (ptrdiff_t r = 0; r < w->rows; r++)
         EACH_VECTOR(v) wide_store(out, r, v, v_widen(row_load(values, r, v)));
@@ -64,13 +69,36 @@ INLINE void sum_row_exactly(const edges *list, any_message exact, ptrdiff_t row,
             sum[v] = v_fma(mantissa, v_pow2(exponent - top[v]), sum[v]);
         }
     }
-    EACH_VECTOR(v) {
-        vwide result = v_widen(sum[v]);
-        wide_store(out, row, v, (vwide){result.mantissa, result.exponent + top[v]});
-    }
+    EACH_VECTOR(v) wide_store(out, row, v, normalised((vwide){sum[v], top[v]}));
 }
 
-static void redo_laggards(walker *w, any_message exact, const real *rounded, any_message out) {
+/* All predictions of a step that depends on inputs. Each sum keeps the exponent of its top term. */
+static void sum_varying_exactly(walker *w, int s, any_message exact, any_message out) {
+    fill(out.values, w->size, 0);
+    fill(out.exponents, w->size, -REAL_MAX);
+    for (ptrdiff_t i = 0; i < w->n; i++) {
+        const real *logs = log_steps_from(w, s, i);
+        for (ptrdiff_t r = 0; r < w->rows; r++) {
+            EACH_VECTOR(v) {
+                vwide sum = wide_load(out, r, v), step = v_exp_wide(row_load(logs, r, v));
+                vec exponent = step.exponent + of_state(exact.exponents, i, v),
+                    top = v_max(sum.exponent, exponent);
+                vec term = step.mantissa * of_state(exact.values, i, v) * v_pow2(exponent - top);
+                wide_store(out, r, v,
+                           (vwide){v_fma(sum.mantissa, v_pow2(sum.exponent - top), term), top});
+            }
+        }
+    }
+    for (ptrdiff_t r = 0; r < w->rows; r++)
+        EACH_VECTOR(v) wide_store(out, r, v, normalised(wide_load(out, r, v)));
+}
+
+static void redo_laggards(walker *w, int s, any_message exact, const real *rounded,
+                          any_message out) {
+    if (w->ahead.varies) {
+        sum_varying_exactly(w, s, exact, out);
+        return;
+    }
     const edges *list = elmark_chain_edges(w->chain, w->job->way, WIDE_NUMBERS, !ACROSS_PIECES);
     if (!list) {
         w->failure = ELMARK_NO_MEMORY;
@@ -110,12 +138,12 @@ static void sweep_wide(walker *w, const tile *t) {
             record_logs(w, exact, w->results + s * w->stride);
         EACH_VECTOR(v) add_to_shift(w->shifts, s, v, top[v] * (real)LN2);
         book_shift(w, w->shifts, s);
-        multiply(SUM_PRODUCT, 0, &w->ahead, filtered, next);
+        take_step(SUM_PRODUCT, 0, w, &w->ahead, s, filtered, next);
         widen(w, next, predicted);
         if (v_any(v_less(lowest_of(w, next, w->rows), v_set(TRUSTED)))) {
             has_laggards = true;
             if (has_tiny_entries || v_any(v_less(lowest_exponent, v_set(TRUSTED_EXPONENT / 2 + 2))))
-                redo_laggards(w, exact, next, predicted);
+                redo_laggards(w, s, exact, next, predicted);
         }
         if (w->marks[s + 1])
             close_lanes(w, t, s, filtered, predicted);
@@ -130,28 +158,45 @@ static void sweep_wide(walker *w, const tile *t) {
 /* The states that lead to `state`, weighted by their share in its prediction at a wide step. The
  * weights are in w->weights, up to a factor; there are none if it cannot be reached. */
 typedef struct {
-    const int *states;
+    const int *states; /* NULL for all */
     ptrdiff_t count;
     double total;
 } predecessors;
 
-static predecessors predecessors_of(walker *w, any_message exact, int lane, int state) {
-    const edges *list = elmark_chain_edges(w->chain, FORWARD, WIDE_NUMBERS, false);
-    if (!list) {
-        w->failure = ELMARK_NO_MEMORY;
-        return (predecessors){0};
+INLINE int source_at(predecessors from, ptrdiff_t k) {
+    return from.states ? from.states[k] : (int)k;
+}
+
+static predecessors predecessors_of(walker *w, const tile *t, int s, int lane, int state) {
+    any_message exact = wide_filtered(w, t, s);
+    predecessors found = {NULL, w->n, 0};
+    real *mantissas, *exponents;
+    if (w->ahead.varies) {
+        exponents = (mantissas = w->column) + w->n;
+        for (ptrdiff_t i = 0; i < w->n; i++) {
+            vwide step = v_exp_wide(v_set(log_step(w, s, lane, i, state)));
+            mantissas[i] = step.mantissa[0];
+            exponents[i] = step.exponent[0];
+        }
+    } else {
+        const edges *list = elmark_chain_edges(w->chain, FORWARD, WIDE_NUMBERS, false);
+        if (!list) {
+            w->failure = ELMARK_NO_MEMORY;
+            return (predecessors){0};
+        }
+        int64_t first = list->block_starts[state];
+        found = (predecessors){list->sources + first, list->block_starts[state + 1] - first, 0};
+        mantissas = (real *)list->coefficients + first;
+        exponents = (real *)list->exponents + first;
     }
-    int64_t first = list->block_starts[state];
-    predecessors found = {list->sources + first, list->block_starts[state + 1] - first, 0};
-    const real *mantissas = (const real *)list->coefficients + first,
-               *exponents = (const real *)list->exponents + first;
     real top = -REAL_MAX;
     for (ptrdiff_t k = 0; k < found.count; k++) {
-        real exponent = exact.exponents[(ptrdiff_t)found.states[k] * LANES + lane] + exponents[k];
+        real exponent =
+            exact.exponents[(ptrdiff_t)source_at(found, k) * LANES + lane] + exponents[k];
         top = exponent > top ? exponent : top;
     }
     for (ptrdiff_t k = 0; k < found.count; k++) {
-        ptrdiff_t index = (ptrdiff_t)found.states[k] * LANES + lane;
+        ptrdiff_t index = (ptrdiff_t)source_at(found, k) * LANES + lane;
         real scale = v_pow2(v_set(exact.exponents[index] + exponents[k] - top))[0];
         found.total += w->weights[k] = exact.values[index] * mantissas[k] * scale;
     }
