@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
-from elmark import hmm
+from elmark import ELM, hmm
 
 plt = pytest.importorskip("matplotlib.pyplot")
 plot = pytest.importorskip("elmark.plot")
@@ -61,6 +61,13 @@ def test_posteriors_are_stacked(model):
     assert ax.collections[1].get_paths()[0].vertices[:, 1].max() == pytest.approx(1)
 
 
+@pytest.mark.parametrize("path", [["a", "a"], [1, 1]])
+def test_a_state_has_one_colour_in_every_picture(path):
+    shaded = plot.states([1, 2], path, ["z", "a"]).collections[0]
+    stacked = plot.posteriors([[0, 1], [0, 1]], ["z", "a"]).collections[1]
+    assert_array_equal(shaded.get_facecolor()[0, :3], stacked.get_facecolor()[0, :3])
+
+
 def test_transitions_tell_zero_from_small(model):
     model.transmat_ = scipy.sparse.csr_array([[1 - 1e-5, 1e-5], [0, 1]])
     ax = plot.transitions(model)
@@ -75,6 +82,18 @@ def test_convergence_draws_the_history(model):
     assert_array_equal(ax.lines[0].get_ydata(), model.monitor_.history)
     with pytest.raises(ValueError, match="call fit"):
         plot.convergence(hmm.GaussianHMM())
+
+
+def test_the_error_curve_marks_the_chosen_size():
+    x = np.linspace(-2, 2, 200)
+    elm = ELM(1, 1, random_state=0)
+    elm.add_neurons(30, "sigm")
+    with pytest.raises(ValueError, match="LOO"):
+        plot.error_curve(elm)
+    elm.train(x, np.sin(3 * x) + np.random.default_rng(0).normal(0, 0.1, 200), "LOO")
+    curve, choice = plot.error_curve(elm).lines
+    assert_array_equal(curve.get_xydata(), np.column_stack([np.arange(1, 31), elm.error_curve]))
+    assert choice.get_xydata().tolist() == [[elm.nnet.L, elm.error_curve[elm.nnet.L - 1]]]
 
 
 def test_mismatched_arguments_draw_nothing():

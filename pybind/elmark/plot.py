@@ -17,18 +17,22 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError("elmark.plot needs matplotlib: pip install 'elmark[plot]'") from error
 
-__all__ = ["convergence", "posteriors", "states", "transitions"]
+__all__ = ["convergence", "error_curve", "posteriors", "states", "transitions"]
 
 _WIDE = (9, 3.2)
 _MOST_NAMED = 40
 _MOST_ANNOTATED = 10
+_SHORT_DATES: dict[Any, Any] = {"date.converter": "concise"}
 # Labels are the user's text, in which a dollar sign is not mathematics.
 _AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
-def states(X: Any, path: Any, *, x: Any = None, ax: Axes | None = None) -> Axes:
+def states(
+    X: Any, path: Any, labels: Sequence[Any] | None = None, *, x: Any = None, ax: Axes | None = None
+) -> Axes:
     """Draw a series, with the background shaded by the state of each frame.
 
+    With the model's `state_labels_` as `labels`, states have the colours of `posteriors`.
     `x` has the position of each frame; the default is a data frame's index, or 0, 1, 2 and so on.
     """
     values, path = real_array(X, "X"), np.asarray(path)
@@ -40,11 +44,12 @@ def states(X: Any, path: Any, *, x: Any = None, ax: Axes | None = None) -> Axes:
     x = _positions(x, len(path))
     greys = plt.get_cmap("gray")(np.linspace(0.1, 0.55, values.size // len(values)))
     for column, grey in zip(values.reshape(len(values), -1).T, greys, strict=True):
-        ax.plot(x, column, color=grey, linewidth=0.9)
+        with plt.rc_context(_SHORT_DATES):
+            ax.plot(x, column, color=grey, linewidth=0.9)
 
     edges = _edges(np.asarray(ax.lines[-1].get_xdata(orig=False), dtype=np.float64))
     starts = np.flatnonzero(np.append(True, path[1:] != path[:-1]))
-    names, run_states = _distinct(path[starts])
+    names, run_states = _indexed(path[starts].tolist(), labels)
     colours = _colours(len(names))
     corners = np.empty((len(starts), 4, 2))
     corners[:, :2, 0] = edges[starts, None]
@@ -73,7 +78,8 @@ def posteriors(
         raise ValueError(f"probabilities must have shape (n_samples, n_states), not {table.shape}")
     names, colours = _names(labels, table.shape[1]), _colours(table.shape[1])
     ax = _axes(ax, _WIDE)
-    ax.stackplot(_positions(x, len(table)), table.T, colors=colours, alpha=0.7, linewidth=0)
+    with plt.rc_context(_SHORT_DATES):
+        ax.stackplot(_positions(x, len(table)), table.T, colors=colours, alpha=0.7, linewidth=0)
     ax.margins(x=0)
     ax.set(ylim=(0, 1), ylabel="probability")
     _legend(ax, names, colours, alpha=0.7)
@@ -113,6 +119,20 @@ def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def error_curve(elm: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the validation error of each size that an `ELM` chose from, and mark its choice."""
+    if elm.error_curve is None:
+        raise ValueError('the ELM has no error curve; train it with "V", "CV" or "LOO"')
+    errors, chosen = np.asarray(elm.error_curve), elm.nnet.L
+    ax = _curve(ax, np.arange(1, len(errors) + 1), errors)
+    ax.plot(chosen, errors[chosen - 1], "o", label=f"chosen: {chosen}")
+    ax.set(xlabel="neurons", ylabel="validation error")
+    if errors.max() > 10 * errors.min() > 0:
+        ax.set_yscale("log")
+    ax.legend(frameon=False)
+    return ax
+
+
 def _axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
     return plt.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
 
@@ -141,11 +161,19 @@ def _edges(centres: NDArray[np.float64]) -> NDArray[np.float64]:
     )
 
 
-def _distinct(path: NDArray[Any]) -> tuple[list[str], NDArray[np.intp]]:
-    """Return the sorted names of the states, and the index of each item among them."""
-    items = path.astype(str) if path.dtype.kind != "O" else np.array(list(map(str, path)))
-    names, indices = np.unique(path if path.dtype.kind in "iu" else items, return_inverse=True)
-    return list(map(str, names)), indices
+def _indexed(items: list[Any], labels: Sequence[Any] | None) -> tuple[list[str], list[int]]:
+    """Return the names of the states, and the index among them of each label or index."""
+    are_indices = all(type(item) is int and item >= 0 for item in items)
+    if labels is None and are_indices and max(items) < _MOST_NAMED:
+        labels = range(max(items) + 1)
+    elif labels is None:
+        labels = sorted(set(items), key=None if are_indices else str)
+    index = {label: i for i, label in enumerate(labels)}
+    if are_indices and not index.keys() >= set(items):
+        index = {i: i for i in range(len(labels))}
+    if unknown := set(items) - index.keys():
+        raise ValueError(f"path has the state {unknown.pop()!r}, which is not among the labels")
+    return list(map(str, labels)), [index[item] for item in items]
 
 
 def _names(labels: Sequence[Any] | None, count: int) -> list[str]:
