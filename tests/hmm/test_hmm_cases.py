@@ -101,7 +101,9 @@ class TestInference:
         with pytest.raises(ValueError, match=message):
             model.score(X)
 
-    def test_a_plain_score(self):
+    def test_the_gradient_of_the_score(self):
+        gradient = gauss().score_gradient([0.5, 1.4, 2])
+        assert_allclose(gradient, [[-0.341342], [-0.724962], [-0.587746]], atol=1e-6)
         assert gauss().score([0.5, 1.4, 2]) == pytest.approx(-5.916997, abs=1e-6)
 
     def test_the_weather_chain(self):

@@ -108,6 +108,12 @@ def test_series_of_different_lengths():
     )
 
 
+def test_sequences_take_no_lengths():
+    for sequences in (PARTS, X.reshape(3, 20, 4)):
+        with pytest.raises(ValueError, match="omit lengths"):
+            random_model("poisson").score(sequences, LENGTHS)
+
+
 def test_a_single_frame():
     model = random_model("gaussian-diag")
     assert model.score(X[0]) == model.score(X[:1])

@@ -55,6 +55,54 @@ class TestStart:
             hmm.GaussianHMM(3, random_state=0), truth, truth.sample(600, 0)[0]
         )
 
+    @pytest.mark.parametrize("seed", range(2))
+    def test_many_states(self, seed):
+        truth = with_parameters(
+            hmm.GaussianHMM(25, init_params=""),
+            startprob=np.full(25, 1 / 25),
+            transmat=sticky(25, 0.9),
+            means=np.random.default_rng(seed).normal(size=(25, 24)),
+            covars=np.ones((25, 24)),
+        )
+        X = truth.sample(10_000, seed)[0]
+        assert_reaches_the_optimum(hmm.GaussianHMM(25, random_state=0), truth, X)
+
+    def test_mixtures_that_interleave(self):
+        truth = with_parameters(
+            hmm.GMMHMM(6, 4, init_params=""),
+            startprob=np.full(6, 1 / 6),
+            transmat=sticky(6, 0.95),
+            means=np.random.default_rng(0).normal(0, 2, (6, 4, 12)),
+            covars=np.ones((6, 4, 12)),
+            weights=np.full((6, 4), 1 / 4),
+        )
+        X = truth.sample(8000, 0)[0]
+        assert_reaches_the_optimum(hmm.GMMHMM(6, 4, random_state=0), truth, X)
+
+    def test_mostly_missing_frames(self):
+        truth = gauss([0, 4, 8, 12], [0.25] * 4, sticky(4, 0.97))
+        X = truth.sample(3000, 0)[0]
+        X[np.random.default_rng(0).random(3000) < 0.8] = np.nan
+        assert_reaches_the_optimum(hmm.GaussianHMM(4, random_state=0), truth, X)
+
+    def test_given_means_keep_their_order(self):
+        model = with_parameters(hmm.GaussianHMM(2, init_params="stc"), means=[[5], [1]])
+        assert_array_equal(model.fit(two_level()).predict(two_level()), np.repeat([1, 0], 100))
+
+    @pytest.mark.parametrize(
+        ("model", "X", "message"),
+        [
+            (hmm.GaussianHMM(10**7), [1, 2], "n_components is 10,000,000"),
+            (hmm.GMMHMM(2, 10**9), [1, 2], "n_mix is 2,000,000,000"),
+            (hmm.GaussianHMM(), [1e200, 2e200], "column 0.*rescale"),
+            (hmm.GaussianHMM(), [1e-200, 2e-200], "column 0.*rescale"),
+            (hmm.PoissonHMM(), [np.nan, np.nan], "only missing values"),
+        ],
+    )
+    def test_what_cannot_be_started_is_refused(self, model, X, message):
+        with pytest.raises(ValueError, match=message):
+            model.fit(X)
+
     def test_a_brief_regime_in_long_data(self):
         x = gauss([0, 5]).sample(300_000, 0)[0]
         x[123_400:123_450] += 40
@@ -127,6 +175,11 @@ class TestInvariance:
             x
         ).covars_.item() == pytest.approx(2)
 
+    def test_the_order_of_sequences_does_not_matter(self):
+        X = np.random.default_rng(0).normal(size=(4, 40, 2))
+        scores = [hmm.GMMHMM(3, 2, random_state=0).fit(data).score(X) for data in (X, X[::-1])]
+        assert scores[0] == pytest.approx(scores[1])
+
     def test_the_floor_leaves_narrow_states_alone(self):
         noise = np.random.default_rng(0).normal(size=(3, 100)) * [[1e-3], [1], [1]]
         x = (noise + np.array([[0], [50], [1e7]])).ravel()
@@ -192,6 +245,13 @@ class TestKnownStates:
     def test_bad_labels(self, states, message):
         with pytest.raises(ValueError, match=message):
             hmm.GaussianHMM(2).fit([1, 2, 3], states=states)
+
+    def test_labels_that_the_chain_forbids_are_located(self):
+        model = gauss(startprob=[1, 0], transmat=[[0.5, 0.5], [0, 1]], init_params="mc")
+        known = np.full(20_000, -1)
+        known[15_000:15_002] = 1, 0
+        with pytest.raises(ValueError, match="frame 15001"):
+            model.fit(np.tile(two_level(), 100), states=known)
 
     def test_viterbi_training_counts_along_the_best_path(self):
         x = gauss([0, 2]).sample(300, 0)[0]

@@ -206,6 +206,7 @@ class BaseHMM(Inference, Trainable):
         if "s" in codes:
             self.startprob_ = np.full(n, 1 / n)
         if "t" in codes:
+            _settings.require_initialisable(n, "n_components")
             self.transmat_ = (np.eye(n) + 1 / n) / 2 if transmat is None else transmat
             if self.n_stages is not None:
                 self.transmat_ = per_stage(self.transmat_, stage_counts(self.n_stages, n))

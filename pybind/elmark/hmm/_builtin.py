@@ -54,7 +54,7 @@ class BuiltinHMM(BaseHMM, ABC):
 
     @abstractmethod
     def _neutral_emissions(self, frames: Frames) -> Emissions:
-        """Return one state that accepts every valid frame."""
+        """Return one state that accepts every valid frame, or refuse the data as a whole."""
 
     @abstractmethod
     def _views(self, frames: Doubles, rng: np.random.Generator) -> list[Doubles]:
@@ -106,7 +106,7 @@ class BuiltinHMM(BaseHMM, ABC):
         else:
             # The search runs EM on copies of the model, which a user's hooks may not expect.
             _start.initialise(self, data, due, search=search and not self._has_own_step())
-            if (n_free := self._n_parameters()) > data.frames.size:
+            if data.labels is None and (n_free := self._n_parameters()) > data.frames.size:
                 message = "%d values are too few for %d free parameters; expect a degenerate fit"
                 log.warning(message, data.frames.size, n_free)
 

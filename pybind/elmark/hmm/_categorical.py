@@ -90,7 +90,6 @@ class CategoricalHMM(ProbabilityTableHMM):
 
     def _views(self, frames: Doubles, rng: np.random.Generator) -> list[Doubles]:
         """Give each symbol a point: at random, or by the company that it keeps."""
-        # NaN is one more symbol here.
         present, symbols, sizes = np.unique(frames[:, 0], return_inverse=True, return_counts=True)
         points = centred(rng.standard_normal((len(present), _VIEW_FEATURES))[symbols])
         neighbours = np.hstack([np.roll(points, 1, axis=0), np.roll(points, -1, axis=0)])

@@ -29,7 +29,9 @@ def read_frames(
         return real_array(X, "X"), lengths
     if getattr(X, "ndim", None) == 1 and getattr(X, "dtype", None) == np.object_:
         X = list(X) if len(X) and _depth(next(iter(X))) else X
-    if isinstance(X, list | tuple) and lengths is None and _are_sequences(X, width, symbols):
+    if isinstance(X, list | tuple) and _are_sequences(X, lengths, width, symbols):
+        if lengths is not None:
+            raise ValueError("X is a list of sequences; omit lengths")
         return _concatenate(X, width)
     if isinstance(X, list | tuple) and len(X) and np.ma.isMaskedArray(X[0]):
         X = np.ma.stack(X)
@@ -50,7 +52,7 @@ def _depth(item: Any) -> int:
     return np.ndim(item)
 
 
-def _are_sequences(items: Sequence[Any], width: int | None, symbols: bool) -> bool:
+def _are_sequences(items: Sequence[Any], lengths: object, width: int | None, symbols: bool) -> bool:
     """Tell a list of sequences from a list of frames."""
     if not items or not _depth(items[0]):
         return False
@@ -66,6 +68,8 @@ def _are_sequences(items: Sequence[Any], width: int | None, symbols: bool) -> bo
             index = next(i for i, item in enumerate(items) if len(item) != width)
             raise ValueError(f"X[{index}] has {len(items[index])} values; a frame has {width}")
         return True
+    if lengths is not None:
+        return False
     are_arrays = not isinstance(first, list | tuple)
     if width is None and are_arrays and len(first) > len(items):
         raise ValueError(

@@ -1,6 +1,6 @@
 """The EM loop, and the snapshots that let a fit be undone."""
 
-import copy
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -48,7 +48,7 @@ class Snapshot:
 
 def _copies(state: dict[str, Any]) -> dict[str, Any]:
     return {
-        name: copy.copy(value)
+        name: value.copy()
         for name, value in state.items()
-        if name == "history" or (type(value) is np.ndarray and name[-1] == "_")
+        if type(value) is deque or (type(value) is np.ndarray and name[-1] == "_")
     }

@@ -68,10 +68,13 @@ class Windows:
         return Sequences(self._data.frames, self.lengths, self._data.labels)
 
     def unlike(self, chosen: Path, scores: Doubles) -> Path:
-        """Return a few windows whose log-likelihoods are far below those of all the chosen."""
+        """Return the windows of the lowest scores, if one is far below those of all the chosen."""
         deficits = np.median(scores[chosen] / self.lengths[chosen]) * self.lengths - scores
-        far = np.flatnonzero(deficits > 2 * deficits[chosen].max() + _LEAST_DEFICIT)
-        return far[np.argsort(-deficits[far], kind="stable")[: 1 + len(chosen) // 8]]
+        # The chosen fit better for having been fitted, so the others set a bar too.
+        usual, high = np.quantile(deficits, [0.5, 0.9])
+        bar = max(2 * deficits[chosen].max(), usual + 4 * (high - usual))
+        count = 1 + len(chosen) // 8 if deficits.max() > bar + _LEAST_DEFICIT else 0
+        return np.argsort(-deficits, kind="stable")[:count]
 
     def excerpt(self, chosen: Path) -> Excerpt:
         """Return a copy of the chosen windows, in an order that only their contents decide."""

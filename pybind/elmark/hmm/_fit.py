@@ -1,6 +1,5 @@
 """One call of `fit`: its restarts, its progress bar, and what it leaves behind if it is stopped."""
 
-import math
 from collections.abc import Iterator
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
@@ -27,7 +26,7 @@ class Fit:
         self._model, self._monitor = model, model.monitor_
         self._seed = model.random_state
         self._before = self._kept = self._snapshot()
-        self._best_merit = -math.inf
+        self._best: tuple[float, float] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -58,9 +57,10 @@ class Fit:
             model.random_state = int(rng.integers(2**31)) if restart else self._seed
             stats = self._run_once(data)
             engine, evidence = model._bind(model._emissions(), data)
-            merit = engine.score(evidence) - (model._unearned_log_prob(stats) if stats else 0)
-            if not restart or merit > self._best_merit + MERIT_MARGIN:
-                self._best_merit, self._kept = merit, self._snapshot()
+            score = engine.score(evidence)
+            merit = score - (model._unearned_log_prob(stats) if stats else 0)
+            if self._best is None or min(np.subtract((score, merit), self._best)) > MERIT_MARGIN:
+                self._best, self._kept = (score, merit), self._snapshot()
             origin.restore()
         self._kept.restore()
 
@@ -73,7 +73,7 @@ class Fit:
         self._monitor._reset()
         stats = None
         for stats in self._with_progress(iterate(model, data, self._monitor)):  # noqa: B007
-            if self._best_merit == -math.inf and self._monitor.iter < model.n_iter:
+            if self._best is None and self._monitor.iter < model.n_iter:
                 self._kept = self._snapshot()
         model._fitted_supports = {
             name: (size, max(size, free[name])) for name, (size, _) in model._supports().items()

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from elmark._engine import Doubles, Path
-from elmark._sequences import Sequences
+from elmark._engine import Doubles, Engine, Path
 from elmark.hmm._distributions import support_size
 from elmark.hmm._em import iterate
 from elmark.hmm._excerpt import Excerpt
@@ -18,9 +17,11 @@ from elmark.hmm._monitor import ConvergenceMonitor
 if TYPE_CHECKING:
     from elmark.hmm._builtin import BuiltinHMM
 
-_TOL_PER_FRAME = 1e-5
-# The share of the guess in a trial's result, which undoes the zeros that an excerpt leads to.
-_GUESS_SHARE = 1e-3
+_TOL_PER_FRAME, _TOL_PER_PARAMETER = 1e-5, 1e-4
+_STEPS_TO_SET_A_PACE, _LOOK_AHEAD = 3, 20
+# The share of the guess in a trial's result. EM would never revive what an excerpt has led it
+# to set to zero, and seldom a step between states that it has made very rare.
+_GUESS_SHARE, _GUESS_SHARE_OF_STEPS = 1e-3, 0.2
 
 
 class Trial:
@@ -35,40 +36,42 @@ class Trial:
             model.params = model.params.replace("s", "")
             model._start_chain("s")
         model._assign(guess)
-        self._monitor = ConvergenceMonitor(_TOL_PER_FRAME * len(excerpt.data), 0)
+        n_parameters = sum(value.size for value in guess.values())
+        tol = max(_TOL_PER_FRAME * len(excerpt.data), _TOL_PER_PARAMETER * n_parameters)
+        self._monitor = ConvergenceMonitor(tol, 0)
         self.merit = -np.inf
 
-    def advance(self, n_steps: int) -> None:
-        """Go on until `n_steps` are done in all, or the gains have become small."""
+    def advance(self, n_steps: int, to_beat: float = -np.inf) -> None:
+        """Go on until `n_steps` are done in all, or the gains have become small.
+
+        Give up once the latest pace would take too long to bring the merit `to_beat`.
+        """
         monitor = self._monitor
-        if monitor.iter < n_steps and not monitor.converged:
-            monitor.n_iter = n_steps
-            for stats in iterate(self._model, self._data, monitor):
-                last = stats
-            self.merit = monitor.history[-1] - self._model._unearned_log_prob(last)
-
-    def may_reach(self, merit: float, n_steps: int) -> bool:
-        """Tell whether it would get there by step `n_steps` if it kept its latest pace."""
-        history = self._monitor.history
-        return self.merit + (history[-1] - history[-2]) * (n_steps - len(history)) > merit
-
-    def path(self) -> Path:
-        """Return the most probable states of the excerpt."""
-        return self._model._engine(self._model._emissions()).viterbi(self._data)[1]
+        if monitor.converged:
+            return
+        monitor.n_iter, stats = n_steps, None
+        for stats in iterate(self._model, self._data, monitor):  # noqa: B007
+            if monitor.iter >= _STEPS_TO_SET_A_PACE:
+                *_, previous, latest = monitor.history
+                if latest + (latest - previous) * _LOOK_AHEAD < to_beat:
+                    break
+        if stats is not None:
+            self.merit = monitor.history[-1] - self._model._unearned_log_prob(stats)
 
     def parameters(self) -> dict[str, Doubles]:
         """Return the parameters reached, by letter, of those that were guessed."""
         reached = {}
         for code, guess in self._guess.items():
             value = getattr(self._model, self._model._PARAMETERS[code])
-            reached[code] = value + _GUESS_SHARE * (guess - value)
+            share = _GUESS_SHARE_OF_STEPS if code == "t" else _GUESS_SHARE
+            reached[code] = value + share * (guess - value)
         return reached
 
-    def scores(self, data: Sequences) -> Doubles:
-        """Return the log-likelihood of each sequence under `parameters`."""
+    def engine(self) -> Engine:
+        """Return the model with `parameters`, for inference on any of the data."""
         model = copy.copy(self._model)
         model._assign(self.parameters())
-        return model._engine(model._emissions()).score_sequences(data)
+        return model._engine(model._emissions())
 
 
 class Guesser:
@@ -78,14 +81,15 @@ class Guesser:
         self, model: "BuiltinHMM", excerpt: Excerpt, due: Sequence[str], rng: np.random.Generator
     ) -> None:
         self.model, self.excerpt, self.rng, self._due = model, excerpt, rng, due
-        self._views = model._views(excerpt.data.frames, rng)
+        self._views = model._views(_filled(excerpt.data.frames), rng)
+        self.has_mixtures = model._n_clusters() > model.n_components
         self._known = excerpt.data.labels
         self._is_ordered = "t" not in due and support_size(model.transmat_) < model.n_components**2
 
     @property
-    def states_are_alike(self) -> bool:
-        """Whether nothing but their emissions sets the states apart."""
-        return self._known is None and not self._is_ordered
+    def can_regroup(self) -> bool:
+        """Whether there are states to merge and split, which only their emissions set apart."""
+        return self.model.n_components > 2 and self._known is None and not self._is_ordered
 
     def points(self, view: int, width: int) -> Doubles:
         """Return a view of the frames, averaged over time to bring out what noise hides."""
@@ -103,9 +107,17 @@ class Guesser:
             if self._known is None:
                 times = self.excerpt.progress if self._is_ordered else self.excerpt.rows
                 states = _in_order_of_time(states, times, n)
-            elif self.model._KEY in self._due:
-                broad = False
-            yield self.trial(states, broad=broad)
+            yield self.trial(states, broad=broad and self._known is None)
+
+    def neutral(self) -> Trial:
+        """Return a trial that treats all states alike, for when their emissions are given."""
+        frames, n = self.excerpt.data.frames, self.model.n_components
+        guess = self.model._guess_emissions(
+            frames, np.arange(len(frames)) % n, self.rng, broad=True
+        )
+        return Trial(
+            self.model, self.excerpt, {code: guess[code] for code in guess.keys() & self._due}
+        )
 
     def trial(self, states: Path, *, broad: bool = False) -> Trial:
         """Return the trial that starts from a state for each frame."""
@@ -124,6 +136,13 @@ def count_steps(states: Path, n_states: int) -> Doubles:
     """Return how often each state follows each other."""
     counts = np.bincount(states[:-1] * n_states + states[1:], minlength=n_states**2)
     return counts.reshape(n_states, n_states).astype(np.float64)
+
+
+def _filled(frames: Doubles) -> Doubles:
+    """Give each missing value the one before it, lest the gaps form a cluster of their own."""
+    is_seen = frames == frames
+    rows = np.where(is_seen, np.arange(len(frames))[:, None], is_seen.argmax(axis=0))
+    return np.take_along_axis(frames, np.maximum.accumulate(rows, axis=0), axis=0)
 
 
 def _in_order_of_time(states: Path, times: np.ndarray, n_states: int) -> Path:

@@ -105,6 +105,7 @@ class Inference(Model):
         """Return a `Stream` that decides each state once it has seen `lag` more frames."""
         return Stream(copy.copy(self), _settings.at_least(lag, "lag", 0))
 
+    @np.errstate(under="ignore")
     def forecast(self, X: Any, lengths: Any = None, *, n_steps: int = 1) -> Forecast:
         """Return the distribution of the `n_steps` states and frames that follow each sequence."""
         n_steps = _settings.at_least(n_steps, "n_steps", 0)
@@ -185,6 +186,8 @@ def mixture_moments(
     weights: Doubles, means: Doubles, variances: Doubles
 ) -> tuple[Doubles, Doubles]:
     """Return the mean and variance, (..., D), of mixtures of K parts with (..., K) weights."""
-    weights = weights[..., None]
-    mean = (weights * means).sum(axis=-2)
-    return mean, (weights * (variances + (means - mean[..., None, :]) ** 2)).sum(axis=-2)
+    mean = np.einsum("...k,...kd->...d", weights, means)
+    variance = np.zeros_like(mean)
+    for k in range(weights.shape[-1]):
+        variance += weights[..., k, None] * (variances[..., k, :] + (means[..., k, :] - mean) ** 2)
+    return mean, variance

@@ -4,14 +4,14 @@ A search calls it dozens of times, often with some clusters given, and on data w
 points than clusters; scikit-learn's costs milliseconds a call and warns of the last.
 """
 
-import math
-
 import numpy as np
 
 from elmark._engine import Doubles, Path, Reals
 from elmark.hmm._data import rows_by_label
 
 _MOST_ITERATIONS = 10
+_SEED_TRIALS = 12
+_GRID = 2.0**12
 
 
 def sums_by_label(values: Reals, labels: Path, n_labels: int) -> Doubles:
@@ -24,8 +24,8 @@ def sums_by_label(values: Reals, labels: Path, n_labels: int) -> Doubles:
 
 def cluster(points: Doubles, k: int, rng: np.random.Generator, known: Path | None = None) -> Path:
     """Return a label below k for each point. Those that are not negative in `known` are kept."""
-    # Rounded, points no longer carry the rounding of their units.
-    points = points.astype(np.float32).astype(np.float64)
+    # On a grid, points of about unit spread no longer carry the rounding of the data's units.
+    points = np.rint(points * _GRID)
     centres, placed = np.zeros((k, points.shape[1])), np.zeros(k, dtype=bool)
     if known is not None:
         placed = _move_to_means(centres, points[known >= 0], known[known >= 0])
@@ -73,10 +73,9 @@ def _seed(centres: Doubles, placed: np.ndarray, points: Doubles, rng: np.random.
     if not placed.any():
         centres[0], placed[0] = points[int(rng.random() * len(points))], True
     nearest = np.maximum(_distances(points, centres[placed]).min(axis=1) + lengths, 0)
-    n_trials = 2 + int(math.log(len(centres)))
     for index in np.flatnonzero(~placed):
         cumulative = nearest.cumsum()
-        trials = cumulative.searchsorted(rng.random(n_trials) * cumulative[-1])
+        trials = cumulative.searchsorted(rng.random(_SEED_TRIALS) * cumulative[-1])
         outcomes = -2 * points[trials] @ points.T + lengths[trials, None] + lengths
         np.clip(outcomes, 0, nearest, out=outcomes)
         best = outcomes.sum(axis=1).argmin()

@@ -11,7 +11,7 @@ from elmark._engine import Path
 from elmark._sequences import whole_numbers
 
 UNKNOWN = -1
-_NUMBER = (int, float, np.number)
+_NUMBER = (int, float, np.number, np.bool_)
 
 
 def label_array(labels: Iterable[Hashable], n_states: int) -> NDArray[Any]:
@@ -30,16 +30,15 @@ def read_states(states: Any) -> NDArray[Any]:
         states = states.to_numpy(dtype=object, na_value=None)
     elif np.ma.is_masked(states):
         states = np.where(states.mask, None, states.data)
+    if not np.iterable(states):
+        raise ValueError(f"states must have one item for each frame, not be {states!r}")
     if not isinstance(states, np.ndarray):
         items = list(states)
         if items and (isinstance(items[0], list) or getattr(items[0], "shape", ()) != ()):
             parts = (part if type(part) is list else read_states(part).tolist() for part in items)
             items = list(chain.from_iterable(parts))
         states = np.fromiter(items, object, len(items))
-    array: NDArray[Any] = states[:, 0] if states.shape[1:] == (1,) else states
-    if array.ndim != 1:
-        raise ValueError(f"states must be one-dimensional, not of shape {array.shape}")
-    return array
+    return np.ravel(states)
 
 
 def _is_unknown(value: Any) -> bool:
@@ -93,8 +92,9 @@ def _index(labels: NDArray[Any] | None, n_states: int) -> dict[Hashable, int]:
 
 
 def _no_such_state(name: str, value: object, labels: object, n_states: int) -> ValueError:
-    known = f"from 0 to {n_states - 1}" if labels is None else "in state_labels_"
-    return ValueError(f"{name} is {value!r}, which is not a state {known}")
+    if labels is not None:
+        return ValueError(f"{name} is {value!r}, which is not in state_labels_")
+    return ValueError(f"{name} is {value!r}; without state_labels, states are 0 to {n_states - 1}")
 
 
 def named(path: Path, labels: NDArray[Any] | None) -> NDArray[Any]:

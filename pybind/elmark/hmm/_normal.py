@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elmark._engine import Doubles, Emissions, Family, Path
+from elmark._engine import Doubles, Emissions, Family, Path, Reals
+from elmark.elm._blas import one_blas_thread
 from elmark.hmm import _covariance, _settings
-from elmark.hmm._blas import one_blas_thread
 from elmark.hmm._builtin import LEAST_WEIGHT, BuiltinHMM, Moments
 from elmark.hmm._covariance import MATRIX_TYPES, RELATIVE_FLOOR, product
 from elmark.hmm._data import Frames, centred, column_means, rows_by_label
@@ -19,6 +19,7 @@ from elmark.hmm._step import Statistics
 _CONDITIONING = {"double": 1e-10, "single": 1e-5}
 # By precision: the squared shift of a mean, in variances, that leaves a variance enough digits.
 _LONGEST_SHIFT = {"double": 1e5, "single": 1e1}
+_LARGEST_SCALE = {"double": 1e140, "single": 1e15}
 # A variance that is on the floor, or rests on few frames, is credited as if it were at least
 # this share of the squared scale.
 _CREDIBLE_VARIANCE = 1e-1
@@ -44,6 +45,13 @@ class NormalHMM(BuiltinHMM):
     means_: Any
 
     _KEY = "m"
+
+    def score_gradient(self, X: Any, lengths: Any = None, *, states: Any = None) -> Reals:
+        """Return the derivative of `score` by each value of X, of shape (n_samples, n_features)."""
+        if self._has_own_likelihood():
+            raise TypeError(f"{type(self).__name__} has its own likelihood, and so no gradient")
+        engine, data = self._prepare(X, lengths, states)
+        return engine.gradient(data)[1]
 
     @abstractmethod
     def _leading_shape(self) -> tuple[int, ...]:
@@ -77,6 +85,13 @@ class NormalHMM(BuiltinHMM):
         self._scales = _covariance.feature_scales(frames)
 
     def _neutral_emissions(self, frames: Frames) -> Emissions:
+        limit = _LARGEST_SCALE[_settings.one_of(self.precision, "precision", _LARGEST_SCALE)]
+        for column in np.flatnonzero((self._scales > limit) | (self._scales < 1 / limit)):
+            if math.isfinite(scale := self._scales[column]):  # scoring locates an infinity
+                raise ValueError(
+                    f"column {column} of X varies on a scale of {scale:.0e}, whose square "
+                    f"{self.precision} precision cannot hold; rescale it"
+                )
         shape = (1, 1, frames.shape[1])
         return Emissions(Family.GAUSSIAN, np.zeros(shape), np.ones(shape))
 
@@ -98,16 +113,18 @@ class NormalHMM(BuiltinHMM):
         count, width = self._n_clusters(), frames.shape[1]
         origin, is_seen = column_means(frames), frames == frames
         values = np.where(is_seen, frames - origin, 0)
+        sizes = np.bincount(labels, minlength=count)
         n_seen = sums_by_label(is_seen.astype(np.float64), labels, count)
-        means = sums_by_label(values, labels, count) / np.maximum(n_seen, 1)
+        means = sums_by_label(values, labels, count) / n_seen.clip(min=1)
         residuals = (values - means[labels]) * is_seen
 
-        # Each is drawn towards uncorrelated features with the variance within or across all.
-        sizes = np.bincount(labels, minlength=count)
+        # Each is drawn towards uncorrelated features with the variance within or across all,
+        # which stands in for missing values too.
         pull = sizes * broad + 1 + width * (kind == "full")
-        shared = np.square(values if broad else residuals).mean(axis=0)
-        scatter = np.multiply.outer(pull, np.diag(shared) if kind in MATRIX_TYPES else shared)
+        shared = np.square(values if broad else residuals).sum(0) / n_seen.sum(0).clip(min=1)
+        scatter = ((pull + sizes)[:, None] - n_seen) * shared
         if kind in MATRIX_TYPES:
+            scatter = scatter[:, :, None] * np.eye(width)
             for label, rows in rows_by_label(labels):
                 scatter[label] += residuals[rows].T @ residuals[rows]
         else:

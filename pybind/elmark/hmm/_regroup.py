@@ -5,8 +5,10 @@ first two are merged and the freed state takes half of the third.
 """
 
 import copy
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import xlogy
 
 from elmark._engine import Doubles, Path
@@ -30,6 +32,10 @@ class Moves:
         # The loss of a merge; exact for two normal distributions of the same variance.
         handed_over = np.maximum(self._own[:, None] - fits, 1e-9)
         self._losses = handed_over * handed_over.T / (handed_over + handed_over.T)
+        if guesser.has_mixtures:
+            # With Gaussians to spare, a mixture holds both states and only has to choose.
+            choosing = -_log_prob_of_choices(self._sizes[:, None], self._sizes)
+            self._losses = np.minimum(self._losses, choosing)
         # A merge also saves saying which of the two comes next.
         for counts in count_steps(states, n):
             self._losses += _log_prob_of_choices(counts[:, None], counts)
@@ -74,7 +80,7 @@ def _fits(guesser: Guesser, groups: Path, n_groups: int) -> Doubles:
     return fits
 
 
-def _log_prob_of_choices(first: Doubles, second: Doubles) -> Doubles:
+def _log_prob_of_choices(first: NDArray[Any], second: NDArray[Any]) -> Doubles:
     """Return the log probability of a series of choices between two things, from their counts."""
     both = first + second
     return np.asarray(xlogy(first, first) + xlogy(second, second) - xlogy(both, both))

@@ -13,12 +13,23 @@ from elmark._engine import Doubles, doubles
 
 Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
 
+MAX_INITIALISED = 16_384
+
 
 def at_least(value: Any, name: str, lowest: int) -> int:
     """Return a setting that counts something."""
     if not isinstance(value, int | np.integer) or value < lowest:
         raise ValueError(f"{name} must be an integer of at least {lowest}, not {value!r}")
     return int(value)
+
+
+def require_initialisable(count: int, name: str) -> None:
+    """Refuse to make up the parameters of so many states that their matrix would fill memory."""
+    if count > MAX_INITIALISED:
+        raise ValueError(
+            f"{name} is {count:,}, but fit initialises at most {MAX_INITIALISED:,}; "
+            "set the parameters and leave them out of init_params"
+        )
 
 
 def number(value: Any, name: str, lowest: float = -math.inf) -> float:
