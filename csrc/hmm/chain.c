@@ -164,7 +164,7 @@ int elmark_chain_init(chain *self, const elmark_chain *given, elmark_type precis
 
     storage plan = {self, compressible || !self->given_dense, given->emitter_of_state != NULL,
                     logistic && given->input_origin};
-    if (!(self->memory = arena_allocate(lay_out, &plan)))
+    if (!(self->memory = arena_allocate_lasting(lay_out, &plan)))
         return elmark_report(ELMARK_NO_MEMORY);
     memcpy(self->start, given->startprob, n * sizeof(double));
     elmark_logarithms(self->start, n, self->log_start);

@@ -60,8 +60,9 @@ static void read_band(const chain *self, const double *table, direction way, int
 static void *build_dense(const chain *self, direction way, number_form form) {
     int64_t n = self->n_states, stride = elmark_chain_dense_stride(self);
     int64_t n_tables = self->kind == ELMARK_TABLES ? self->n_inputs + 1 : 1;
-    void *view = elmark_allocate(n_tables * n * stride * elmark_real_bytes(self->precision));
-    double *band = elmark_allocate(BAND * stride * sizeof(double));
+    void *view =
+        elmark_allocate_lasting(n_tables * n * stride * elmark_real_bytes(self->precision));
+    double *band = elmark_allocate_lasting(BAND * stride * sizeof(double));
     for (int64_t k = 0; view && band && k < n_tables; k++) {
         for (int64_t first = 0; first < n; first += BAND) {
             int64_t rows = min64(BAND, n - first);
@@ -75,7 +76,7 @@ static void *build_dense(const chain *self, direction way, number_form form) {
 }
 
 static void *build_logistic(const chain *self) {
-    void *view = elmark_allocate(self->n_entries * elmark_real_bytes(self->precision));
+    void *view = elmark_allocate_lasting(self->n_entries * elmark_real_bytes(self->precision));
     if (view)
         put(self, self->values, self->n_entries, PROBABILITIES, view, 0);
     return view;
@@ -214,7 +215,7 @@ static edges *build_edges(const chain *self, direction way, number_form form, in
                  width,
                  .with_jump = self->jump_from && form != WIDE_NUMBERS,
                  .n_blocks = ceil_div(self->n_states, width)};
-    void *working_memory = arena_allocate(lay_out_builder, &b);
+    void *working_memory = arena_allocate_lasting(lay_out_builder, &b);
     if (!working_memory)
         return NULL;
     memset(b.starts, 0, (self->n_states + (size_t)2) * sizeof(int64_t));
@@ -223,7 +224,7 @@ static edges *build_edges(const chain *self, direction way, number_form form, in
         b.starts[i + 1] += b.starts[i];
     visit_entries(&b, false);
     form_terms(&b, true);
-    edges *view = arena_allocate(lay_out_edges, &b);
+    edges *view = arena_allocate_lasting(lay_out_edges, &b);
     if (view) {
         form_terms(&b, false);
         if (b.with_jump) {

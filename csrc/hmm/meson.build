@@ -10,6 +10,7 @@ plain_sources += files(
   'lattice.c',
   'model.c',
   'plan.c',
+  'prepare.c',
   'probabilities.c',
   'schedule.c',
   'simulate.c',

@@ -24,7 +24,7 @@ int elmark_hmm_create(const elmark_chain *given_chain, const elmark_emissions *g
     REQUIRE(given_emissions && out, "an argument is NULL");
     REQUIRE(precision == ELMARK_FLOAT64 || precision == ELMARK_FLOAT32,
             "the precision must be float64 or float32");
-    elmark_hmm *hmm = *out = elmark_allocate(sizeof *hmm);
+    elmark_hmm *hmm = *out = elmark_allocate_lasting(sizeof *hmm);
     if (!hmm)
         return elmark_report(ELMARK_NO_MEMORY);
     *hmm = (elmark_hmm){0};

@@ -1,6 +1,5 @@
 #include "hmm/plan.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "linalg/matrix.h"
@@ -43,21 +42,31 @@ static double break_even(const job *work) {
 
 static bool has_backward_pass(const job *work) { return work->backward != NO_BACKWARD_PASS; }
 
-static int longest_first(const void *left, const void *right) {
-    const piece *a = *(piece *const *)left, *b = *(piece *const *)right;
-    int64_t difference = a->span != b->span ? b->span - a->span : a->begin - b->begin;
-    return (difference > 0) - (difference < 0);
+static bool goes_before(const piece *a, const piece *b) {
+    return a->span != b->span ? a->span > b->span : a->begin < b->begin;
+}
+
+/* Shell's sort, because qsort may allocate. */
+static void sort_longest_first(piece **order, int64_t count) {
+    for (int64_t gap = count / 3 + 1;; gap = gap / 3 + 1) {
+        for (int64_t k = gap; k < count; k++) {
+            piece *moved = order[k];
+            int64_t place = k;
+            for (; place >= gap && goes_before(moved, order[place - gap]); place -= gap)
+                order[place] = order[place - gap];
+            order[place] = moved;
+        }
+        if (gap == 1)
+            return;
+    }
 }
 
 int64_t elmark_group_pieces(const job *work, plan *self, int64_t count, bool backward) {
-    bool sorted = true;
-    for (int64_t k = 0; k < count; k++) {
+    for (int64_t k = 0; k < count; k++)
         self->order[k]->span = span_of(self->order[k], backward);
-        sorted &= k == 0 || self->order[k]->span <= self->order[k - 1]->span;
-    }
     /* Pieces that were cut to one length stay in order, and so next to each other in memory. */
-    if (!sorted && (!self->has_seams || count < self->n_pieces))
-        qsort(self->order, count, sizeof *self->order, longest_first);
+    if (!self->has_seams || count < self->n_pieces)
+        sort_longest_first(self->order, count);
     double needed = break_even(work);
     int64_t n_walks = 0;
     for (int64_t first = 0; first < count; n_walks++) {
@@ -204,6 +213,19 @@ static even_cut choose_even_cut(const job *work, int64_t wanted, int64_t margin)
     margin = max64(margin, steps / walks / 128);
     double span = (double)(steps / walks + sides * margin);
     return (even_cut){walks, margin, makespan((double)walks * span, span, wanted)};
+}
+
+int64_t elmark_most_pieces(const job *work) {
+    /* Beyond the wanted walks, pieces are cut only to fit the lattice, and are then a quarter of
+     * it. */
+    int64_t fitting =
+        4 * work->frames.rows / max64(steps_within(work, LATTICE_BYTES), 1) + 2 * lanes_of(work);
+    return max64(wanted_walks(work) * lanes_of(work), min64(fitting, work->frames.rows));
+}
+
+size_t elmark_plan_bytes(const job *work) {
+    return arena_size(lay_out, &(storage){&(plan){0}, elmark_most_pieces(work),
+                                          4 * (int64_t)work->hmm->chain.n_states, NULL});
 }
 
 int elmark_plan(const job *work, plan *out) {

@@ -16,6 +16,10 @@ typedef struct {
 /* Needs at least one frame. Gives a bare status. */
 int elmark_plan(const job *work, plan *out);
 
+/* Bounds for the job's plan, which hold for fewer frames and for a lesser backward pass too. */
+int64_t elmark_most_pieces(const job *work);
+size_t elmark_plan_bytes(const job *work);
+
 /* Sorts the first `count` of self->order, and returns the number of walks that they make. Walk k
  * takes the pieces from walk_starts[k] up to walk_starts[k + 1]; one alone goes across states. */
 int64_t elmark_group_pieces(const job *work, plan *self, int64_t count, bool backward);

@@ -69,20 +69,32 @@ static void lay_out(arena *memory, void *owner) {
             arena_take(memory, self->n_tasks * statistics_stride(self->work), sizeof(double));
 }
 
+static int64_t count_tasks(const job *work, int64_t n_walks) {
+    if (!work->statistics)
+        return useful_tasks(work, n_walks);
+    double affordable =
+        (double)work->frames.rows * elmark_frame_cycles(work) / CYCLES_PER_STATISTIC;
+    int64_t copies =
+        (int64_t)fmin(affordable, MAX_STATISTICS_BYTES / sizeof(double)) / work->n_statistics;
+    int64_t limit = 2;
+    while (2 * limit <= min64(copies, MAX_COUNTING_TASKS))
+        limit *= 2;
+    return min64(useful_tasks(work, n_walks), limit);
+}
+
+size_t elmark_schedule_bytes(const job *work) {
+    int64_t pieces = elmark_most_pieces(work);
+    schedule largest = {work, .n_pieces = pieces, .n_walks = pieces,
+                        .n_tasks = count_tasks(work, pieces)};
+    /* Fewer statistics may be kept in up to twice as many bytes, as the tasks come in powers of
+     * two. */
+    return 2 * arena_size(lay_out, &largest);
+}
+
 int elmark_schedule_init(schedule *self, const job *work, plan *cuts) {
     bool backward = work->backward != NO_BACKWARD_PASS;
     int64_t n_walks = elmark_group_pieces(work, cuts, cuts->n_pieces, backward),
-            n_tasks = useful_tasks(work, n_walks);
-    if (work->statistics) {
-        double affordable =
-            (double)work->frames.rows * elmark_frame_cycles(work) / CYCLES_PER_STATISTIC;
-        int64_t copies =
-            (int64_t)fmin(affordable, MAX_STATISTICS_BYTES / sizeof(double)) / work->n_statistics;
-        int64_t limit = 2;
-        while (2 * limit <= min64(copies, MAX_COUNTING_TASKS))
-            limit *= 2;
-        n_tasks = min64(n_tasks, limit);
-    }
+            n_tasks = count_tasks(work, n_walks);
     *self = (schedule){work, .n_pieces = cuts->n_pieces, .n_walks = n_walks, .n_tasks = n_tasks,
                        .backward = backward};
     if (!(self->memory = arena_allocate(lay_out, self)))

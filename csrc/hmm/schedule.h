@@ -20,6 +20,9 @@ typedef struct {
 
 int elmark_schedule_init(schedule *self, const job *work, plan *cuts);
 
+/* A bound on its memory, like elmark_plan_bytes. */
+size_t elmark_schedule_bytes(const job *work);
+
 /* With `only_corrected`, skips the tasks in which no piece was corrected. */
 int elmark_schedule_run(schedule *self, bool only_corrected);
 

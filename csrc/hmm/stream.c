@@ -26,7 +26,7 @@ struct elmark_stream {
     elmark_matrix inputs;
     int *path;
     size_t ring_bytes; /* of the three together */
-    char *chunk;
+    char *saved_rings, *chunk;
     double *values;
 };
 
@@ -45,6 +45,7 @@ static void lay_out(arena *memory, void *owner) {
     self->inputs = (elmark_matrix){inputs, ELMARK_FLOAT64, self->lag + 1, .columns = columns};
     self->path = arena_take(memory, self->lag + 1, sizeof(int));
     self->ring_bytes = memory->used - before;
+    self->saved_rings = arena_take(memory, 1, self->ring_bytes);
 }
 
 static void reset(elmark_stream *self) {
@@ -62,7 +63,8 @@ int elmark_stream_create(const elmark_hmm *hmm, int lag, elmark_stream **out) {
     size_t row_bytes = hmm->chain.n_states * elmark_real_bytes(hmm->chain.precision);
     elmark_stream draft = {hmm, elmark_log_transitions(&hmm->chain), lag,
                            ceil_div(CHUNK_BYTES, row_bytes), .row_bytes = row_bytes};
-    if (!(*out = draft.into.matrix || draft.into.edges ? arena_allocate(lay_out, &draft) : NULL))
+    if (!(*out = draft.into.matrix || draft.into.edges ? arena_allocate_lasting(lay_out, &draft)
+                                                       : NULL))
         return elmark_report(ELMARK_NO_MEMORY);
     **out = draft;
     reset(*out);
@@ -154,16 +156,12 @@ static int decode(elmark_stream *self, const job *whole, int64_t *decided) {
 
 /* A push of several chunks changes the rings before it knows that it will succeed. */
 static int decode_or_restore(elmark_stream *self, const job *whole, int64_t *decided) {
-    if (whole->frames.rows <= self->chunk_frames)
-        return decode(self, whole, decided);
-    void *saved = elmark_allocate(self->ring_bytes);
-    if (!saved)
-        return elmark_report(ELMARK_NO_MEMORY);
-    memcpy(saved, self->scores, self->ring_bytes);
+    bool several = whole->frames.rows > self->chunk_frames;
+    if (several)
+        memcpy(self->saved_rings, self->scores, self->ring_bytes);
     int status = decode(self, whole, decided);
-    if (status != ELMARK_OK)
-        memcpy(self->scores, saved, self->ring_bytes);
-    elmark_release(saved);
+    if (several && status != ELMARK_OK)
+        memcpy(self->scores, self->saved_rings, self->ring_bytes);
     return status;
 }
 

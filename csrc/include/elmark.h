@@ -60,6 +60,12 @@ void elmark_set_interrupt_check(elmark_interrupt_check check);
 /* Frees the working memory kept between calls, which is at most 96 MB. */
 void elmark_trim_memory(void);
 
+/* For real-time callers. Until this thread passes NULL, its calls take all working memory from
+ * `memory` and run on this thread alone: they allocate nothing, take no lock and start no thread.
+ * One that needs more gives ELMARK_NO_MEMORY; elmark_hmm_prepare and elmark_elm_workspace_bytes say
+ * how much is enough. Handles and array_mul tasks still come from the heap. */
+void elmark_use_workspace(void *memory, size_t bytes);
+
 /* ---- Data ---- */
 
 typedef enum {
@@ -185,6 +191,11 @@ int elmark_hmm_create(const elmark_chain *chain, const elmark_emissions *emissio
 /* Takes NULL too. No other call on the handle may be running. */
 void elmark_hmm_destroy(elmark_hmm *hmm);
 
+/* Builds every form of the parameters now, and not on first use. Returns the bytes of workspace
+ * that suffice for any call on up to `max_frames` frames and as many sequences, whatever their
+ * values: for streams too, but not for elmark_hmm_best_paths. Or returns a negative status. */
+int64_t elmark_hmm_prepare(const elmark_hmm *hmm, int64_t max_frames);
+
 /* log P(frames), which may be -inf. `per_sequence` is NULL or has room for n_sequences values.
  * Working memory does not grow with T. */
 int elmark_hmm_score(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
@@ -193,8 +204,9 @@ int elmark_hmm_score(const elmark_hmm *hmm, const elmark_sequences *data, double
 /* log P(frame t | emitter), T x E; 0 for a missing frame. Sequences and labels play no part. */
 int elmark_hmm_log_likelihoods(const elmark_hmm *hmm, const elmark_sequences *data, void *out);
 
-/* The functions below give ELMARK_IMPOSSIBLE where the score is -inf. Their working memory is at
- * most 64 MB per thread, plus a few vectors of N values per stretch of hundreds of frames or more.
+/* The functions below give ELMARK_IMPOSSIBLE where the score is -inf. Their working memory is
+ * 32 MB per thread, or 64 MB where probabilities leave the range of the precision, plus a few
+ * vectors of N values for each stretch of hundreds of frames.
  * Unless stated, `log_prob` is the score. */
 
 /* The most probable path, T values, and its joint log probability. Ties go to the lowest state. */
@@ -258,7 +270,7 @@ int elmark_hmm_sample_states(const elmark_hmm *hmm, int64_t count, int first_sta
 
 /* ---- Streams ---- */
 
-/* Filters and decodes one sequence as its frames come, in memory for (lag + 1) x N numbers and
+/* Filters and decodes one sequence as its frames come, in memory for 2 (lag + 1) x N numbers and
  * 1 MB. The model must outlive the stream, and one thread at a time may use it. */
 typedef struct elmark_stream elmark_stream;
 

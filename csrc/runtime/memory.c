@@ -17,9 +17,17 @@ enum { RECYCLE = 0 };
 enum { RECYCLE = 1 };
 #endif
 
-typedef struct {
+typedef struct header {
     _Alignas(CACHE_LINE) size_t capacity;
+    bool in_workspace, released;
+    struct header *below;
 } header;
+
+/* A stack. A block that is released out of turn is reclaimed with those above it. */
+static _Thread_local struct {
+    char *base, *end;
+    header *top;
+} workspace;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static header *idle[MAX_IDLE_BLOCKS]; /* oldest first */
@@ -59,11 +67,36 @@ static header *obtain(size_t bytes) {
         madvise(memory, bytes, MADV_HUGEPAGE);
 #endif
     header *block = memory;
-    block->capacity = bytes;
+    *block = (header){.capacity = bytes};
     return block;
 }
 
+void elmark_use_workspace(void *memory, size_t bytes) {
+    size_t misalignment = -(uintptr_t)memory % CACHE_LINE;
+    workspace.base = workspace.end = memory;
+    if (memory && bytes >= misalignment) {
+        workspace.base += misalignment;
+        workspace.end = workspace.base + (bytes - misalignment) / CACHE_LINE * CACHE_LINE;
+    }
+}
+
+bool elmark_has_workspace(void) { return workspace.base != NULL; }
+
 void *elmark_allocate(size_t bytes) {
+    if (!workspace.base)
+        return elmark_allocate_lasting(bytes);
+    char *next =
+        workspace.top ? (char *)(workspace.top + 1) + workspace.top->capacity : workspace.base;
+    size_t room = (size_t)(workspace.end - next);
+    if (room < sizeof(header) || room - sizeof(header) < bytes)
+        return NULL;
+    header *block = (header *)next;
+    *block =
+        (header){(bytes + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE, true, false, workspace.top};
+    return (workspace.top = block) + 1;
+}
+
+void *elmark_allocate_lasting(size_t bytes) {
     if (bytes > PTRDIFF_MAX - sizeof(header))
         return NULL;
     header *block = reuse(bytes);
@@ -76,6 +109,12 @@ void elmark_release(void *memory) {
     if (!memory)
         return;
     header *block = (header *)memory - 1;
+    if (block->in_workspace) {
+        block->released = true;
+        while (workspace.top && workspace.top->released)
+            workspace.top = workspace.top->below;
+        return;
+    }
     if (!RECYCLE || block->capacity > MAX_IDLE_BYTES) {
         free(block);
         return;

@@ -2,12 +2,17 @@
 #ifndef ELMARK_MEMORY_H
 #define ELMARK_MEMORY_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum { CACHE_LINE = 64 };
 
-/* Uninitialised and aligned to CACHE_LINE; NULL if there is no memory. */
+/* Uninitialised and aligned to CACHE_LINE; NULL if there is no memory. It comes from the thread's
+ * workspace if that has one, and must then be released before the public call returns. */
 void *elmark_allocate(size_t bytes);
+/* The same for what outlives the call. */
+void *elmark_allocate_lasting(size_t bytes);
+bool elmark_has_workspace(void);
 /* Takes NULL too. */
 void elmark_release(void *block);
 
@@ -24,14 +29,28 @@ static inline void *arena_take(arena *from, size_t count, size_t item_bytes) {
     return array;
 }
 
-/* Runs `lay_out` twice as above. Returns the block for elmark_release, or NULL. */
-static inline void *arena_allocate(void (*lay_out)(arena *, void *), void *owner) {
+typedef void (*arena_layout)(arena *memory, void *owner);
+
+/* The bytes that a layout takes from a workspace. */
+static inline size_t arena_size(arena_layout lay_out, void *owner) {
     arena sizes = {0};
     lay_out(&sizes, owner);
-    arena block = {elmark_allocate(sizes.used), 0};
+    return sizes.used + CACHE_LINE;
+}
+
+static inline void *arena_from(void *(*allocate)(size_t), arena_layout lay_out, void *owner) {
+    arena block = {allocate(arena_size(lay_out, owner) - CACHE_LINE), 0};
     if (block.base)
         lay_out(&block, owner);
     return block.base;
+}
+
+/* These run `lay_out` twice as above, and return the block for elmark_release, or NULL. */
+static inline void *arena_allocate(arena_layout lay_out, void *owner) {
+    return arena_from(elmark_allocate, lay_out, owner);
+}
+static inline void *arena_allocate_lasting(arena_layout lay_out, void *owner) {
+    return arena_from(elmark_allocate_lasting, lay_out, owner);
 }
 
 #endif

@@ -10,6 +10,7 @@
 
 #include "runtime/cpus.h"
 #include "runtime/fpmode.h"
+#include "runtime/memory.h"
 #include "runtime/sizes.h"
 #include "runtime/status.h"
 
@@ -242,8 +243,11 @@ int elmark_poll(void) { return poll_batch(this_thread.running); }
 
 int elmark_parallel_for(int64_t count, elmark_task task, void *context) {
     batch tasks = {.task = task, .context = context, .count = count, .parent = this_thread.running};
-    if (count <= 1)
-        return count == 1 ? run_task(&tasks, 0) : ELMARK_OK;
+    if (count <= 1 || elmark_has_workspace()) {
+        for (int64_t index = 0; index < count; index++)
+            run_task(&tasks, index);
+        return tasks.status;
+    }
     lock();
     enqueue(&tasks);
     while (tasks.started < count)

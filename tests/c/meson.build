@@ -12,3 +12,10 @@ test('pool', executable('test_pool', 'test_pool.c', c_args: c_flags, dependencie
 test('hmm', executable('test_hmm', 'test_hmm.c', c_args: c_flags,
                        dependencies: [elmark_dep, system_libraries]),
      timeout: 600)
+
+wrappers = '-Wl,--wrap=posix_memalign,--wrap=pthread_create'
+if cc.has_link_argument(wrappers)
+  test('workspace', executable('test_workspace', 'test_workspace.c', c_args: c_flags,
+                               link_args: wrappers, dependencies: internals),
+       timeout: 600)
+endif

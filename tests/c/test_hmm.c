@@ -120,7 +120,7 @@ static double score_of_path(const int64_t *path) {
 }
 
 static void compare(const elmark_emissions *emissions, const elmark_sequences *data,
-                    elmark_type precision) {
+                    elmark_type precision, bool in_workspace) {
     double tolerance = precision == ELMARK_FLOAT64 ? 1e-9 : 2e-3, log_prob, counts[MAX_N * MAX_N],
            weights[MAX_N];
     /* Exactly sized, so that a sanitizer sees any write beyond them. */
@@ -130,6 +130,9 @@ static void compare(const elmark_emissions *emissions, const elmark_sequences *d
     elmark_hmm *hmm;
     elmark_chain chain = {.n_states = p.n, .startprob = p.start, .transmat = p.transmat};
     CHECK(elmark_hmm_create(&chain, emissions, precision, &hmm) == ELMARK_OK);
+    size_t bytes = in_workspace ? (size_t)elmark_hmm_prepare(hmm, p.frames) : 0;
+    void *workspace = in_workspace ? malloc(bytes) : NULL;
+    elmark_use_workspace(workspace, bytes);
     CHECK(elmark_hmm_score(hmm, data, &log_prob, NULL) == ELMARK_OK &&
           fabs(log_prob / p.score - 1) < tolerance);
     CHECK(elmark_hmm_viterbi(hmm, data, &log_prob, path) == ELMARK_OK &&
@@ -154,7 +157,9 @@ static void compare(const elmark_emissions *emissions, const elmark_sequences *d
         }
         CHECK(!out.weights || fabs(weights[i] - weight) < tolerance * (1 + weight));
     }
+    elmark_use_workspace(NULL, 0);
     elmark_hmm_destroy(hmm);
+    free(workspace);
     free(posteriors);
     free(path);
 }
@@ -183,8 +188,8 @@ static void test_random_problem(int seed) {
     static const char *const backends[] = {"generic", "avx2", "avx512", "neon"};
     for (int b = 0; b < 4; b++) {
         if (elmark_set_backend(backends[b]) == ELMARK_OK) {
-            compare(&emissions, &data, ELMARK_FLOAT64);
-            compare(&emissions, &data, ELMARK_FLOAT32);
+            compare(&emissions, &data, ELMARK_FLOAT64, seed / 2 % 2);
+            compare(&emissions, &data, ELMARK_FLOAT32, !(seed / 2 % 2));
         }
     }
     free((void *)data.frames.data);

@@ -53,7 +53,7 @@ static int create(const elmark_emissions *given, emissions **out) {
                                   .rows_per_step = n,
                                   .operations = 2 * n + 16,
                                   .scratch_bytes_per_step = PANEL_LANES * sizeof(int)}};
-    categorical *self = arena_allocate(lay_out, &draft);
+    categorical *self = arena_allocate_lasting(lay_out, &draft);
     if (!self)
         return elmark_report(ELMARK_NO_MEMORY);
     *self = draft;

@@ -75,7 +75,7 @@ static int create(const elmark_emissions *given, emissions **out) {
                              .operations = (n + 32) * d,
                              .scratch_bytes_per_step = (2 * d + 2) * PANEL_ROW_BYTES},
                     .multinomial = given->family == ELMARK_MULTINOMIAL};
-    counts *self = arena_allocate(lay_out, &draft);
+    counts *self = arena_allocate_lasting(lay_out, &draft);
     if (!self)
         return elmark_report(ELMARK_NO_MEMORY);
     *self = draft;

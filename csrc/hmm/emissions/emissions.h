@@ -26,7 +26,7 @@ typedef struct {
 typedef struct emissions emissions;
 
 typedef struct {
-    /* Checks and copies the parameters, into one block from elmark_allocate. */
+    /* Checks and copies the parameters, into one block from elmark_allocate_lasting. */
     int (*create)(const elmark_emissions *given, emissions **out);
     /* NULL if the value may stand in a frame; otherwise why not, as the end of a sentence. */
     const char *(*objection)(const emissions *self, const elmark_matrix *frames, int64_t row,

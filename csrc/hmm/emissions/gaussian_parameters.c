@@ -210,7 +210,7 @@ int gaussian_create(const elmark_emissions *given, emissions **out) {
         .n_components = (int)c,
         .n_regressors = given->n_regressors,
         .full = full};
-    gaussian *self = arena_allocate(lay_out, &draft);
+    gaussian *self = arena_allocate_lasting(lay_out, &draft);
     if (!self)
         return elmark_report(ELMARK_NO_MEMORY);
     *self = draft;

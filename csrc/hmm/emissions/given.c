@@ -4,7 +4,7 @@
 #include "runtime/status.h"
 
 static int create(const elmark_emissions *given, emissions **out) {
-    if (!(*out = elmark_allocate(sizeof **out)))
+    if (!(*out = elmark_allocate_lasting(sizeof **out)))
         return elmark_report(ELMARK_NO_MEMORY);
     int n = given->n_emitters;
     **out = (emissions){.frames_name = "loglik",

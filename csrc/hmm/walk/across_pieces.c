@@ -4,5 +4,5 @@
 #include "hmm/walk/forgetting.h"
 #include "hmm/walk/log_beta.h"
 
-const walk_kernels VARIANT(elmark_walk_across_pieces) = {LANES, WIDTH, walk, time_to_forget,
-                                                         .scale_log_beta = scale_log_beta};
+const walk_kernels VARIANT(elmark_walk_across_pieces) = {
+    LANES, WIDTH, walk, walk_bytes, time_to_forget, .scale_log_beta = scale_log_beta};

@@ -26,5 +26,5 @@ static int log_likelihoods(const job *work, void *out) {
     return status;
 }
 
-const walk_kernels VARIANT(elmark_walk_across_states) = {LANES, WIDTH, .walk = walk,
+const walk_kernels VARIANT(elmark_walk_across_states) = {LANES, WIDTH, walk, walk_bytes,
                                                          .log_likelihoods = log_likelihoods};

@@ -1,5 +1,6 @@
 /* One step of the chain: the product of a message and the transition matrix, in either semiring. */
 #include "hmm/chain.h"
+#include "runtime/memory.h"
 #include "runtime/pool.h"
 
 typedef struct {
@@ -25,7 +26,7 @@ static bool transition_init(transition *self, const chain *model, direction way,
         return (self->matrix = elmark_chain_dense(model, opposite(way), form)) != NULL;
     if (model->use_edges)
         return (self->edges = elmark_chain_edges(model, way, form, !ACROSS_PIECES)) != NULL;
-    if (may_split && model->n_cells * LANES >= 2 * CELLS_PER_TASK)
+    if (may_split && !elmark_has_workspace() && model->n_cells * LANES >= 2 * CELLS_PER_TASK)
         self->n_tasks =
             (int)min64(model->n_cells * LANES / CELLS_PER_TASK, elmark_get_num_threads());
     /* Broadcasts run along the weights of one total; vectors, along the totals of one source. */
@@ -55,9 +56,9 @@ INLINE ptrdiff_t block_size(ptrdiff_t left, ptrdiff_t most) {
 #define WITH_BLOCK_SIZE(count, most, run)                                              \
     switch (count) {                                                                   \
         BLOCK_CASE(1, most, run)                                                       \
-        BLOCK_CASE(2, most, run) BLOCK_CASE(3, most, run) BLOCK_CASE(4, most, run)     \
-            BLOCK_CASE(5, most, run) BLOCK_CASE(6, most, run) BLOCK_CASE(7, most, run) \
-                BLOCK_CASE(8, most, run)                                               \
+        BLOCK_CASE(2, most, run)                                                       \
+        BLOCK_CASE(3, most, run) BLOCK_CASE(4, most, run) BLOCK_CASE(5, most, run)     \
+            BLOCK_CASE(6, most, run) BLOCK_CASE(7, most, run) BLOCK_CASE(8, most, run) \
     }
 
 /* `count` vectors of totals of one message, with its states across the lanes. */

@@ -8,9 +8,9 @@ static void count_sparse(const walker *w, panel filtered, panel ratios, double *
             vec sums[TILE_VECTORS] = {0};
             for (int s = 0; s < w->block.steps; s++)
                 EACH_HALF(at)
-                sums[at / WIDTH] =
-                    v_fma(v_load(panel_row(filtered, s, i) + at),
-                          v_load(panel_row(ratios, s, model->columns[e]) + at), sums[at / WIDTH]);
+            sums[at / WIDTH] =
+                v_fma(v_load(panel_row(filtered, s, i) + at),
+                      v_load(panel_row(ratios, s, model->columns[e]) + at), sums[at / WIDTH]);
             counts[e] += v_sum(sums[0] + sums[1]) * model->values[e];
         }
     }
@@ -73,9 +73,8 @@ static void multiply_covariates(const walker *w, const tile *t, panel pairs) {
         for (int k = 0; k <= w->chain->n_inputs; k++)
             for (int l = 0; l <= k; l++, pair += PANEL_LANES)
                 EACH_HALF(at)
-                v_store(pair + at, v_load(counts + at) *
-                                       v_load(panel_row(covariate_panel(w), s, k) + at) *
-                                       v_load(panel_row(covariate_panel(w), s, l) + at));
+        v_store(pair + at, v_load(counts + at) * v_load(panel_row(covariate_panel(w), s, k) + at) *
+                               v_load(panel_row(covariate_panel(w), s, l) + at));
     }
 }
 

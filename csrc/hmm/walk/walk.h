@@ -22,6 +22,8 @@ typedef struct {
     int lanes, vector_width;
     /* Gives a bare status; ELMARK_INVALID means that some frame has an objection. */
     int (*walk)(const job *work, const walk_request *request);
+    /* The most working memory of a walk of up to so many steps. */
+    size_t (*walk_bytes)(const job *work, const walk_request *request, int64_t steps);
     /* Across pieces alone: after how many steps, at a few places in the batch, two different
      * starts agree. -1 if not within `budget`, which is at most T. */
     int (*time_to_forget)(const job *work, int64_t budget, int64_t *steps);

@@ -188,9 +188,8 @@ static int64_t choose_window(const walker *w) {
     return min64(round_up(window, w->tile_length), w->steps);
 }
 
-/* Starts every lane from a flat message; the caller sets the origins. Needs walker_free even if
- * it fails. */
-static int walker_init(walker *w, const job *work, const walk_request *request, int64_t steps) {
+/* Sets the sizes of a walk, and allocates nothing. */
+static void walker_shape(walker *w, const job *work, const walk_request *request, int64_t steps) {
     const chain *model = &work->hmm->chain;
     *w = (walker){work,
                   model,
@@ -212,6 +211,24 @@ static int walker_init(walker *w, const job *work, const walk_request *request, 
     w->wide_stride = w->backward ? w->stride : 0;
     w->tile_length = choose_tile_length(w);
     w->window = choose_window(w);
+}
+
+/* Values in each half of the wide lattice. */
+static ptrdiff_t wide_size(const walker *w) {
+    return w->backward ? w->window * w->stride : w->stride;
+}
+
+static size_t walk_bytes(const job *work, const walk_request *request, int64_t steps) {
+    walker w;
+    walker_shape(&w, work, request, steps);
+    return arena_size(lay_out_walker, &w) + 2 * wide_size(&w) * sizeof(real) + 2 * CACHE_LINE;
+}
+
+/* Starts every lane from a flat message; the caller sets the origins. Needs walker_free even if
+ * it fails. */
+static int walker_init(walker *w, const job *work, const walk_request *request, int64_t steps) {
+    const chain *model = &work->hmm->chain;
+    walker_shape(w, work, request, steps);
     if (!(w->memory = arena_allocate(lay_out_walker, w)) ||
         !transition_init(&w->ahead, model, work->way, w->ring, request->alone, w->margined[0]) ||
         (w->backward == SMOOTH &&
@@ -245,7 +262,7 @@ static tile tile_at(const walker *w, int64_t first, int64_t offset) {
 
 /* Most walks never need the wide part of the lattice, so it comes on demand. */
 static bool make_wide(walker *w, tile *t) {
-    ptrdiff_t half = w->backward ? w->window * w->stride : w->stride;
+    ptrdiff_t half = wide_size(w);
     if (!w->wide_lattice && !(w->wide_lattice = elmark_allocate(2 * half * sizeof(real))))
         return false;
     t->wide = true;

@@ -1,0 +1,60 @@
+/* Makes a model ready for callers that must not allocate. */
+#include "hmm/schedule.h"
+#include "runtime/memory.h"
+#include "runtime/sizes.h"
+#include "runtime/status.h"
+
+static bool build_views(const chain *model) {
+    bool built = true;
+    for (direction way = FORWARD; way <= BACKWARD; way++) {
+        for (number_form form = PROBABILITIES; form <= WIDE_NUMBERS; form++) {
+            if (form == WIDE_NUMBERS ? model->kind == ELMARK_FIXED : model->use_edges)
+                built &= elmark_chain_edges(model, way, form, false) &&
+                         elmark_chain_edges(model, way, form, true);
+            else if (form != WIDE_NUMBERS)
+                built &= elmark_chain_dense(model, way, form) != NULL;
+        }
+    }
+    return built;
+}
+
+static int64_t largest_walk(job *work) {
+    const walk_kernels *layouts[] = {work->hmm->across_pieces, work->hmm->across_states};
+    int64_t bytes = 0;
+    for (work->backward = TRACE_BEST; work->backward >= SMOOTH; work->backward--) {
+        for (int k = 0; k < 4; k++) {
+            walk_request request = {.backward = true,
+                                    .statistics = k / 2 ? work->statistics : NULL};
+            bytes = max64(bytes,
+                          (int64_t)layouts[k % 2]->walk_bytes(work, &request, work->frames.rows));
+        }
+    }
+    return bytes;
+}
+
+int64_t elmark_hmm_prepare(const elmark_hmm *hmm, int64_t max_frames) {
+    REQUIRE(hmm && max_frames >= 1 && max_frames <= INT64_C(1) << 40,
+            "prepare needs a model, and from 1 to 2^40 frames");
+    const chain *model = &hmm->chain;
+    if (!build_views(model))
+        return elmark_report(ELMARK_NO_MEMORY);
+
+    /* A job that wants everything at once; only the presence of its outputs matters. */
+    double any;
+    job work = {hmm,
+                {.rows = max_frames},
+                .filtered = &any,
+                .gradient = hmm->emissions->kernels->gradient ? &any : NULL,
+                .path = &(int64_t){0},
+                .log_filtered = &any,
+                .log_c = &any,
+                .statistics = &any,
+                .n_statistics = chain_statistics(model) + hmm->emissions->n_statistics,
+                .count_transitions = true};
+    int64_t bytes = largest_walk(&work);
+    work.backward = SMOOTH;
+    bytes += (int64_t)(elmark_plan_bytes(&work) + elmark_schedule_bytes(&work));
+    /* Around the job: its statistics or the reversed batch, and two messages to find an error. */
+    int64_t values = max64(work.n_statistics, 2 * max_frames + 1) + 2 * model->n_states;
+    return bytes + values * (int64_t)sizeof(double) + 6 * CACHE_LINE;
+}
