@@ -195,10 +195,11 @@ int elmark_chain_init(chain *self, const elmark_chain *given, elmark_type precis
 void elmark_chain_free(chain *self) {
     for (direction way = FORWARD; way <= BACKWARD; way++) {
         for (number_form form = PROBABILITIES; form <= WIDE_NUMBERS; form++) {
-            if (form != WIDE_NUMBERS)
-                elmark_release(self->dense_views[way][form]);
-            elmark_release(self->edge_views[way][form][false]);
-            elmark_release(self->edge_views[way][form][true]);
+            for (int variant = 0; variant < 2; variant++) {
+                if (form != WIDE_NUMBERS)
+                    elmark_release(self->dense_views[way][form][variant]);
+                elmark_release(self->edge_views[way][form][variant]);
+            }
         }
     }
     elmark_release(self->memory);

@@ -43,7 +43,7 @@ typedef struct {
 
     /* Built on first use, because a large matrix takes longer to lay out than a short job to run.
      */
-    _Atomic(void *) dense_views[2][2], edge_views[2][3][2];
+    _Atomic(void *) dense_views[2][2][2], edge_views[2][3][2];
     void *memory;
 } chain;
 
@@ -89,6 +89,8 @@ void elmark_chain_export(const chain *self, const double *statistics, const elma
  * after them comes the identity. Logistic coefficients keep their order, whatever is asked. */
 const void *elmark_chain_dense(const chain *self, direction way, number_form form);
 int64_t elmark_chain_dense_stride(const chain *self);
+/* The same with no padding. */
+const void *elmark_chain_packed(const chain *self, direction way, number_form form);
 
 /* The totals of `width` consecutive states, a block, as a list of terms. A term multiplies `width`
  * coefficients with as many consecutive states from `source` on: a stretch of one diagonal. The

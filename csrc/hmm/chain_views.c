@@ -42,8 +42,8 @@ enum { BAND = 8 }; /* rows transposed together: one cache line of the source */
 
 /* Rows [first, first + rows) of one table's view; `table` is NULL for the identity. */
 static void read_band(const chain *self, const double *table, direction way, int64_t first,
-                      int64_t rows, double *band) {
-    int64_t n = self->n_states, stride = elmark_chain_dense_stride(self);
+                      int64_t rows, int64_t stride, double *band) {
+    int64_t n = self->n_states;
     for (int64_t r = 0; r < rows; r++) {
         int64_t filled = table ? n : 0;
         memset(band + r * stride + filled, 0, (stride - filled) * sizeof(double));
@@ -57,8 +57,8 @@ static void read_band(const chain *self, const double *table, direction way, int
             band[r * stride + i] = table[i * n + first + r];
 }
 
-static void *build_dense(const chain *self, direction way, number_form form) {
-    int64_t n = self->n_states, stride = elmark_chain_dense_stride(self);
+static void *build_dense(const chain *self, direction way, number_form form, int64_t stride) {
+    int64_t n = self->n_states;
     int64_t n_tables = self->kind == ELMARK_TABLES ? self->n_inputs + 1 : 1;
     void *view =
         elmark_allocate_lasting(n_tables * n * stride * elmark_real_bytes(self->precision));
@@ -67,7 +67,7 @@ static void *build_dense(const chain *self, direction way, number_form form) {
         for (int64_t first = 0; first < n; first += BAND) {
             int64_t rows = min64(BAND, n - first);
             read_band(self, k * n * n < self->n_entries ? self->values + k * n * n : NULL, way,
-                      first, rows, band);
+                      first, rows, stride, band);
             put(self, band, rows * stride, form, view, (k * n + first) * stride);
         }
     }
@@ -82,16 +82,24 @@ static void *build_logistic(const chain *self) {
     return view;
 }
 
-const void *elmark_chain_dense(const chain *self, direction way, number_form form) {
-    const void *view = self->dense_views[way][form];
+static const void *dense_view(const chain *self, direction way, number_form form, bool packed) {
+    const _Atomic(void *) *slot = &self->dense_views[way][form][packed];
+    const void *view = *slot;
     if (view)
         return view;
     fpmode mode = fpmode_enter(KEEP_DENORMALS);
-    view = publish(&self->dense_views[way][form], self->kind == ELMARK_LOGISTIC
-                                                      ? build_logistic(self)
-                                                      : build_dense(self, way, form));
+    int64_t stride = packed ? self->n_states : elmark_chain_dense_stride(self);
+    view = publish(slot, self->kind == ELMARK_LOGISTIC ? build_logistic(self)
+                                                       : build_dense(self, way, form, stride));
     fpmode_restore(mode);
     return view;
+}
+
+const void *elmark_chain_dense(const chain *self, direction way, number_form form) {
+    return dense_view(self, way, form, false);
+}
+const void *elmark_chain_packed(const chain *self, direction way, number_form form) {
+    return dense_view(self, way, form, true);
 }
 
 typedef struct {

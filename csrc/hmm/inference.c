@@ -142,7 +142,7 @@ int elmark_hmm_expected_counts(const elmark_hmm *hmm, const elmark_sequences *da
     work.backward = SMOOTH;
     work.posteriors = counts->posteriors;
     work.count_transitions = counts->transitions || counts->curvature;
-    work.count_emissions = counts->weights || counts->first || counts->second;
+    work.count_emissions = counts->weights || counts->first || counts->second || counts->missing;
     REQUIRE(!work.count_emissions || family->kernels->accumulate,
             "log-likelihoods have no emission statistics");
     work.n_statistics = of_chain + (work.count_emissions ? family->n_statistics : 0);

@@ -12,7 +12,8 @@ static bool build_views(const chain *model) {
                 built &= elmark_chain_edges(model, way, form, false) &&
                          elmark_chain_edges(model, way, form, true);
             else if (form != WIDE_NUMBERS)
-                built &= elmark_chain_dense(model, way, form) != NULL;
+                built &= elmark_chain_dense(model, way, form) &&
+                         (model->kind != ELMARK_TABLES || elmark_chain_packed(model, way, form));
         }
     }
     return built;

@@ -257,6 +257,9 @@ typedef struct {
      * P(state i before it | frames) * P(j | i, u) * u u'. `transitions` less the first column of
      * this is the gradient of the score, and this bounds the curvature of the M-step. */
     double *curvature;
+    /* E x D: the weight with which each feature was missing, for diagonal Gaussians and Poisson
+     * counts; otherwise 0. With it, an M-step can leave the expectations out. */
+    double *missing;
 } elmark_counts;
 
 int elmark_hmm_expected_counts(const elmark_hmm *hmm, const elmark_sequences *data,

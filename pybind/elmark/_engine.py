@@ -77,6 +77,8 @@ class Counts(NamedTuple):
     posteriors: Reals | None
     curvature: Doubles | None
     """(N, N, 1 + K, 1 + K), for logistic transitions."""
+    missing: Doubles | None
+    """Shaped like the means: the weight with which each feature was imputed; see elmark.h."""
 
 
 def doubles(values: object, name: str) -> Doubles:
@@ -279,6 +281,7 @@ class Engine:
             *[None] * (3 - len(moments)),
             np.empty((len(data), self.n_emitters), self.dtype) if posteriors else None,
             np.empty((*shape, shape[-1])) if transitions and self._is_logistic else None,
+            np.empty(self._moment_shapes[1]) if moments else None,
         ]
         log_prob = self._run(lib.elmark_hmm_expected_counts, data, [tuple(map(pointer, arrays))])
         if transitions and (pattern := self._sparse) is not None:

@@ -58,6 +58,7 @@ def test_poisson(backend, n, d, frames, dtype, tolerance, missing):
     loglik = np.nansum(stats.poisson.logpmf(X[:, None], rates), axis=2)
     counts, posteriors = run(Emissions(Family.POISSON, rates), X, loglik, dtype, tolerance)
     weights = posteriors * ~np.isnan(X).all(1, keepdims=True)
+    assert_allclose(counts.missing, weights.T @ np.isnan(X), tolerance, tolerance)
     completed = np.where(np.isnan(X[:, None]), rates, X[:, None])
     assert_allclose(counts.weights, weights.sum(0), tolerance, tolerance)
     assert_allclose(counts.first, np.einsum("tn,tnd->nd", weights, completed), tolerance, tolerance)
@@ -111,6 +112,8 @@ def test_gaussian_mixtures(backend, n, d, frames, dtype, tolerance, missing, m, 
 
     shares = posteriors[:, :, None] * special.softmax(logs, 2)
     shares[np.isnan(X).all(1)] = 0
+    imputed = np.einsum("tnm,td->nmd", shares, np.isnan(X)) * (not full)
+    assert_allclose(counts.missing, imputed, tolerance, tolerance)
     z = completed - centres
     second = np.einsum("tnm,tnmij->nmij", shares, z[..., None] * z[..., None, :] + spread)
     assert_allclose(counts.weights, shares.sum(0), tolerance, tolerance)

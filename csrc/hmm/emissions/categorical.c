@@ -150,6 +150,8 @@ static void export_statistics(const emissions *base, const double *statistics,
                               const elmark_counts *out) {
     ptrdiff_t n = base->n_emitters, symbols = base->n_features;
     for (ptrdiff_t i = 0; i < n; i++) {
+        if (out->missing)
+            memset(out->missing + i * symbols, 0, symbols * sizeof(double));
         double total = 0;
         for (ptrdiff_t symbol = 0; symbol < symbols; symbol++) {
             total += statistics[symbol * n + i];

@@ -7,12 +7,12 @@
 #include "runtime/memory.h"
 #include "runtime/status.h"
 
-/* The statistics are E weights, then E x D sums. */
+/* The statistics are E weights, then E x D sums, and as many weights of missing counts. */
 typedef struct {
     emissions base;
     bool multinomial;
     real *means, *log_means; /* E x D */
-    double *exact_means;
+
     real *mean_totals; /* E; zero for the multinomial */
 } counts;
 
@@ -43,7 +43,6 @@ static void lay_out(arena *memory, void *owner) {
     arena_take(memory, 1, sizeof *self);
     self->means = arena_take(memory, rows * self->base.n_features, sizeof(real));
     self->log_means = arena_take(memory, rows * self->base.n_features, sizeof(real));
-    self->exact_means = arena_take(memory, rows * self->base.n_features, sizeof(double));
     self->mean_totals = arena_take(memory, rows, sizeof(real));
 }
 
@@ -70,7 +69,7 @@ static int create(const elmark_emissions *given, emissions **out) {
                              .n_emitters = given->n_emitters,
                              .n_features = given->n_features,
                              .n_columns = given->n_features,
-                             .n_statistics = n * (1 + d),
+                             .n_statistics = n * (1 + 2 * d),
                              .rows_per_step = max64(n, d),
                              .operations = (n + 32) * d,
                              .scratch_bytes_per_step = (2 * d + 2) * PANEL_ROW_BYTES},
@@ -83,7 +82,7 @@ static int create(const elmark_emissions *given, emissions **out) {
         double total = 0;
         for (int64_t k = 0; k < d; k++) {
             double mean = i < n ? given->means[i * d + k] : 0;
-            self->means[i * d + k] = (real)(self->exact_means[i * d + k] = mean);
+            self->means[i * d + k] = (real)mean;
             self->log_means[i * d + k] = mean > 0 ? (real)log(mean) : LOG_OF_ZERO;
             total += mean;
         }
@@ -188,25 +187,27 @@ static void accumulate(const emissions *base, const frame_block *block, panel we
     panel_dots(&(dot_products){weights, f.counts, n, d, .steps = block->steps}, statistics + n);
     if (!f.any_missing || self->multinomial)
         return;
-    /* A missing count of an observed frame counts as its rate. */
+
     for (int s = 0; s < block->steps; s++)
         for (int k = 0; k < d; k++)
             EACH_HALF(at) {
                 real *missing = panel_row(f.missing, s, k) + at;
                 v_store(missing, v_load(missing) * v_load(panel_row(f.observed, s, 0) + at));
             }
-    panel_dots(
-        &(dot_products){weights, f.missing, n, d, block->steps, .factors = self->exact_means},
-        statistics + n);
+    panel_dots(&(dot_products){weights, f.missing, n, d, .steps = block->steps},
+               statistics + (ptrdiff_t)n * (1 + d));
 }
 
 static void export_statistics(const emissions *base, const double *statistics,
                               const elmark_counts *out) {
-    size_t n = base->n_emitters;
+    size_t n = base->n_emitters, size = n * base->n_features;
+    const double *sums = statistics + n, *missing = sums + size;
     if (out->weights)
         memcpy(out->weights, statistics, n * sizeof(double));
-    if (out->first)
-        memcpy(out->first, statistics + n, n * base->n_features * sizeof(double));
+    if (out->missing)
+        memcpy(out->missing, missing, size * sizeof(double));
+    for (size_t k = 0; out->first && k < size; k++)
+        out->first[k] = sums[k] + missing[k] * ((const counts *)base)->means[k];
 }
 
 const family_kernels VARIANT(elmark_counts_kernels) = {

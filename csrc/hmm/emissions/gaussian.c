@@ -163,6 +163,8 @@ static void export_statistics(const emissions *base, const double *statistics,
         memcpy(out->weights, statistics, count * sizeof(double));
     if (out->first)
         memcpy(out->first, statistics + count, count * d * sizeof(double));
+    for (size_t k = 0; out->missing && k < count * d; k++)
+        out->missing[k] = self->full ? 0 : second[count * d + k];
     if (out->second && !self->full)
         memcpy(out->second, second, count * d * sizeof(double));
     for (size_t c = 0; out->second && self->full && c < count; c++)

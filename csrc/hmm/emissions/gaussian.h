@@ -9,7 +9,8 @@
 
 enum { WHITENING_ROWS = 4 }; /* of the triangle, multiplied at once */
 
-/* The statistics are C weights, C x D first moments, and the second moments. */
+/* The statistics are C weights, C x D first moments and the second moments; if diagonal, then C x D
+ * weights of missing features. */
 typedef struct {
     emissions base;
     int n_mixtures, n_components, n_regressors;

@@ -55,15 +55,14 @@ INLINE void moment_block(int count, bool missing, const gaussian *self,
     ptrdiff_t entry = c * self->base.n_features + k;
     const real *centres = self->centres + entry;
     panel features = frames->features;
-    vec sums[FEATURES] = {0}, squares[FEATURES] = {0};
+    vec sums[FEATURES] = {0}, squares[FEATURES] = {0}, absent[FEATURES] = {0};
     for (int s = 0, steps = frames->steps; s < steps; s++) {
         EACH_HALF(at) {
             vec weight = v_load(panel_row(weights, s, c) + at);
             UNROLL for (int f = 0; f < count; f++) {
                 vec x = v_load(panel_row(features, s, k + f) + at);
                 if (missing) {
-                    squares[f] +=
-                        v_select(v_equal(x, x), v_zero(), weight * self->variances[entry + f]);
+                    absent[f] += v_select(v_equal(x, x), v_zero(), weight);
                     x = v_select(v_equal(x, x), x, v_set(self->means[entry + f]));
                 }
                 vec difference = x - centres[f], weighted = weight * difference;
@@ -74,7 +73,11 @@ INLINE void moment_block(int count, bool missing, const gaussian *self,
     }
     UNROLL for (int f = 0; f < count; f++) {
         first[entry + f] += v_sum(sums[f]);
-        second[entry + f] += v_sum(squares[f]);
+        second[entry + f] += v_sum(
+            missing ? v_fma(absent[f], v_set(self->variances[entry + f]), squares[f]) : squares[f]);
+        if (missing)
+            second[(ptrdiff_t)self->n_components * self->base.n_features + entry + f] +=
+                v_sum(absent[f]);
     }
 }
 

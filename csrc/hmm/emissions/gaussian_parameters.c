@@ -199,7 +199,7 @@ int gaussian_create(const elmark_emissions *given, emissions **out) {
                  .n_emitters = given->n_emitters,
                  .n_features = given->n_features,
                  .n_columns = given->n_features,
-                 .n_statistics = c * (1 + d + (full ? d * d : d)),
+                 .n_statistics = c * (1 + d + (full ? d * d : 2 * d)),
                  .rows_per_step = max64(c, d),
                  .operations =
                      c * ((full ? d * (d + 8) / 2 : 2 * d) + (given->n_mixtures > 1 ? 20 : 0)) +

@@ -75,7 +75,7 @@ INLINE bool sweep_narrow(int few, semiring ring, walker *w, const tile *t) {
         }
         if (few)
             copy_rows(filtered, observed, rows);
-        take_step(ring, few, w, few ? &step : &w->ahead, s, observed, after);
+        take_step(ring, few, FORWARD, w, few ? &step : &w->ahead, s, observed, after);
         if (few)
             copy_rows(next, after, rows);
         book_shift(w, shifts, s);

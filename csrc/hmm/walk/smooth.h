@@ -132,7 +132,7 @@ INLINE void smooth_steps(int few, walker *w, const tile *t) {
                   row_load(after, r, v) * (1 / v_max(row_load(predicted, r, v), v_set(TRUSTED))));
         if (few)
             copy_rows(predicted, ratio, rows);
-        take_step(SUM_PRODUCT, few, w, few ? &step : &w->back, s, ratio, posterior);
+        take_step(SUM_PRODUCT, few, BACKWARD, w, few ? &step : &w->back, s, ratio, posterior);
         EACH_ROW(r, rows)
         EACH_VECTOR(v)
         row_store(posterior, r, v, row_load(posterior, r, v) * row_load(filtered, r, v));

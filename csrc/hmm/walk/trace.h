@@ -85,17 +85,24 @@ INLINE void best_sources(ptrdiff_t rows, const real *filtered, const real *const
     }
 }
 
+INLINE vec weight_of_few(int few, const walker *w, const real *matrix, int s, int from, int to,
+                         int v) {
+    if (!matrix)
+        return row_load(w->matrices[LOGARITHMS], (s * few + from) * few + to, v);
+    return v_set(matrix[to * w->ahead.stride + from]);
+}
+
 /* The same for a few states, whose weights are picked in registers sooner than they are looked up.
- */
-INLINE void best_of_few(int few, const real *filtered, const real *matrix, ptrdiff_t stride,
+ * `matrix` is NULL if each frame has its own. */
+INLINE void best_of_few(int few, const walker *w, const real *matrix, int s, const real *filtered,
                         real *states) {
     EACH_VECTOR(v) {
         vec state = row_load(states, 0, v);
         running_best best = {v_zero(), v_zero()};
         UNROLL for (int i = 0; i < few; i++) {
-            vec weight = v_set(matrix[i]);
-            UNROLL for (int j = 1; j < few; j++) weight =
-                v_select(v_equal(state, v_set((real)j)), v_set(matrix[j * stride + i]), weight);
+            vec weight = weight_of_few(few, w, matrix, s, i, 0, v);
+            UNROLL for (int j = 1; j < few; j++) weight = v_select(
+                v_equal(state, v_set((real)j)), weight_of_few(few, w, matrix, s, i, j, v), weight);
             if (i == 0)
                 best.value = row_load(filtered, i, v) + weight;
             else
@@ -193,7 +200,10 @@ INLINE void trace_steps(int few, walker *w, const tile *t, log_transitions from)
                 copy_rows(held, next, 1);
         }
         if (in_registers) {
-            best_of_few(few, filtered, from.matrix, matrix_stride, held);
+            if (w->ahead.varies)
+                best_of_few(few, w, NULL, s, filtered, held);
+            else
+                best_of_few(few, w, from.matrix, s, filtered, held);
             copy_rows(states, held, 1);
         } else if (from.matrix) {
             const real *weights[LANES];

@@ -53,12 +53,13 @@ INLINE ptrdiff_t block_size(ptrdiff_t left, ptrdiff_t most) {
         if (size <= (int)most)      \
             run(size);              \
         break;
-#define WITH_BLOCK_SIZE(count, most, run)                                              \
-    switch (count) {                                                                   \
-        BLOCK_CASE(1, most, run)                                                       \
-        BLOCK_CASE(2, most, run)                                                       \
-        BLOCK_CASE(3, most, run) BLOCK_CASE(4, most, run) BLOCK_CASE(5, most, run)     \
-            BLOCK_CASE(6, most, run) BLOCK_CASE(7, most, run) BLOCK_CASE(8, most, run) \
+#define WITH_BLOCK_SIZE(count, most, run)                                          \
+    switch (count) {                                                               \
+        BLOCK_CASE(1, most, run)                                                   \
+        BLOCK_CASE(2, most, run)                                                   \
+        BLOCK_CASE(3, most, run)                                                   \
+        BLOCK_CASE(4, most, run) BLOCK_CASE(5, most, run) BLOCK_CASE(6, most, run) \
+            BLOCK_CASE(7, most, run) BLOCK_CASE(8, most, run)                      \
     }
 
 /* `count` vectors of totals of one message, with its states across the lanes. */
@@ -207,7 +208,8 @@ INLINE void multiply(semiring ring, int few, const transition *self, const real 
 }
 
 static int few_states(const transition *self) {
-    return self->matrix && !self->varies && self->n_states >= 2 && self->n_states <= FEW_STATES
+    return self->matrix && (ACROSS_PIECES || !self->varies) && self->n_states >= 2 &&
+                   self->n_states <= FEW_STATES
                ? (int)self->n_states
                : 0;
 }

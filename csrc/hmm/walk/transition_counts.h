@@ -24,6 +24,31 @@ static void count_dense(const walker *w, panel filtered, panel ratios, int steps
                counts + first);
 }
 
+/* For few tables of few states, masking the other tables' frames costs less than regrouping. */
+enum { MASKED_CELLS = 100 };
+
+static void count_masked(const walker *w, const tile *t, panel filtered, panel ratios,
+                         double *counts) {
+    int steps = w->block.steps;
+    panel masked = {w->count_panels, panel_stride(2 * w->n)};
+    for (int lane = 0; lane < PANEL_LANES; lane++) {
+        const int *symbols = w->symbols + lane % LANES * w->tile_length + run_start(w, t, lane);
+        for (int s = 0; s < steps; s++)
+            panel_row(masked, s, w->n)[lane] = (real)symbols[s];
+    }
+    for (int k = 0; k < w->chain->n_inputs; k++) {
+        for (int s = 0; s < steps; s++) {
+            EACH_HALF(at) {
+                vmask is_used = v_equal(v_load(panel_row(masked, s, w->n) + at), v_set((real)k));
+                for (ptrdiff_t i = 0, n = w->n; i < n; i++)
+                    v_store(panel_row(masked, s, i) + at,
+                            v_select(is_used, v_load(panel_row(ratios, s, i) + at), v_zero()));
+            }
+        }
+        count_dense(w, filtered, masked, steps, k, counts);
+    }
+}
+
 /* Regroups the block's frames by their input, so that each table's counts are a product again. */
 static void count_tables(walker *w, const tile *t, panel filtered, panel ratios, double *counts) {
     int steps = w->block.steps, n_frames = steps * PANEL_LANES, n_used = 0;
@@ -111,6 +136,8 @@ static void count_transitions(walker *w, const tile *t, panel filtered, panel ra
                               panel posteriors, double *counts) {
     if (w->chain->kind == ELMARK_LOGISTIC)
         count_logistic(w, t, filtered, ratios, posteriors, counts);
+    else if (w->chain->kind == ELMARK_TABLES && w->chain->n_entries <= MASKED_CELLS)
+        count_masked(w, t, filtered, ratios, counts);
     else if (w->chain->kind == ELMARK_TABLES)
         count_tables(w, t, filtered, ratios, counts);
     else if (w->chain->columns)

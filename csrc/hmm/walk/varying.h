@@ -146,6 +146,20 @@ static void publish_matrices(walker *w, const tile *t, number_form form) {
                 k / w->n == k % w->n ? form != LOGARITHMS : zero;
 }
 
+/* With few states the lanes' tables are gathered like logistic matrices, for steps in registers. */
+INLINE void gather_tables(int few, walker *w, const tile *t) {
+    ptrdiff_t cells = few * few, length = w->tile_length;
+    const int *symbols = w->symbols;
+    const real *packed = w->packed_tables;
+    real *matrices = w->matrices[w->ring == MAX_PLUS ? LOGARITHMS : PROBABILITIES];
+    for (int s = 0, end = few ? t->length : 0; s < end; s++) {
+        const real *tables[PANEL_LANES];
+        UNROLL for (int lane = 0; lane < PANEL_LANES; lane++) tables[lane] =
+            packed + symbols[lane * length + s] * cells;
+        interleave(matrices + s * cells * PANEL_LANES, tables, 0, cells);
+    }
+}
+
 /* Prepares the tile's steps; a wide tile needs logarithms too. Gives ELMARK_INVALID for a bad
  * input. */
 static int load_steps(walker *w, const tile *t) {
@@ -156,7 +170,11 @@ static int load_steps(walker *w, const tile *t) {
         if (t->wide &&
             !(w->log_tables = elmark_chain_dense(w->chain, opposite(w->job->way), LOGARITHMS)))
             return ELMARK_NO_MEMORY;
-        return load_symbols(w, t) ? ELMARK_OK : ELMARK_INVALID;
+        if (!load_symbols(w, t))
+            return ELMARK_INVALID;
+        if (ACROSS_PIECES && !t->wide)
+            WITH_FEW(few_states(&w->ahead), gather_tables, w, t);
+        return ELMARK_OK;
     }
     if (!load_covariates(w, t))
         return ELMARK_INVALID;
@@ -199,27 +217,29 @@ INLINE vec of_state(const real *message, ptrdiff_t state, int v) {
     return ACROSS_PIECES ? row_load(message, state, v) : v_set(message[state]);
 }
 
-INLINE void multiply_matrices(semiring ring, const walker *w, const real *matrices, const real *in,
+INLINE void multiply_matrices(semiring ring, ptrdiff_t n, const real *matrices, const real *in,
                               real *out) {
-    for (ptrdiff_t r = 0; r < w->rows; r++) {
+    ptrdiff_t rows = rows_for(n);
+    EACH_ROW(r, rows) {
         EACH_VECTOR(v) {
             vec total = v_set(semiring_zero(ring));
-            for (ptrdiff_t i = 0; i < w->n; i++)
-                total = semiring_step(ring, of_state(in, i, v),
-                                      row_load(matrices + i * w->size, r, v), total);
+            EACH_ROW(i, n)
+            total = semiring_step(ring, of_state(in, i, v),
+                                  row_load(matrices + i * rows * ROW, r, v), total);
             row_store(out, r, v, total);
         }
     }
 }
 
-static void multiply_matrices_back(const walker *w, const real *matrices, const real *in,
-                                   real *out) {
-    row_store(out, w->rows - 1, 0, v_zero());
-    for (ptrdiff_t i = 0; i < w->n; i++) {
+INLINE void multiply_matrices_back(ptrdiff_t n, const real *matrices, const real *in, real *out) {
+    ptrdiff_t rows = rows_for(n);
+    if (!ACROSS_PIECES)
+        row_store(out, rows - 1, 0, v_zero());
+    EACH_ROW(i, n) {
         EACH_VECTOR(v) {
             vec total = v_zero();
-            for (ptrdiff_t r = 0; r < w->rows; r++)
-                total = v_fma(row_load(matrices + i * w->size, r, v), row_load(in, r, v), total);
+            EACH_ROW(r, rows)
+            total = v_fma(row_load(matrices + i * rows * ROW, r, v), row_load(in, r, v), total);
             if (ACROSS_PIECES)
                 row_store(out, i, v, total);
             else
@@ -250,25 +270,36 @@ INLINE void multiply_tables(semiring ring, walker *w, const real *tables, int s,
         interleave(out, results, 0, n);
 }
 
-static __attribute__((noinline)) void multiply_varying(walker *w, const transition *step, int s,
-                                                       const real *in, real *out) {
-    if (w->chain->kind == ELMARK_TABLES && w->ring == MAX_PLUS)
-        multiply_tables(MAX_PLUS, w, step->matrix, s, in, out);
-    else if (w->chain->kind == ELMARK_TABLES)
-        multiply_tables(SUM_PRODUCT, w, step->matrix, s, in, out);
-    else if (w->ring == MAX_PLUS)
-        multiply_matrices(MAX_PLUS, w, w->matrices[LOGARITHMS] + s * w->n * w->size, in, out);
-    else if (step == &w->ahead)
-        multiply_matrices(SUM_PRODUCT, w, w->matrices[PROBABILITIES] + s * w->n * w->size, in, out);
+INLINE void multiply_by_frame(semiring ring, direction way, ptrdiff_t n, const walker *w, int s,
+                              const real *in, real *out) {
+    const real *matrices =
+        w->matrices[ring == MAX_PLUS ? LOGARITHMS : PROBABILITIES] + s * n * rows_for(n) * ROW;
+    if (way == FORWARD)
+        multiply_matrices(ring, n, matrices, in, out);
     else
-        multiply_matrices_back(w, w->matrices[PROBABILITIES] + s * w->n * w->size, in, out);
+        multiply_matrices_back(n, matrices, in, out);
 }
 
-/* Step s of the tile, through w->ahead or w->back. */
-INLINE void take_step(semiring ring, int few, walker *w, const transition *step, int s,
-                      const real *in, real *out) {
-    if (!few && step->varies)
-        multiply_varying(w, step, s, in, out);
+static __attribute__((noinline)) void multiply_varying(walker *w, direction way, int s,
+                                                       const real *in, real *out) {
+    const real *tables = way == FORWARD ? w->ahead.matrix : w->back.matrix;
+    if (w->chain->kind == ELMARK_TABLES && w->ring == MAX_PLUS)
+        multiply_tables(MAX_PLUS, w, tables, s, in, out);
+    else if (w->chain->kind == ELMARK_TABLES)
+        multiply_tables(SUM_PRODUCT, w, tables, s, in, out);
+    else if (w->ring == MAX_PLUS)
+        multiply_by_frame(MAX_PLUS, FORWARD, w->n, w, s, in, out);
+    else
+        multiply_by_frame(SUM_PRODUCT, way, w->n, w, s, in, out);
+}
+
+/* Step s of the tile, in the forward or the backward pass; `step` is that pass's transition. */
+INLINE void take_step(semiring ring, int few, direction way, walker *w, const transition *step,
+                      int s, const real *in, real *out) {
+    if (ACROSS_PIECES && few && step->varies)
+        multiply_by_frame(ring, way, few, w, s, in, out);
+    else if (!few && step->varies)
+        multiply_varying(w, way, s, in, out);
     else
         multiply(ring, few, step, in, out);
 }

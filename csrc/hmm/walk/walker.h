@@ -70,7 +70,7 @@ typedef struct {
 
     /* Transitions that depend on inputs; see varying.h. */
     int *symbols; /* [lane * tile_length + step] */
-    const real *log_tables;
+    const real *log_tables, *packed_tables;
     real *covariates, *input_buffer;
     real *matrix_panels[2], *matrices[2]; /* by number_form; the second are N messages per step */
     real *by_lane;                        /* one message, lane after lane */
@@ -98,6 +98,8 @@ static void lay_out_inputs(arena *memory, walker *w, size_t block_steps) {
         w->by_frame = arena_take(memory, counts * (block_frames + 1), 2 * n * sizeof(real));
         w->frame_lists =
             arena_take(memory, counts * (model->n_inputs + 2 * block_frames + 1), sizeof(int));
+        w->matrices[PROBABILITIES] = w->matrices[LOGARITHMS] =
+            arena_take(memory, n <= FEW_STATES ? block_steps * n * n : 0, PANEL_ROW_BYTES);
         if (counts && w->frame_lists)
             memset(w->frame_lists, -1, model->n_inputs * sizeof(int));
         return;
@@ -166,8 +168,9 @@ static void lay_out_walker(arena *memory, void *owner) {
 /* Long enough to spread the cost of setting a tile up, and short enough to stay in cache. Counting
  * wants longer ones, since each sum ends with a reduction across lanes. */
 static int choose_tile_length(const walker *w) {
-    int64_t width =
-        max64(w->chain->kind == ELMARK_LOGISTIC ? w->n * w->n : w->n, w->emissions->rows_per_step);
+    bool by_frame = w->chain->kind == ELMARK_LOGISTIC ||
+                    (w->chain->kind == ELMARK_TABLES && w->n <= FEW_STATES);
+    int64_t width = max64(by_frame ? w->n * w->n : w->n, w->emissions->rows_per_step);
     int64_t steps = clamp64(1024 / width,
                             w->request.statistics && width <= 2048 ? 32
                             : width <= 16384                       ? 4
@@ -235,6 +238,10 @@ static int walker_init(walker *w, const job *work, const walk_request *request, 
          !transition_init(&w->back, model, BACKWARD, w->ring, request->alone, w->margined[0])))
         return ELMARK_NO_MEMORY;
 
+    if (model->kind == ELMARK_TABLES && few_states(&w->ahead) &&
+        !(w->packed_tables = elmark_chain_packed(model, opposite(work->way),
+                                                 w->ring == MAX_PLUS ? LOGARITHMS : PROBABILITIES)))
+        return ELMARK_NO_MEMORY;
     for (int lane = 0; lane < LANES; lane++)
         w->pieces[lane] = lane < request->n_pieces ? request->pieces[lane] : &w->no_piece;
     for (int i = 0; i < 2 && !ACROSS_PIECES; i++)

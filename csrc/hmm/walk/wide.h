@@ -138,7 +138,7 @@ static void sweep_wide(walker *w, const tile *t) {
             record_logs(w, exact, w->results + s * w->stride);
         EACH_VECTOR(v) add_to_shift(w->shifts, s, v, top[v] * (real)LN2);
         book_shift(w, w->shifts, s);
-        take_step(SUM_PRODUCT, 0, w, &w->ahead, s, filtered, next);
+        take_step(SUM_PRODUCT, 0, FORWARD, w, &w->ahead, s, filtered, next);
         widen(w, next, predicted);
         if (v_any(v_less(lowest_of(w, next, w->rows), v_set(TRUSTED)))) {
             has_laggards = true;
