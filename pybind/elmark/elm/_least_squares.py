@@ -12,7 +12,7 @@ import numpy as np
 
 from elmark.elm._checks import Precision
 from elmark.elm._engine import Algebra
-from elmark.elm._sums import Sums, triangle
+from elmark.elm._sums import Sums, triangle, zero_square
 
 # Relative error of an entry of H'H. In single precision, errors average out over blocks of samples.
 _ENTRY_NOISE = {np.float64: 16 * np.finfo(np.float64).eps, np.float32: np.finfo(np.float32).eps / 2}
@@ -61,7 +61,7 @@ def factors(
     """
     xp = algebra.xp
     for floor in _floors(xp, hh.diagonal() if diagonal is None else diagonal, precision):
-        matrix = xp.zeros(hh.shape)
+        matrix = zero_square(xp, len(hh))
         for strip in triangle(len(hh)):
             matrix[strip] = hh[strip]
         matrix.reshape(-1)[:: len(hh) + 1] += ridge + floor

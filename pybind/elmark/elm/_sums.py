@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 _STRIPS = 16
 _STRIP_VALUES = (1 << 16, 1 << 24)  # worth a call; quick enough for Ctrl-C
 
@@ -13,6 +15,13 @@ def triangle(size: int) -> Iterator[tuple[slice, slice]]:
     step = min(max(size // _STRIPS, least), most)
     for start in range(0, size, step):
         yield slice(start, start + step), slice(0, start + step)
+
+
+def zero_square(xp: Any, size: int) -> Any:
+    """Return a square of zeros that starts on a cache line, as NumPy's own do not."""
+    values = xp.zeros(size * size + 8)
+    skip = -values.ctypes.data % 64 // 8 if xp is np else 0
+    return values[skip : skip + size * size].reshape(size, size)
 
 
 def symmetric(xp: Any, lower: Any) -> Any:
@@ -29,7 +38,7 @@ class Sums(NamedTuple):
     @classmethod
     def zeros(cls, xp: Any, neurons: int, outputs: int) -> "Sums":
         """Return the sums of no samples, as arrays of the namespace `xp`."""
-        return cls(xp.zeros((neurons, neurons)), xp.zeros((outputs, neurons)))
+        return cls(zero_square(xp, neurons), xp.zeros((outputs, neurons)))
 
     def add(self, other: "Sums", factor: float = 1) -> None:
         """Add `other` times `factor`, in place."""
