@@ -169,7 +169,8 @@ static int add_block(slab *work) {
     if (job->elm) {
         int64_t panel_work =
             work->rows * job->gram->panel_width * (job->elm->inputs + ACTIVATION_WORK);
-        work->projection = split_work(job->h_panels, 1, panel_work, INT64_MAX);
+        work->projection =
+            split_work(job->h_panels, ceil_div(job->h_panels, 64), panel_work, INT64_MAX);
         TRY(run_step(work, work->projection.tasks, project_panels, job->h_panels * panel_work));
     }
     return run_step(work, (work->left_h.tasks + work->left_t.tasks) * work->right.tasks,

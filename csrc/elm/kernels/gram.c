@@ -5,7 +5,7 @@
 #include "runtime/memory.h"
 #include "runtime/sizes.h"
 
-enum { BLOCK_ROWS = 384, AHEAD_BYTES = 8 };
+enum { BLOCK_ROWS = 384 };
 
 static bool pack(const void *rows, int64_t count, int64_t columns, const double *gains,
                  void *panels, int64_t panel_stride) {
@@ -49,12 +49,12 @@ static void add_clipped(const gram_product *product, const real *values, column_
 }
 
 /* The tile takes every register, so it gets a function with nothing else in it. */
-static NOINLINE void multiply(int64_t samples, const real *left, const real *right,
-                              const char *ahead, real *values) {
+static NOINLINE void multiply(int64_t samples, const real *left, const real *right, uintptr_t ahead,
+                              real *values) {
     vec tile[ROWS * VECTORS];
     tile_clear(SUM_PRODUCT, ROWS, VECTORS, tile);
     for (int64_t k = 0; k < samples; k++) {
-        __builtin_prefetch(ahead + k * AHEAD_BYTES, 0, 2);
+        prefetch_ahead(ahead, k);
         tile_accumulate(SUM_PRODUCT, ROWS, VECTORS, 1, (left_operand){left + k * ROWS, 1, 0},
                         (right_operand){right + k * PANEL, 0}, tile);
     }
@@ -62,7 +62,7 @@ static NOINLINE void multiply(int64_t samples, const real *left, const real *rig
 }
 
 INLINE void update_tile(const gram_product *product, const real *left, const real *right,
-                        column_range rows, column_range columns, const char *ahead) {
+                        column_range rows, column_range columns, uintptr_t ahead) {
     _Alignas(vec) real values[ROWS * PANEL];
     if (rows.count < ROWS || columns.count < PANEL ||
         (product->lower_only && columns.first + PANEL > rows.first)) {
@@ -99,7 +99,7 @@ static void update(const gram_product *product, void *workspace) {
     for (int64_t j = 0; j < product->right.count; j++) {
         const real *right = (const real *)product->right.data + j * product->panel_stride;
         column_range columns = product->right.columns[j];
-        const char *ahead = (const char *)(right + product->panel_stride);
+        uintptr_t ahead = (uintptr_t)(right + product->panel_stride);
         for (int64_t i = 0; i < product->left.count; i++) {
             column_range rows = product->left.columns[i];
             if (product->lower_only && rows.first < columns.first)

@@ -64,6 +64,7 @@ typedef struct {
     const real *values, *weights;
     const int32_t *offsets;
     int64_t count;
+    uintptr_t ahead;
 } tile_span;
 
 /* Goes on from the totals in `h`, or starts them. `kind` and `rows` are constants. */
@@ -78,6 +79,7 @@ INLINE void sum_tile(elmark_neuron_kind kind, int rows, tile_span span, bool sta
         }
     for (int64_t i = 0; i < span.count; i++) {
         const real *x = span.values + i * ROWS, *weights = span.weights + span.offsets[i];
+        prefetch_ahead(span.ahead, i);
         if (!is_radial(kind))
             tile_accumulate(SUM_PRODUCT, rows, VECTORS, 1, (left_operand){x, 1, 0},
                             (right_operand){weights, 0}, tile);
@@ -94,12 +96,15 @@ INLINE void sum_panel(elmark_neuron_kind kind, const elmark_elm *elm, const pack
                       int64_t rows, int64_t panel, real *h, int64_t h_stride) {
     int64_t inputs = elm->inputs, spans = ceil_div(inputs, INPUT_SPAN);
     const real *weights = (const real *)elm->weights + panel * inputs * PANEL;
+    uintptr_t ahead = (uintptr_t)(weights + inputs * PANEL);
+    size_t share = inputs * PANEL * sizeof(real) / (spans * ceil_div(rows, ROWS));
     for (int64_t s = 0; s < spans; s++) {
         for (int64_t tile = 0; tile * ROWS < rows; tile++) {
             const int32_t *ends = packed->span_ends + tile * spans;
             int64_t done = s ? ends[s - 1] : 0, first = tile * inputs + done;
             tile_span span = {(const real *)packed->values + first * ROWS, weights,
-                              packed->offsets + first, ends[s] - done};
+                              packed->offsets + first, ends[s] - done, ahead};
+            ahead += share;
             real *totals = h + tile * ROWS * h_stride;
             if (is_radial(kind))
                 for (int r = 0; r < ROWS; r += DISTANCE_ROWS, span.values += DISTANCE_ROWS)

@@ -14,6 +14,13 @@ enum {
 #define NOINLINE __attribute__((noinline))
 #define PRECISION BY_PRECISION(ELMARK_FLOAT64, ELMARK_FLOAT32)
 
+/* Step k of a tile fetches this address into the second-level cache. Over the tiles of a panel,
+ * that brings in the next one at a rate which stalls nothing. The address need not be valid. */
+enum { AHEAD_BYTES = 8 };
+INLINE void prefetch_ahead(uintptr_t start, int64_t k) {
+    __builtin_prefetch((const void *)(start + k * AHEAD_BYTES), 0, 2);
+}
+
 /* Takes a cache line from the cores that share it. Compilers emit this only for named processors.
  */
 INLINE void prefetch_to_write(const void *address) {
