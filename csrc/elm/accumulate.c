@@ -19,6 +19,7 @@ ELMARK_DISPATCH(gram_kernels, elmark_gram_kernels)
 
 enum {
     MAX_SLABS = 32,
+    MAX_PROJECTION_TASKS = 64, /* each panel of a task prefetches the next */
     SLAB_SUMS_BYTES = 40 << 20,
     LEFT_PANELS_BYTES = 200 << 10, /* what an update task keeps in the second-level cache */
     COPY_WORK = 16,                /* multiply-adds that take as long as packing a value */
@@ -169,8 +170,8 @@ static int add_block(slab *work) {
     if (job->elm) {
         int64_t panel_work =
             work->rows * job->gram->panel_width * (job->elm->inputs + ACTIVATION_WORK);
-        work->projection =
-            split_work(job->h_panels, ceil_div(job->h_panels, 64), panel_work, INT64_MAX);
+        work->projection = split_work(job->h_panels, ceil_div(job->h_panels, MAX_PROJECTION_TASKS),
+                                      panel_work, INT64_MAX);
         TRY(run_step(work, work->projection.tasks, project_panels, job->h_panels * panel_work));
     }
     return run_step(work, (work->left_h.tasks + work->left_t.tasks) * work->right.tasks,

@@ -142,6 +142,7 @@ packed_inputs elmark_take_packed_inputs(arena *from, const elmark_elm *elm, int6
     size_t bytes = elmark_real_bytes(elm->precision);
     int64_t tiles = ceil_div(rows, elm->kernels->tile_rows);
     packed_inputs packed;
+    packed.order = arena_take(from, tiles * elm->kernels->tile_rows, sizeof(int32_t));
     packed.values = arena_take(from, tiles * elm->kernels->tile_rows * elm->inputs, bytes);
     packed.offsets = arena_take(from, tiles * elm->inputs, sizeof(int32_t));
     packed.span_ends = arena_take(from, tiles * ceil_div(elm->inputs, INPUT_SPAN), sizeof(int32_t));

@@ -15,6 +15,7 @@ enum {
 /* Rows of X in tiles. A tile lists its inputs one after the other, each with a value for every row;
  * it leaves out those that are zero in all its rows, if the layer allows. */
 typedef struct {
+    int32_t *order; /* the rows of the block, tile by tile */
     void *values;
     int32_t *offsets;   /* of each listed input's weights within a panel */
     int32_t *span_ends; /* how many inputs a tile has listed by the end of each span */

@@ -59,7 +59,7 @@ typedef struct {
 
 /* Adds the samples to `sums`, each times its weight. `weights` has one value >= 0 for each sample,
  * or is NULL. After an error some samples have been added: to keep a total safe, add each batch to
- * zeroed sums of its own. Memory: 8 MB, and up to 512 rows of X, H and T for each thread. */
+ * zeroed sums of its own. Memory: 40 MB, and up to 400 rows of X, H and T for each thread. */
 int elmark_elm_accumulate(const elmark_elm *elm, const elmark_matrix *x, const elmark_matrix *t,
                           const double *weights, const elmark_sums *sums);
 

@@ -15,7 +15,7 @@ typedef struct {
 static double *random_values(size_t count, double least) {
     double *values = malloc(count * sizeof *values);
     for (size_t i = 0; i < count; i++)
-        values[i] = least + (rand() % 3 ? rand() / (double)RAND_MAX : 0);
+        values[i] = least + (rand() % 3 ? 0 : rand() / (double)RAND_MAX);
     return values;
 }
 
@@ -139,7 +139,7 @@ static void check_selection(int samples, int size) {
 int main(void) {
     static const char *const backends[] = {"generic", "avx2", "avx512", "neon"};
     static const shape shapes[] = {
-        {1, 1, 1, 1}, {5, 1030, 4, 49}, {1603, 3, 2, 11}, {397, 6, 50, 67}};
+        {1, 1, 1, 1}, {5, 1030, 4, 49}, {1603, 3, 2, 11}, {397, 6, 50, 67}, {13, 130, 1, 390}};
     elmark_set_num_threads(3);
     for (size_t b = 0; b < sizeof backends / sizeof *backends; b++) {
         if (elmark_set_backend(backends[b]) != ELMARK_OK)
