@@ -72,6 +72,14 @@ def test_partial_fit_gives_the_fit_of_all_batches(rng):
     assert_allclose(thrice.predict(X), Ridge(once.alpha_).fit(H, T).predict(H), atol=1e-8)
 
 
+def test_a_feature_may_start_to_vary_in_a_later_batch(rng):
+    X = rng.standard_normal((400, 2)) * [1, 1e6]
+    X[:100, 1] = 5
+    y = np.sin(X[:, 0]) + np.sin(X[:, 1] / 1e6)
+    model = ELMRegressor(60, random_state=0).partial_fit(X[:100], y[:100])
+    assert model.partial_fit(X[100:], y[100:]).score(X, y) > 0.999
+
+
 def test_a_refused_batch_changes_nothing(rng):
     X, T = classification(rng)
     y = np.array(["a", "b", "c"])[T.argmax(axis=1)]

@@ -103,10 +103,7 @@ class Layer(ABC):
         except ValueError:
             require_in_range(self.precision, X=X, T=T)  # with the position in the whole
             raise
-        if (
-            not max(float(sums.hh.diagonal().max()), 0) < _LARGEST_SUM
-            or not xp.isfinite(sums.th).all()
-        ):
+        if not float(sums.hh.diagonal().max()) < _LARGEST_SUM or not xp.isfinite(sums.th).all():
             raise ValueError(f"the sums overflow {self.precision.__name__}; scale X or T down")
         return sums
 

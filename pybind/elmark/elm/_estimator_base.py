@@ -109,6 +109,8 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
         _checks.require_in_range(np.float64, y=batch.T)
         if is_first:
             self._start(batch)
+        else:
+            self._follow_features(batch)
         evidence, layer = self._with_batch(batch), self._layer
         self._evidence = (*evidence.sums, evidence.squares, evidence.samples)
         self.alpha_ = best_penalty(evidence, layer.precision) if is_automatic else alpha
@@ -116,6 +118,12 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
         factor, beta = solved(layer.algebra, evidence.sums, ridge, layer.precision)
         self._beta = beta.astype(layer.precision)
         return np.asarray(factor.lower)
+
+    def _follow_features(self, batch: Batch) -> None:
+        known = Features(*self._features)
+        if (features := known.with_new_variation(batch.X, batch.weights)) is not known:
+            self._features = tuple(features)
+            self._prepare_layer()
 
     def _with_batch(self, batch: Batch) -> Evidence:
         T = batch.T - self._offset

@@ -32,6 +32,21 @@ class Features(NamedTuple):
         ]
         return NativeLayer(groups, precision, origin if origin.any() else None, scale)
 
+    def with_new_variation(self, X: Array, weights: Array) -> "Features":
+        """Give a scale to the features that were constant until these samples.
+
+        Earlier samples sat at the origin there, so their sums still hold.
+        """
+        idle = np.flatnonzero(self.scale == 0)
+        distances = np.abs(X[:, idle][weights > 0] - self.origin[idle])
+        totals, counts = distances.sum(axis=0), np.count_nonzero(distances, axis=0)
+        moved = np.isfinite(totals) & (totals > 1e-300)
+        if not moved.any():
+            return self
+        scale = self.scale.copy()
+        scale[idle[moved]] = counts[moved] / totals[moved]
+        return self._replace(scale=scale)
+
 
 def draw_features(
     X: Array, weights: Array, kind: str, count: int, precision: Precision, random: Any

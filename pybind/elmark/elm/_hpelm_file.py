@@ -81,12 +81,15 @@ def read_hpelm_file(path: FilePath) -> dict[str, Any]:
             if opcode.name.endswith(("PUT", "FRAME")) and int(argument or 0) > len(data):
                 raise ValueError("it is truncated or damaged")
         saved = _Unpickler(io.BytesIO(data), encoding="latin-1").load()
+        weights = array(saved["Weights_WC"])
+        if weights is not None:  # hpelm gives an absent class the weight infinity
+            weights = np.where(np.isinf(weights), 0, weights)
         return {
             "inputs": saved["inputs"],
             "outputs": saved["outputs"],
             "classification": saved["Classification"],
-            "w": array(saved["Weights_WC"]),
-            "w_is_given": saved["Weights_WC"] is not None,
+            "w": weights,
+            "w_is_given": weights is not None,
             "neurons": [(n, func, array(W), array(B)) for n, func, W, B in saved["neurons"] if n],
             "norm": saved["norm"],
             "B": array(saved["Beta"]),
