@@ -2,12 +2,13 @@
 
 from elmark.hmm._base import BaseHMM, UnusedStateWarning
 from elmark.hmm._categorical import CategoricalHMM
+from elmark.hmm._forecast import Forecast
 from elmark.hmm._gaussian import GaussianHMM
 from elmark.hmm._gmm import GMMHMM
-from elmark.hmm._inference import Forecast
 from elmark.hmm._monitor import ConvergenceMonitor
 from elmark.hmm._multinomial import MultinomialHMM
 from elmark.hmm._poisson import PoissonHMM
+from elmark.hmm._regression import RegressionHMM
 from elmark.hmm._stream import Stream, StreamUpdate
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "GaussianHMM",
     "MultinomialHMM",
     "PoissonHMM",
+    "RegressionHMM",
     "Stream",
     "StreamUpdate",
     "UnusedStateWarning",

@@ -34,6 +34,7 @@ class BaseHMM(Inference, Trainable):
     Methods take the observations `X` as an array of shape (n_samples, n_features), a 1-D series, a
     data frame or a list of sequences; NaN and masked values are missing. `lengths` divides an
     array into sequences. `states` gives the state of each frame, or -1 where it is unknown.
+    `inputs` has a row for each frame; row t governs the step from frame t - 1 to frame t.
 
     Parameters
     ----------
@@ -55,6 +56,8 @@ class BaseHMM(Inference, Trainable):
         "s" for `startprob_`, "t" for `transmat_`, and the letters of the family.
     implementation : str
         Has no effect: there is one implementation, and it is exact.
+    transitions : {"fixed", "table", "logistic"}
+        Whether each step depends on nothing else, on an input symbol, or on real covariates.
     n_init : int
         The number of independent fits, of which the best is kept.
     training : {"baum-welch", "viterbi"}
@@ -71,7 +74,12 @@ class BaseHMM(Inference, Trainable):
     ----------
     startprob_ : (n_components,) array
     transmat_ : (n_components, n_components) array or scipy.sparse matrix
-        Row i is the distribution of the state after i. Fitting keeps its zeros.
+        Row i is the distribution of the state after i. Fitting keeps its zeros. With "table"
+        there is one matrix per input symbol; with "logistic" this is the matrix at `input_origin_`.
+    transition_coef_ : (n_components, n_components, n_covariates) array
+        With "logistic", what a unit of each covariate adds to the logit of each step.
+    input_origin_ : (n_covariates,) array
+        With "logistic", the median of the training inputs; 0 if it is not set.
     unused_states_ : array of int
         The states that the latest fit found no data for.
     """
@@ -93,6 +101,7 @@ class BaseHMM(Inference, Trainable):
         init_params: str = string.ascii_letters,
         implementation: str = "log",
         *,
+        transitions: str = "fixed",
         n_init: int = 1,
         training: str = "baum-welch",
         n_stages: int | Sequence[int] | None = None,
@@ -112,29 +121,29 @@ class BaseHMM(Inference, Trainable):
     def monitor_(self, monitor: ConvergenceMonitor) -> None:
         self._monitor = monitor
 
-    def fit(self, X: Any, lengths: Any = None, *, states: Any = None) -> Self:
+    def fit(self, X: Any, lengths: Any = None, *, states: Any = None, inputs: Any = None) -> Self:
         """Estimate the parameters by EM, from the paths that agree with `states` if it is given.
 
         After an error the model is as it was. After Ctrl-C it has the best parameters so far.
         """
         self._check_settings()
         with Fit(self) as fit:
-            fit.run(self._read_for_fit(X, lengths, states))
+            fit.run(self._read_for_fit(X, lengths, states, inputs))
         if len(self.unused_states_):
             unused = _labels.named(self.unused_states_, self.state_labels_).tolist()
             message = f"the fit found no data for the states {unused}; try fewer n_components"
             warnings.warn(message, UnusedStateWarning, stacklevel=2)
         return self
 
-    def aic(self, X: Any, lengths: Any = None) -> float:
+    def aic(self, X: Any, lengths: Any = None, *, inputs: Any = None) -> float:
         """Return Akaike's information criterion. Lower is better."""
-        return -2 * self.score(X, lengths) + 2 * self._n_parameters()
+        return -2 * self.score(X, lengths, inputs=inputs) + 2 * self._n_parameters()
 
-    def bic(self, X: Any, lengths: Any = None) -> float:
+    def bic(self, X: Any, lengths: Any = None, *, inputs: Any = None) -> float:
         """Return the Bayesian information criterion. Lower is better."""
-        data = self._read(X, lengths, None, self._width(self._checked_emissions()))
-        penalty = math.log(max(count_observed(data.frames), 1))
-        return -2 * self.score(data.frames, data.lengths) + penalty * self._n_parameters()
+        data = self._read(X, lengths, None, inputs, self._width(self._checked_emissions()))
+        penalty = math.log(max(count_observed(self._outputs(data.frames)), 1))
+        return -2 * self.score(X, lengths, inputs=inputs) + penalty * self._n_parameters()
 
     def save(self, path: _model_file.FilePath) -> None:
         """Write the model to a file that `elmark.load` reads."""
@@ -163,10 +172,10 @@ class BaseHMM(Inference, Trainable):
         """Tell whether `fit` will forget what the states have stood for."""
         return self._is_due("t", "transmat_")
 
-    def _read_for_fit(self, X: Any, lengths: object, states: object) -> Sequences:
+    def _read_for_fit(self, X: Any, lengths: object, states: object, inputs: object) -> Sequences:
         width = 1 if self._FRAMES_ARE_SYMBOLS else None
         if self._starts_afresh():
-            for name in ("_found_labels", "feature_names_in_"):
+            for name in ("_found_labels", "feature_names_in_", "input_names_in_"):
                 self.__dict__.pop(name, None)
         elif width is None:
             width = getattr(self, "n_features", None)
@@ -174,12 +183,13 @@ class BaseHMM(Inference, Trainable):
             states = _labels.read_states(states)
             if self.state_labels_ is None:
                 self._found_labels = _labels.labels_in(states, self.n_components)
-        if not hasattr(self, "feature_names_in_") and (names := column_names(X)):
-            self.feature_names_in_ = np.array(names, dtype=object)
-        data = self._read(X, lengths, states, width)
+        for name, table in (("feature_names_in_", X), ("input_names_in_", inputs)):
+            if not hasattr(self, name) and (names := column_names(table)):
+                setattr(self, name, np.array(names, dtype=object))
+        data = self._read(X, lengths, states, inputs, width, fitting=True)
         if not len(data):
             raise ValueError("X has no frames to fit")
-        self.n_features_in_ = data.frames.shape[1]
+        self.n_features_in_ = self._outputs(data.frames).shape[1]
         return data
 
     def _needs_init(self, code: str, name: str) -> bool:
@@ -191,9 +201,6 @@ class BaseHMM(Inference, Trainable):
                 code,
             )
         return self._is_due(code, name)
-
-    def _is_due(self, code: str, name: str) -> bool:
-        return code in self.init_params or not hasattr(self, name)
 
     def _init(self, X: Frames, lengths: object = None) -> None:
         """Set the parameters that EM starts from."""

@@ -6,14 +6,14 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from elmark._engine import Doubles, Emissions, Engine, Path, Reals
+from elmark._engine import Doubles, Emissions, Engine, Path, Reals, doubles
 from elmark._sequences import Sequences
 from elmark.hmm import _settings, _start
 from elmark.hmm._base import BaseHMM, log
-from elmark.hmm._data import Frames
+from elmark.hmm._data import Frames, read_frames
 from elmark.hmm._em import MERIT_MARGIN
 from elmark.hmm._model import CHAIN
-from elmark.hmm._step import Statistics
+from elmark.hmm._transitions import Statistics
 
 # A state with less weight than this, in frames, keeps its emission parameters.
 LEAST_WEIGHT = 1e-10
@@ -166,7 +166,9 @@ class BuiltinHMM(BaseHMM, ABC):
     def _built_in_log_likelihood(self, X: Frames) -> Reals:
         emissions, n = self._emissions(), self.n_components
         engine = Engine(np.full(n, 1 / n), scipy.sparse.eye_array(n), emissions)
-        return engine.log_likelihoods(self._read(X, None, None, self._width(emissions)))
+        width = 1 if self._FRAMES_ARE_SYMBOLS else doubles(emissions.means, "means").shape[-1]
+        frames = read_frames(X, None, width, symbols=self._FRAMES_ARE_SYMBOLS)[0]
+        return engine.log_likelihoods(Sequences(frames))
 
     def _generate_sample_from_state(self, state: int, random_state: np.random.RandomState) -> Any:
         return self._sample_frames(np.array([state]), _settings.generator(random_state))[0]

@@ -9,11 +9,10 @@ from elmark._engine import Doubles, Emissions, Family, Path
 from elmark.hmm import _settings
 from elmark.hmm._builtin import Moments
 from elmark.hmm._data import Frames, blocks, centred
-from elmark.hmm._distributions import draw, reestimate, shrunk_frequencies
+from elmark.hmm._distributions import MAX_TABLE_SIZE, draw, reestimate, shrunk_frequencies
 from elmark.hmm._kmeans import sums_by_label
 from elmark.hmm._table import ProbabilityTableHMM
 
-MAX_TABLE_SIZE = 2**28
 _VIEW_FEATURES = 16
 _RARE_COUNT = 10  # the neighbours of a symbol that is seen less often say little of it
 
@@ -57,6 +56,7 @@ class CategoricalHMM(ProbabilityTableHMM):
         params: str = "ste",
         init_params: str = "ste",
         implementation: str = "log",
+        transitions: str = "fixed",
         n_init: int = 1,
         training: str = "baum-welch",
         n_stages: int | Sequence[int] | None = None,

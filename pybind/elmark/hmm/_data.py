@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elmark._arrays import real_array
+from elmark._sequences import Sequences
 
 Frames: TypeAlias = NDArray[Any]
 
@@ -28,11 +29,11 @@ def read_frames(
     if type(X) is np.ndarray and X.ndim == 2 and X.shape[1] == width:
         return real_array(X, "X"), lengths
     if getattr(X, "ndim", None) == 1 and getattr(X, "dtype", None) == np.object_:
-        X = list(X) if len(X) and _depth(next(iter(X))) else X
+        X = list(X) if len(X) and depth(next(iter(X))) else X
     if isinstance(X, list | tuple) and _are_sequences(X, lengths, width, symbols):
         if lengths is not None:
             raise ValueError("X is a list of sequences; omit lengths")
-        return _concatenate(X, width)
+        return concatenate(X, width, "X")
     if isinstance(X, list | tuple) and len(X) and np.ma.isMaskedArray(X[0]):
         X = np.ma.stack(X)
     array = real_array(X, "X")
@@ -45,23 +46,23 @@ def read_frames(
     return _as_matrix(array, "X", width), lengths
 
 
-def _depth(item: Any) -> int:
+def depth(item: Any) -> int:
     """Return the number of axes, without converting a list."""
     if isinstance(item, list | tuple):
-        return 1 + (_depth(item[0]) if item else 0)
+        return 1 + (depth(item[0]) if item else 0)
     return np.ndim(item)
 
 
 def _are_sequences(items: Sequence[Any], lengths: object, width: int | None, symbols: bool) -> bool:
     """Tell a list of sequences from a list of frames."""
-    if not items or not _depth(items[0]):
+    if not items or not depth(items[0]):
         return False
     try:
         sizes = set(map(len, items))
     except TypeError:
         raise ValueError("X mixes single numbers with sequences") from None
     first = next((item for item in items if len(item)), items[0])
-    if _depth(first) > 1:
+    if depth(first) > 1:
         return True
     if len(sizes) > 1:
         if width not in (None, 1):
@@ -79,12 +80,13 @@ def _are_sequences(items: Sequence[Any], lengths: object, width: int | None, sym
     return width == 1 and len(first) != 1 and (symbols or are_arrays)
 
 
-def _concatenate(sequences: Sequence[Any], width: int | None) -> tuple[Frames, list[int]]:
+def concatenate(sequences: Sequence[Any], width: int | None, name: str) -> tuple[Frames, list[int]]:
+    """Return the sequences as one matrix, and their lengths."""
     parts, lengths = [], [0] * len(sequences)
     for index, sequence in enumerate(sequences):
         if len(sequence):
-            name = f"X[{index}]"
-            parts.append(_as_matrix(real_array(sequence, name), name, width))
+            item = f"{name}[{index}]"
+            parts.append(_as_matrix(real_array(sequence, item), item, width))
             lengths[index], width = parts[-1].shape
     return np.concatenate(parts) if parts else np.empty((0, width or 1)), lengths
 
@@ -116,13 +118,20 @@ def column_names(X: Any) -> list[str] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
-def require_columns(X: Any, expected: Sequence[str]) -> None:
+def require_columns(X: Any, expected: Sequence[str], name: str = "X") -> None:
     """Refuse data frames whose columns would be read as other features than they are."""
     is_list = isinstance(X, list | tuple) and X and hasattr(X[0], "columns")
     for table in X if is_list else [X]:
         names = column_names(table)
         if names is not None and len(names) > 1 and names != list(expected):
-            raise ValueError(f"X has the columns {names}, but the model needs {list(expected)}")
+            raise ValueError(
+                f"{name} has the columns {names}, but the model needs {list(expected)}"
+            )
+
+
+def with_labels(data: Sequences, labels: object) -> Sequences:
+    """Return the same data with other known states."""
+    return Sequences(data.frames, data.lengths, labels, data.inputs)
 
 
 def blocks(frames: Frames) -> Iterator[tuple[int, Frames]]:

@@ -1,5 +1,6 @@
 """Arrays whose rows are probability distributions: estimating, counting and sampling them."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from elmark._engine import Doubles, Path, doubles
 from elmark.hmm import _settings
 from elmark.hmm._data import rows_by_label
 
+MAX_TABLE_SIZE = 2**28
 # A smaller total is made of denormal numbers, which have too few digits to normalise.
 _SMALLEST_TOTAL = 1e-290
 
@@ -49,6 +51,11 @@ def support_size(distributions: Any) -> int:
     if hasattr(distributions, "count_nonzero"):
         return int(distributions.count_nonzero())
     return int(np.count_nonzero(distributions))
+
+
+def has_zeros(distributions: Any) -> bool:
+    """Tell whether any outcome is ruled out."""
+    return support_size(distributions) < math.prod(np.shape(distributions))
 
 
 def shrunk_frequencies(counts: Doubles, *, broad: bool, rng: np.random.Generator) -> Doubles:

@@ -8,7 +8,8 @@ import numpy as np
 
 from elmark._sequences import Sequences
 from elmark.hmm._monitor import ConvergenceMonitor
-from elmark.hmm._step import Statistics, Trainable
+from elmark.hmm._step import Trainable
+from elmark.hmm._transitions import Statistics
 
 # In nats: far above rounding error, so that a change of units cannot reorder equal fits.
 MERIT_MARGIN = 1e-2
@@ -21,9 +22,12 @@ def default_tol(n_frames: int) -> float:
 
 def iterate(model: Trainable, data: Sequences, monitor: ConvergenceMonitor) -> Iterator[Statistics]:
     """Improve `model` until `monitor` stops it, yielding the statistics after each whole step."""
+    accelerate = model._transitions().accelerator(model, data)
     while monitor.iter < monitor.n_iter:
         log_prob, stats = model._expect(data)
         model._do_mstep(stats)
+        if accelerate is not None:
+            accelerate(stats)
         monitor.report(log_prob)
         yield stats
         if monitor.converged:

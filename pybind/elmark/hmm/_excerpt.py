@@ -65,7 +65,7 @@ class Windows:
 
     def all(self) -> Sequences:
         """Return the whole data, with each window as a sequence."""
-        return Sequences(self._data.frames, self.lengths, self._data.labels)
+        return Sequences(self._data.frames, self.lengths, self._data.labels, self._data.inputs)
 
     def unlike(self, chosen: Path, scores: Doubles) -> Path:
         """Return the windows of the lowest scores, if one is far below those of all the chosen."""
@@ -90,8 +90,9 @@ class Windows:
         rows = np.repeat(self._starts[chosen], lengths) + steps
         position = np.repeat(self._within[chosen], lengths) + steps
         labels = None if self._data.labels is None else self._data.labels[rows]
+        inputs = None if self._data.inputs is None else self._data.inputs[rows]
         return Excerpt(
-            Sequences(self._data.frames[rows].astype(np.float64), lengths, labels),
+            Sequences(self._data.frames[rows].astype(np.float64), lengths, labels, inputs),
             rows,
             position / np.repeat(self._whole[chosen], lengths),
             bool(self._within.any()),

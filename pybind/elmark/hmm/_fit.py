@@ -10,7 +10,7 @@ from tqdm import tqdm
 from elmark._sequences import Sequences
 from elmark.hmm import _settings
 from elmark.hmm._em import MERIT_MARGIN, Snapshot, default_tol, iterate
-from elmark.hmm._step import Statistics
+from elmark.hmm._transitions import Statistics
 
 if TYPE_CHECKING:
     from elmark.hmm._base import BaseHMM
@@ -66,7 +66,10 @@ class Fit:
 
     def _run_once(self, data: Sequences) -> Statistics | None:
         model = self._model
+        transitions = model._transitions()
+        transitions.survey(model, data)
         model._start(data)
+        transitions.complete(model)
         if model._overrides("_check") or not model.n_iter:
             model._check()
         free = {name: sizes[1] for name, sizes in model._supports().items()}

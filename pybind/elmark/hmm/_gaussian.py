@@ -57,6 +57,7 @@ class GaussianHMM(NormalHMM):
         init_params: str = "stmc",
         implementation: str = "log",
         *,
+        transitions: str = "fixed",
         n_init: int = 1,
         training: str = "baum-welch",
         n_stages: int | Sequence[int] | None = None,

@@ -11,7 +11,7 @@ from elmark.hmm import _covariance, _settings
 from elmark.hmm._builtin import Moments
 from elmark.hmm._data import Frames, centred
 from elmark.hmm._distributions import draw, reestimate
-from elmark.hmm._inference import mixture_moments
+from elmark.hmm._forecast import mixture_moments
 from elmark.hmm._kmeans import cluster, subdivide
 from elmark.hmm._model import CHAIN
 from elmark.hmm._normal import CovariancePrior, NormalHMM
@@ -76,6 +76,7 @@ class GMMHMM(NormalHMM):
         init_params: str = "stmcw",
         implementation: str = "log",
         *,
+        transitions: str = "fixed",
         n_init: int = 1,
         training: str = "baum-welch",
         n_stages: int | Sequence[int] | None = None,

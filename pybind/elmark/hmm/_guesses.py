@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from elmark._engine import Doubles, Engine, Path
-from elmark.hmm._distributions import support_size
+from elmark.hmm._distributions import has_zeros
 from elmark.hmm._em import iterate
 from elmark.hmm._excerpt import Excerpt
 from elmark.hmm._kmeans import cluster
@@ -36,6 +36,7 @@ class Trial:
             model.params = model.params.replace("s", "")
             model._start_chain("s")
         model._assign(guess)
+        model._transitions().complete(model)
         n_parameters = sum(value.size for value in guess.values())
         tol = max(_TOL_PER_FRAME * len(excerpt.data), _TOL_PER_PARAMETER * n_parameters)
         self._monitor = ConvergenceMonitor(tol, 0)
@@ -84,7 +85,7 @@ class Guesser:
         self._views = model._views(_filled(excerpt.data.frames), rng)
         self.has_mixtures = model._n_clusters() > model.n_components
         self._known = excerpt.data.labels
-        self._is_ordered = "t" not in due and support_size(model.transmat_) < model.n_components**2
+        self._is_ordered = "t" not in due and has_zeros(model.transmat_)
 
     @property
     def can_regroup(self) -> bool:

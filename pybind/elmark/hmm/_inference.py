@@ -2,15 +2,15 @@
 
 import copy
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from elmark._engine import Doubles, Engine, Path, Reals, doubles
-from elmark._sequences import Sequences
 from elmark.hmm import _labels, _settings
-from elmark.hmm._data import Frames
+from elmark.hmm._data import Frames, with_labels
+from elmark.hmm._forecast import Forecast, coming_states, mixture_moments
 from elmark.hmm._labels import named
 from elmark.hmm._model import LOG_LIKELIHOODS, Model
 from elmark.hmm._stages import stage_counts
@@ -18,48 +18,49 @@ from elmark.hmm._stationary import long_run_shares
 from elmark.hmm._stream import Stream
 
 
-class Forecast(NamedTuple):
-    """The distribution of each coming step. With several sequences, a first axis counts them."""
-
-    states: Doubles
-    """(n_steps, n_components): the probability of each state."""
-    mean: Doubles | None
-    """(n_steps, n_features): the expected frame; for symbols, the probability of each."""
-    variance: Doubles | None
-    """(n_steps, n_features): the variance of each feature."""
-
-
 class Inference(Model):
-    """The methods that leave a model unchanged. `BaseHMM` describes X, lengths and states."""
+    """The methods that leave a model unchanged. `BaseHMM` describes their arguments."""
 
-    def score(self, X: Any, lengths: Any = None, *, states: Any = None) -> float:
+    def score(
+        self, X: Any, lengths: Any = None, *, states: Any = None, inputs: Any = None
+    ) -> float:
         """Return log P(X), or log P(X, states). It is -inf if the model cannot produce them."""
-        engine, data = self._prepare(X, lengths, states)
+        engine, data = self._prepare(X, lengths, states, inputs)
         return engine.score(data)
 
-    def score_sequences(self, X: Any, lengths: Any = None, *, states: Any = None) -> Doubles:
+    def score_sequences(
+        self, X: Any, lengths: Any = None, *, states: Any = None, inputs: Any = None
+    ) -> Doubles:
         """Return the `score` of each sequence."""
-        engine, data = self._prepare(X, lengths, states)
+        engine, data = self._prepare(X, lengths, states, inputs)
         return engine.score_sequences(data)
 
     def score_samples(
-        self, X: Any, lengths: Any = None, *, states: Any = None
+        self, X: Any, lengths: Any = None, *, states: Any = None, inputs: Any = None
     ) -> tuple[float, Reals]:
         """Return the results of `score` and `predict_proba`."""
-        engine, data = self._prepare(X, lengths, states)
+        engine, data = self._prepare(X, lengths, states, inputs)
         return engine.posteriors(data)
 
-    def predict_proba(self, X: Any, lengths: Any = None, *, states: Any = None) -> Reals:
+    def predict_proba(
+        self, X: Any, lengths: Any = None, *, states: Any = None, inputs: Any = None
+    ) -> Reals:
         """Return P(state at t | its whole sequence), of shape (n_samples, n_components)."""
-        return self.score_samples(X, lengths, states=states)[1]
+        return self.score_samples(X, lengths, states=states, inputs=inputs)[1]
 
-    def filter(self, X: Any, lengths: Any = None) -> Reals:
+    def filter(self, X: Any, lengths: Any = None, *, inputs: Any = None) -> Reals:
         """Return P(state at t | its sequence up to t), of shape (n_samples, n_components)."""
-        engine, data = self._prepare(X, lengths)
+        engine, data = self._prepare(X, lengths, None, inputs)
         return engine.filter(data)[1]
 
     def decode(
-        self, X: Any, lengths: Any = None, algorithm: str | None = None, *, states: Any = None
+        self,
+        X: Any,
+        lengths: Any = None,
+        algorithm: str | None = None,
+        *,
+        states: Any = None,
+        inputs: Any = None,
     ) -> tuple[float, NDArray[Any]]:
         """Return log P(X, path) and the path, in `state_labels_` if the model has them.
 
@@ -67,34 +68,42 @@ class Inference(Model):
         path may have a step that the model forbids, and so a log probability of -inf.
         """
         algorithm = _settings.one_of(algorithm or self.algorithm, "algorithm", ("viterbi", "map"))
-        engine, data = self._prepare(X, lengths, states)
+        engine, data = self._prepare(X, lengths, states, inputs)
         if algorithm == "viterbi":
             log_prob, path = engine.viterbi(data)
         else:
             path = engine.map_path(data)[1]
-            log_prob = engine.score(Sequences(data.frames, data.lengths, path))
+            log_prob = engine.score(with_labels(data, path))
         return log_prob, named(path, self.state_labels_)
 
-    def predict(self, X: Any, lengths: Any = None, *, states: Any = None) -> NDArray[Any]:
+    def predict(
+        self, X: Any, lengths: Any = None, *, states: Any = None, inputs: Any = None
+    ) -> NDArray[Any]:
         """Return the path that `decode` finds."""
-        return self.decode(X, lengths, states=states)[1]
+        return self.decode(X, lengths, states=states, inputs=inputs)[1]
 
-    def best_paths(self, X: Any, k: int) -> tuple[Doubles, NDArray[Any]]:
+    def best_paths(self, X: Any, k: int, *, inputs: Any = None) -> tuple[Doubles, NDArray[Any]]:
         """Return log P(X, path) and the path for the k most probable paths of one sequence.
 
         The best comes first. There are fewer than k if fewer are possible.
         """
         if self.n_stages is not None:
             raise ValueError("best_paths needs n_stages=None; use sample_paths")
-        engine, data = self._prepare(X, None)
+        engine, data = self._prepare(X, None, None, inputs)
         log_probs, paths = engine.best_paths(data, _settings.at_least(k, "k", 1))
         return log_probs, named(paths, self.state_labels_)
 
     def sample_paths(
-        self, X: Any, lengths: Any = None, *, n_paths: int = 1, random_state: _settings.Seed = None
+        self,
+        X: Any,
+        lengths: Any = None,
+        *,
+        n_paths: int = 1,
+        random_state: _settings.Seed = None,
+        inputs: Any = None,
     ) -> NDArray[Any]:
         """Return independent draws from P(path | X), of shape (n_paths, n_samples)."""
-        engine, data = self._prepare(X, lengths)
+        engine, data = self._prepare(X, lengths, None, inputs)
         paths = np.empty((_settings.at_least(n_paths, "n_paths", 0), len(data)), dtype=np.int64)
         seeds = self._generator(random_state).integers(2**63, size=n_paths)
         for path, seed in zip(paths, seeds.tolist(), strict=True):
@@ -106,37 +115,38 @@ class Inference(Model):
         return Stream(copy.copy(self), _settings.at_least(lag, "lag", 0))
 
     @np.errstate(under="ignore")
-    def forecast(self, X: Any, lengths: Any = None, *, n_steps: int = 1) -> Forecast:
-        """Return the distribution of the `n_steps` states and frames that follow each sequence."""
+    def forecast(
+        self,
+        X: Any,
+        lengths: Any = None,
+        *,
+        n_steps: int = 1,
+        inputs: Any = None,
+        future_inputs: Any = None,
+    ) -> Forecast:
+        """Return the distribution of the `n_steps` states and frames that follow each sequence.
+
+        A model with inputs needs those of the coming frames too, `n_steps` rows for each sequence.
+        """
         n_steps = _settings.at_least(n_steps, "n_steps", 0)
-        engine, data = self._prepare(X, lengths)
-        stages = self._stages()
-        transmat = self.transmat_ if stages is None else stages.transmat
-        transmat = transmat if hasattr(transmat, "tocsr") else doubles(transmat, "transmat_")
-
-        belief = np.tile(
-            doubles(self.startprob_ if stages is None else stages.startprob, "startprob_"),
-            (data.n_sequences, 1),
-        )
-        started = data.lengths > 0
-        belief[started] = np.exp(engine.forward(data)[1][data.lengths.cumsum()[started] - 1])
-        belief[started] = belief[started] @ transmat
-        states = np.empty((data.n_sequences, n_steps, self.n_components))
-        for step in range(n_steps):
-            by_state = belief if stages is None else np.add.reduceat(belief, stages.first, axis=1)
-            states[:, step] = by_state / by_state.sum(axis=1, keepdims=True)
-            belief = belief @ transmat
-
-        states = states[0] if data.offsets is None else states
-        if (moments := self._emission_moments()) is None:
-            return Forecast(states, None, None)
-        return Forecast(states, *mixture_moments(states, *moments))
+        engine, data = self._prepare(X, lengths, None, inputs)
+        sizes = np.full(data.n_sequences, n_steps)
+        future = self._read_inputs(future_inputs, sizes, "future_inputs")
+        states = coming_states(self, engine, data, n_steps, future)
+        shape = (n_steps,) if data.offsets is None else states.shape[:2]
+        parts: list[Any] = [states.reshape(-1, self.n_components)]
+        if (moments := self._coming_moments(future)) is not None:
+            parts += mixture_moments(parts[0], *moments)
+        parts = [part.reshape(*shape, part.shape[1]) for part in parts]
+        return Forecast(*parts, *[None] * (3 - len(parts)))
 
     def sample(
         self,
         n_samples: int = 1,
         random_state: _settings.Seed = None,
         currstate: Hashable | None = None,
+        *,
+        inputs: Any = None,
     ) -> tuple[Frames, NDArray[Any]]:
         """Return the frames and the states of a new sequence, whose first state is `currstate`."""
         engine, stages = self._engine(self._checked_emissions()), self._stages()
@@ -146,23 +156,40 @@ class Inference(Model):
             first = _labels.index_of(currstate, "currstate", labels, self.n_components)
             first = first if stages is None else int(stages.first[first])
         uniforms = rng.random(_settings.at_least(n_samples, "n_samples", 0))
-        path = engine.sample_states(uniforms, first)
+        rows = self._read_inputs(inputs, np.array([n_samples]))
+        path = engine.sample_states(uniforms, first, self._chain_inputs(rows))
         path = path if stages is None else stages.state_of_stage[path]
         if self._overrides("_generate_sample_from_state"):
             return Inference._sample_frames(self, path, rng), named(path, labels)
-        return self._sample_frames(path, rng), named(path, labels)
+        frames = self._sample_frames(path, rng)
+        frames = frames if rows is None else self._add_regression(frames, path, rows)
+        return frames, named(path, labels)
 
-    def get_stationary_distribution(self) -> Doubles:
+    def transition_matrices(self, inputs: Any) -> Doubles:
+        """Return the transition matrix that each row of `inputs` gives: (n_rows, N, N)."""
+        self._require(["transmat_"])
+        return self._matrices(inputs, len(inputs) if np.ndim(inputs) else 1)
+
+    def _matrices(self, inputs: Any, count: int) -> Doubles:
+        rows = self._read_inputs(inputs, np.array([count]))
+        if rows is None:
+            raise ValueError("the transitions do not depend on inputs; they are transmat_")
+        return self._transitions().matrices(self, self._transition_inputs(rows), "inputs")
+
+    def get_stationary_distribution(self, inputs: Any = None) -> Doubles:
         """Return the share of time that the chain spends in each state in the long run.
 
-        Where that depends on the first state, it is the average over `startprob_`.
+        Where that depends on the first state, it is the average over `startprob_`. Transitions
+        that depend on inputs need one row of `inputs`, which is held for ever.
         """
         self._require(["transmat_"])
         n = self.n_components
         startprob = doubles(getattr(self, "startprob_", np.full(n, 1 / n)), "startprob_")
-        Engine(startprob, self.transmat_, LOG_LIKELIHOODS)
+        is_fixed = inputs is None and not self._transitions().takes_inputs
+        transmat = self.transmat_ if is_fixed else self._matrices(inputs, 1)[0]
+        Engine(startprob, transmat, LOG_LIKELIHOODS)
         holding_times = stage_counts(1 if self.n_stages is None else self.n_stages, n)
-        return long_run_shares(startprob, self.transmat_, holding_times)
+        return long_run_shares(startprob, transmat, holding_times)
 
     def _generator(self, seed: _settings.Seed) -> np.random.Generator:
         return _settings.generator(self.random_state if seed is None else seed)
@@ -177,17 +204,14 @@ class Inference(Model):
         frames = [self._generate_sample_from_state(state, legacy) for state in states]
         return np.reshape(frames, (len(states), np.size(frames[0]) if frames else 0))
 
+    def _add_regression(self, frames: Frames, states: Path, inputs: Frames) -> Frames:
+        """Return sampled frames with what the inputs add to them."""
+        return frames
+
+    def _coming_moments(self, future: Frames | None) -> tuple[Doubles, Doubles] | None:
+        """Return `_emission_moments`, for each row of future inputs if they depend on it."""
+        return self._emission_moments()
+
     def _emission_moments(self) -> tuple[Doubles, Doubles] | None:
         """Return the mean and the variance of each feature in each state, for `forecast`."""
         return None
-
-
-def mixture_moments(
-    weights: Doubles, means: Doubles, variances: Doubles
-) -> tuple[Doubles, Doubles]:
-    """Return the mean and variance, (..., D), of mixtures of K parts with (..., K) weights."""
-    mean = np.einsum("...k,...kd->...d", weights, means)
-    variance = np.zeros_like(mean)
-    for k in range(weights.shape[-1]):
-        variance += weights[..., k, None] * (variances[..., k, :] + (means[..., k, :] - mean) ** 2)
-    return mean, variance

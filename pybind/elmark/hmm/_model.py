@@ -10,14 +10,18 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from elmark._arrays import real_array
-from elmark._engine import Emissions, Engine, Reals
-from elmark._sequences import Sequences
+from elmark._engine import Doubles, Emissions, Engine, Path, Reals
+from elmark._sequences import Sequences, offsets_of
 from elmark.hmm import _labels, _settings
 from elmark.hmm._data import Frames, read_frames, require_columns
+from elmark.hmm._inputs import read_inputs
+from elmark.hmm._logistic import LogisticTransitions
 from elmark.hmm._stages import Stages, stage_counts
+from elmark.hmm._transitions import Fixed, Tables
 
 CHAIN = {"s": "startprob_", "t": "transmat_"}
 LOG_LIKELIHOODS = Emissions()
+_TRANSITIONS = {"fixed": Fixed(), "table": Tables(), "logistic": LogisticTransitions()}
 _DTYPES: dict[str, np.dtype[Any]] = {"double": np.dtype(np.float64), "single": np.dtype(np.float32)}
 
 
@@ -34,6 +38,7 @@ class Model(BaseEstimator):  # type: ignore[misc]
     verbose: bool
     params: str
     init_params: str
+    transitions: str
     n_init: int
     training: str
     n_stages: int | Sequence[int] | None
@@ -42,10 +47,18 @@ class Model(BaseEstimator):  # type: ignore[misc]
 
     startprob_: Any
     transmat_: Any
+    transition_coef_: Any
+    input_origin_: Any
+    feature_names_in_: Any
+    input_names_in_: Any
+    _n_input_symbols: int
+    _input_range: Doubles
+    """The lowest, the typical and the highest value of each covariate in the training data."""
 
     _PARAMETERS: ClassVar[dict[str, str]] = CHAIN
     """The learned attributes, by their letter in `params`."""
     _FRAMES_ARE_SYMBOLS: ClassVar[bool] = False
+    _HAS_REGRESSORS: ClassVar[bool] = False
     _independent_frames: ClassVar[bool] = False
     """Whether a hook may be given all sequences at once, as it treats each frame on its own."""
 
@@ -112,6 +125,13 @@ class Model(BaseEstimator):  # type: ignore[misc]
             self._check()
         return self._emissions()
 
+    def _is_due(self, code: str, name: str) -> bool:
+        """Tell whether `fit` initialises the attribute `name`, whose letter is `code`."""
+        return code in self.init_params or not hasattr(self, name)
+
+    def _transitions(self) -> Fixed:
+        return _TRANSITIONS[_settings.one_of(self.transitions, "transitions", _TRANSITIONS)]
+
     def _stages(self) -> Stages | None:
         if self.n_stages is None:
             return None
@@ -123,26 +143,76 @@ class Model(BaseEstimator):  # type: ignore[misc]
     def _engine(self, emissions: Emissions) -> Engine:
         startprob = _settings.shaped(self.startprob_, "startprob_", (self.n_components,))
         dtype = _DTYPES[_settings.one_of(self.precision, "precision", _DTYPES)]
+        transitions = self._transitions().argument(self)
         if (stages := self._stages()) is None:
-            return Engine(startprob, self.transmat_, emissions, dtype=dtype)
-        emitters = stages.state_of_stage
-        return Engine(
-            stages.startprob, stages.transmat, emissions, emitter_of_state=emitters, dtype=dtype
-        )
+            return Engine(startprob, transitions, emissions, dtype=dtype)
+        return Engine(*stages.chain, emissions, emitter_of_state=stages.state_of_stage, dtype=dtype)
 
-    def _read(self, X: Any, lengths: object, states: object, width: int | None) -> Sequences:
+    def _read(
+        self,
+        X: Any,
+        lengths: object,
+        states: object,
+        inputs: object,
+        width: int | None,
+        *,
+        fitting: bool = False,
+    ) -> Sequences:
         if type(X) is not np.ndarray and hasattr(self, "feature_names_in_"):
             require_columns(X, self.feature_names_in_)
         frames, lengths = read_frames(X, lengths, width, symbols=self._FRAMES_ARE_SYMBOLS)
         if states is not None:
             states = _labels.read_states(states)
             states = _labels.encode(states, self.state_labels_, self.n_components)
-        return Sequences(frames, lengths, states)
+        if inputs is None and not self._takes_inputs():
+            return Sequences(frames, lengths, states)
+        sizes = np.diff(offsets_of([len(frames)] if lengths is None else lengths, len(frames)))
+        rows = self._read_inputs(inputs, sizes)
+        assert rows is not None
+        frames = self._joined(frames, rows, fitting=fitting)
+        return Sequences(frames, lengths, states, self._chain_inputs(rows))
 
-    def _prepare(self, X: Any, lengths: object, states: object = None) -> tuple[Engine, Sequences]:
+    def _takes_inputs(self) -> bool:
+        return self._HAS_REGRESSORS or self._transitions().takes_inputs
+
+    def _read_inputs(self, inputs: object, lengths: Path, name: str = "inputs") -> Frames | None:
+        """Return a row for each frame of sequences of these lengths, or None if none is needed."""
+        if (inputs is not None) != self._takes_inputs():
+            raise ValueError(
+                f"this {type(self).__name__} needs {name}, with a row for each frame"
+                if inputs is None
+                else f"{name} has no effect unless transitions is 'table' or 'logistic'"
+            )
+        if inputs is None:
+            return None
+        if hasattr(self, "input_names_in_"):
+            require_columns(inputs, self.input_names_in_, name)
+        return read_inputs(inputs, lengths, name)
+
+    def _chain_inputs(self, inputs: Frames | None) -> Frames | None:
+        """Return the inputs that the core needs for the transitions, if any."""
+        if inputs is None or not self._transitions().takes_inputs:
+            return None
+        return self._transition_inputs(inputs)
+
+    def _transition_inputs(self, inputs: Frames) -> Frames:
+        """Return the columns that the transitions depend on."""
+        return inputs
+
+    def _joined(self, frames: Frames, inputs: Frames, *, fitting: bool) -> Frames:
+        """Return the frames as the core takes them, which for a regression is with the inputs."""
+        return frames
+
+    def _outputs(self, frames: Frames) -> Frames:
+        """Undo `_joined`."""
+        return frames
+
+    def _prepare(
+        self, X: Any, lengths: object, states: object = None, inputs: object = None
+    ) -> tuple[Engine, Sequences]:
         """Return the engine and its input for one call."""
         emissions = self._checked_emissions()
-        return self._bind(emissions, self._read(X, lengths, states, self._width(emissions)))
+        return self._bind(emissions, self._read(X, lengths, states, inputs, self._width(emissions)))
 
     def _bind(self, emissions: Emissions, data: Sequences) -> tuple[Engine, Sequences]:
         if emissions is LOG_LIKELIHOODS or self._has_own_likelihood():
@@ -158,7 +228,7 @@ class Model(BaseEstimator):  # type: ignore[misc]
             if part.shape != table[rows].shape:
                 raise ValueError(f"{name} must have shape {table[rows].shape}, not {part.shape}")
             table[rows] = part
-        return Sequences(table, data.lengths, data.labels)
+        return Sequences(table, data.lengths, data.labels, data.inputs)
 
     def _spans(self, data: Sequences) -> Iterator[slice]:
         """Yield the rows for each call of a hook."""

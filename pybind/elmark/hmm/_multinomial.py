@@ -50,6 +50,7 @@ class MultinomialHMM(ProbabilityTableHMM):
         init_params: str = "ste",
         implementation: str = "log",
         *,
+        transitions: str = "fixed",
         n_init: int = 1,
         training: str = "baum-welch",
         n_stages: int | Sequence[int] | None = None,

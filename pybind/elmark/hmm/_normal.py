@@ -13,7 +13,7 @@ from elmark.hmm._builtin import LEAST_WEIGHT, BuiltinHMM, Moments
 from elmark.hmm._covariance import MATRIX_TYPES, RELATIVE_FLOOR, product
 from elmark.hmm._data import Frames, centred, column_means, rows_by_label
 from elmark.hmm._kmeans import sums_by_label
-from elmark.hmm._step import Statistics
+from elmark.hmm._transitions import Statistics
 
 # By precision: the least share of a variance that is left after rounding has had its part.
 _CONDITIONING = {"double": 1e-10, "single": 1e-5}
@@ -46,12 +46,14 @@ class NormalHMM(BuiltinHMM):
 
     _KEY = "m"
 
-    def score_gradient(self, X: Any, lengths: Any = None, *, states: Any = None) -> Reals:
+    def score_gradient(
+        self, X: Any, lengths: Any = None, *, states: Any = None, inputs: Any = None
+    ) -> Reals:
         """Return the derivative of `score` by each value of X, of shape (n_samples, n_features)."""
         if self._has_own_likelihood():
             raise TypeError(f"{type(self).__name__} has its own likelihood, and so no gradient")
-        engine, data = self._prepare(X, lengths, states)
-        return engine.gradient(data)[1]
+        engine, data = self._prepare(X, lengths, states, inputs)
+        return engine.gradient(data)[1][:, -self.n_features :]
 
     @abstractmethod
     def _leading_shape(self) -> tuple[int, ...]:
@@ -65,7 +67,8 @@ class NormalHMM(BuiltinHMM):
         return _settings.one_of(self.covariance_type, "covariance_type", _covariance.TYPES)
 
     def _means(self) -> Doubles:
-        return _settings.shaped(self.means_, "means_", (*self._leading_shape(), None))
+        name = self._PARAMETERS["m"]
+        return _settings.shaped(getattr(self, name), name, (*self._leading_shape(), None))
 
     def _compact_covariances(self, means: Doubles) -> Doubles:
         shape = _covariance.compact_shape(self._kind(), means.shape)
@@ -150,13 +153,16 @@ class NormalHMM(BuiltinHMM):
         return _covariance.floor_matrices(compact, floors, _CONDITIONING[self.precision])
 
     def _better_centres(self, moments: Moments) -> Doubles | None:
+        return self._recentred(moments, self.covariance_type, self._floors())
+
+    def _recentred(self, moments: Moments, kind: str, floors: Doubles) -> Doubles | None:
         if "m" not in self.params or "c" not in self.params:
             return None
         weights = moments.weights[..., None]
         shift = moments.first / np.where(weights > LEAST_WEIGHT, weights, np.inf)
         explained = moments.first * shift
-        left = _covariance.variances(moments.second, self.covariance_type) - explained
-        limit = _LONGEST_SHIFT[self.precision] * np.maximum(left, weights * self._floors())
+        left = _covariance.variances(moments.second, kind) - explained
+        limit = _LONGEST_SHIFT[self.precision] * np.maximum(left, weights * floors)
         return moments.centres + shift if (explained > limit).any() else None
 
     def _update_emissions(self, moments: Moments) -> None:
@@ -172,7 +178,8 @@ class NormalHMM(BuiltinHMM):
             strength = self._means_strength(means.shape)
             pull, total = first + strength * (target - centres), total + strength
         if "m" in self.params:
-            means = self.means_ = centres + pull / np.where(total > LEAST_WEIGHT, total, np.inf)
+            means = centres + pull / np.where(total > LEAST_WEIGHT, total, np.inf)
+            setattr(self, self._PARAMETERS["m"], means)
         if "c" not in self.params:
             return
 

@@ -52,6 +52,7 @@ class PoissonHMM(BuiltinHMM):
         init_params: str = "stl",
         implementation: str = "log",
         *,
+        transitions: str = "fixed",
         n_init: int = 1,
         training: str = "baum-welch",
         n_stages: int | Sequence[int] | None = None,

@@ -46,14 +46,14 @@ class Stages:
         last = counts.cumsum() - 1
         self.first = last - counts + 1
         self.state_of_stage = np.repeat(np.arange(len(counts)), counts)
-        self.startprob = np.zeros(len(self.state_of_stage))
-        self.startprob[self.first] = startprob
+        start = np.zeros(len(self.state_of_stage))
+        start[self.first] = startprob
 
         is_exit = (entries.row != entries.col) & (entries.data != 0)
         self._from, self._to = entries.row[is_exit], entries.col[is_exit]
         self._exits = entries.data[is_exit].astype(np.float64)
         leave = np.bincount(self._from, self._exits, len(counts))
-        every = np.arange(len(self.startprob))
+        every = np.arange(len(start))
         inner = self._inner = np.delete(every, last)
         self._cells = (
             np.concatenate([last[self._from], inner, every]),
@@ -61,7 +61,7 @@ class Stages:
         )
         stay = entries.diagonal()[self.state_of_stage]
         values = np.concatenate([self._exits, leave[self.state_of_stage[inner]], stay])
-        self.transmat = scipy.sparse.csr_array((values, self._cells), (len(every), len(every)))
+        self.chain = start, scipy.sparse.csr_array((values, self._cells), (len(every), len(every)))
 
     def fold(self, stage_counts: Any) -> Any:
         """Return counts between states whose normalised rows maximise the likelihood."""

@@ -57,7 +57,8 @@ def initialise(model: "BuiltinHMM", data: Sequences, due: Sequence[str], *, sear
     _settings.require_initialisable(n_clusters, name)
     # Scoring checks every value, and an error then names its position in the whole of X.
     Engine([1], [[1]], model._neutral_emissions(data.frames)).score(Sequences(data.frames))
-    if np.isnan(data.frames[0]).all() and not count_observed(data.frames):
+    outputs = model._outputs(data.frames)
+    if np.isnan(outputs[0]).all() and not count_observed(outputs):
         raise ValueError("X has only missing values")
     rng = _settings.generator(model.random_state)
     windows = Windows(data, _budget(model, data.frames.shape[1]), model._FRAMES_PER_CLUE)
@@ -80,6 +81,7 @@ def initialise(model: "BuiltinHMM", data: Sequences, due: Sequence[str], *, sear
     model._start_chain(due, start.pop("t", None))
     start.pop("s", None)
     model._assign(start)
+    model._transitions().complete(model)
 
 
 def _budget(model: "BuiltinHMM", width: int) -> int:

@@ -1,16 +1,15 @@
 """One step of EM, and the hooks that an emission family adds its share through."""
 
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 
 from elmark._engine import Counts, Emissions, Reals
 from elmark._sequences import Sequences
-from elmark.hmm._data import Frames
+from elmark.hmm._data import Frames, with_labels
 from elmark.hmm._distributions import reestimate, support_size
 from elmark.hmm._model import CHAIN, Model
-
-Statistics: TypeAlias = dict[str, Any]
+from elmark.hmm._transitions import Statistics
 
 
 class Trainable(Model):
@@ -36,17 +35,21 @@ class Trainable(Model):
 
     def _do_mstep(self, stats: Statistics) -> None:
         """Update the parameters that `params` names."""
-        for code, key in (("s", "start"), ("t", "trans")):
-            if code in self.params:
-                name, prior = CHAIN[code], f"{CHAIN[code]}prior"
-                estimate = reestimate(
-                    getattr(self, name), stats[key], getattr(self, prior), prior, keep_zeros=True
-                )
-                setattr(self, name, estimate)
+        if "s" in self.params:
+            self.startprob_ = reestimate(
+                self.startprob_,
+                stats["start"],
+                self.startprob_prior,
+                "startprob_prior",
+                keep_zeros=True,
+            )
+        if "t" in self.params:
+            self._transitions().update(self, stats)
 
     def _get_n_fit_scalars_per_param(self) -> dict[str, int]:
         """Return the number of free parameters behind each letter of `params`."""
-        return {code: self._n_free(name) for code, name in CHAIN.items()}
+        n_steps = self._transitions().n_free(self, self._supports()["transmat_"][1])
+        return {"s": self._n_free("startprob_"), "t": n_steps}
 
     def _expect(self, data: Sequences) -> tuple[float, Statistics]:
         """Run the E-step; return the log-likelihood and the statistics."""
@@ -59,7 +62,7 @@ class Trainable(Model):
         """Return the expected counts, and the input that the engine took them from."""
         engine, evidence = self._bind(emissions, data)
         if self.training == "viterbi":
-            evidence = Sequences(evidence.frames, evidence.lengths, engine.viterbi(evidence)[1])
+            evidence = with_labels(evidence, engine.viterbi(evidence)[1])
         counts = engine.expected_counts(
             evidence,
             transitions="t" in self.params,
@@ -69,7 +72,7 @@ class Trainable(Model):
         return counts, evidence
 
     def _statistics(self, counts: Counts, data: Sequences, evidence: Sequences) -> Statistics:
-        start, transitions = counts.start, counts.transitions
+        start, transitions = counts.start, self._transitions().steps(counts)
         if (stages := self._stages()) is not None:
             start = start[stages.first]
             transitions = None if transitions is None else stages.fold(transitions)
@@ -89,7 +92,8 @@ class Trainable(Model):
         if counts.weights is not None:
             return counts.weights.reshape(self.n_components, -1).sum(axis=1)
         if counts.transitions is not None:
-            return stats["start"] + np.ravel(stats["trans"].sum(axis=0))
+            arrivals = np.reshape(stats["trans"].sum(axis=-2), (-1, self.n_components))
+            return stats["start"] + np.ravel(arrivals.sum(axis=0))
         return None if counts.posteriors is None else counts.posteriors.sum(axis=0)
 
     def _unearned_log_prob(self, stats: Statistics) -> float:

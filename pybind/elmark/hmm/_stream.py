@@ -34,9 +34,9 @@ class Stream:
         """The log probability of the frames so far."""
         return self._stream.log_prob
 
-    def push(self, X: Any) -> StreamUpdate:
+    def push(self, X: Any, *, inputs: Any = None) -> StreamUpdate:
         """Take one frame or several, and decide each state that is now `lag` frames old."""
-        data = self._model._read(X, None, None, self._width)
+        data = self._model._read(X, None, None, inputs, self._width)
         if data.n_sequences != 1:
             raise ValueError(f"a stream takes one sequence, but X has {data.n_sequences}")
         if self._in_python:

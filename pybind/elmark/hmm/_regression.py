@@ -1,0 +1,214 @@
+"""States that each have a linear regression of the frame on the inputs.
+
+The core takes a *joint* frame: the regressors, then the outputs. Given the slopes, the residuals
+are frames of a Gaussian model, whose estimates, priors and floors therefore serve here too.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from elmark._engine import Doubles, Emissions, Family, Path
+from elmark.hmm import _covariance, _inputs, _settings
+from elmark.hmm._builtin import LEAST_WEIGHT, Moments
+from elmark.hmm._covariance import MATRIX_TYPES
+from elmark.hmm._data import Frames, centred, rows_by_label
+from elmark.hmm._gaussian import GaussianHMM
+from elmark.hmm._linear import pseudo_inverse
+from elmark.hmm._model import CHAIN
+
+
+class RegressionHMM(GaussianHMM):
+    """A switching regression: in state i a frame is ``intercept_[i] + coef_[i] @ inputs`` + noise.
+
+    Every method takes `inputs`. A frame with a missing regressor counts as missing. `BaseHMM` and
+    `GaussianHMM` describe the other parameters. The letters of `intercept_`, `coef_` and `covars_`
+    are "m", "b" and "c".
+
+    Parameters
+    ----------
+    regressor_columns, transition_columns : sequence of int, optional
+        The columns of `inputs` that the frames and the transitions depend on; by default all.
+
+    Attributes
+    ----------
+    intercept_ : (n_components, n_features) array
+    coef_ : (n_components, n_features, n_regressors) array
+    """
+
+    intercept_: Any
+    coef_: Any
+    regressor_columns: Sequence[int] | None
+    transition_columns: Sequence[int] | None
+
+    _PARAMETERS = CHAIN | {"m": "intercept_", "b": "coef_", "c": "_covars_"}
+    _HAS_REGRESSORS = True
+    means_prior = means_weight = 0
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        covariance_type: str = "full",
+        *,
+        regressor_columns: Sequence[int] | None = None,
+        transition_columns: Sequence[int] | None = None,
+        min_covar: float | None = None,
+        startprob_prior: Any = 1.0,
+        transmat_prior: Any = 1.0,
+        covars_prior: Any = None,
+        covars_weight: Any = None,
+        algorithm: str = "viterbi",
+        random_state: _settings.Seed = None,
+        n_iter: int = 500,
+        tol: float | None = None,
+        verbose: bool = False,
+        params: str = "stmbc",
+        init_params: str = "stmbc",
+        transitions: str = "fixed",
+        n_init: int = 1,
+        training: str = "baum-welch",
+        n_stages: int | Sequence[int] | None = None,
+        state_labels: Sequence[Hashable] | None = None,
+        precision: str = "double",
+    ) -> None:
+        self._store(locals())
+
+    def _slopes(self) -> Doubles:
+        return _settings.shaped(self.coef_, "coef_", (*self._means().shape, None))
+
+    def _emissions(self) -> Emissions:
+        (intercepts, covariances), slopes = self._gaussians(), self._slopes()
+        n, width, n_regressors = slopes.shape
+        if self.covariance_type not in MATRIX_TYPES:
+            covariances = covariances[..., None] * np.eye(width)
+        # Any origin gives the same model; one among the data keeps the most digits.
+        origin = vars(self).get("_regressor_origin", ())
+        origin = origin if len(origin) == n_regressors else np.zeros(n_regressors)
+        means = np.hstack([np.tile(origin, (n, 1)), intercepts + slopes @ origin])
+        return Emissions(
+            Family.GAUSSIAN, means[:, None], covariances[:, None], coefficients=slopes[:, None]
+        )
+
+    def _width(self, emissions: Emissions) -> int:
+        return int(self._means().shape[1])
+
+    def _transition_inputs(self, inputs: Frames) -> Frames:
+        return _columns(inputs, self.transition_columns, "transition_columns")
+
+    def _regressors(self, inputs: Frames, name: str = "inputs") -> Frames:
+        _inputs.require_valid(inputs, ~np.isinf(inputs), name, "it must be finite or missing")
+        return _columns(inputs, self.regressor_columns, "regressor_columns")
+
+    def _joined(self, frames: Frames, inputs: Frames, *, fitting: bool) -> Frames:
+        _inputs.require_valid(frames, ~np.isinf(frames), "X", "it must be finite or missing")
+        regressors = self._regressors(inputs)
+        if not (fitting and self._is_due("b", "coef_")):
+            _inputs.require_width(regressors, np.shape(self.coef_)[-1])
+        if fitting:
+            self._regressor_origin = _inputs.typical(regressors)
+        joint = np.concatenate([regressors, frames], axis=1, dtype=np.float64)
+        if (lacking := np.isnan(regressors).any(axis=1)).any():
+            joint[lacking] = np.r_[_inputs.typical(regressors), np.full(frames.shape[1], np.nan)]
+        return joint
+
+    def _n_regressors(self) -> int:
+        has_slopes = hasattr(self, "coef_") and not hasattr(self, "_regressor_origin")
+        return int(np.shape(self.coef_)[-1]) if has_slopes else len(self._regressor_origin)
+
+    def _outputs(self, frames: Frames) -> Frames:
+        return frames[:, self._n_regressors() :]
+
+    def _survey(self, frames: Frames) -> None:
+        super()._survey(self._outputs(frames))
+
+    def _views(self, frames: Doubles, rng: np.random.Generator) -> list[Doubles]:
+        """Offer what one regression for all states leaves, and how that goes with each input."""
+        values, r = centred(frames), self._n_regressors()
+        values[np.isnan(frames[:, r:]).all(axis=1)] = 0
+        residuals = values[:, r:] - values[:, :r] @ self._solve(values.T @ values, r).T
+        residuals[:, np.abs(residuals).max(axis=0) < 1e-6 * self._scales] = 0
+        tilts = (residuals[:, :, None] * values[:, None, :r]).reshape(len(values), -1)
+        tilts, sizes = np.sign(tilts) * np.sqrt(np.abs(tilts)), np.sqrt(np.abs(residuals))
+        views = [residuals, tilts], [values[:, r:], sizes]
+        return [self._standardised(np.hstack(view)) for view in views]
+
+    def _solve(self, scatter: Doubles, r: int, squares: Doubles | None = None) -> Doubles:
+        """Return the slopes that the scatter of joint frames implies, or 0 where it is silent."""
+        squares = scatter.diagonal(axis1=-2, axis2=-1) if squares is None else squares
+        inverse = pseudo_inverse(scatter[..., :r, :r], squares[..., :r], self.precision)
+        return np.asarray(np.einsum("...dk,...kr->...dr", scatter[..., r:, :r], inverse))
+
+    def _guess_emissions(
+        self, frames: Doubles, states: Path, rng: np.random.Generator, *, broad: bool
+    ) -> dict[str, Doubles]:
+        r, origin = self._n_regressors(), self._regressor_origin
+        is_seen = np.isfinite(frames[:, r:]).sum(axis=1) > 0
+        scatter = np.zeros((self.n_components, frames.shape[1], frames.shape[1]))
+        for state, rows in rows_by_label(states):
+            if len(rows := rows[is_seen[rows]]):
+                values = centred(frames[rows])
+                scatter[state] = values.T @ values
+        # A few frames' worth of all states keeps a small one from fitting its own exactly.
+        slopes = self._solve(scatter + scatter.sum(axis=0) * (r + 1) / len(frames), r)
+        explained = np.einsum("tdr,tr->td", slopes[states], frames[:, :r] - origin)
+        guess = self._guess_gaussians(frames[:, r:] - explained, states, broad=broad)
+        return {"m": guess["m"] - slopes @ origin, "b": slopes, "c": guess["c"]}
+
+    def _better_centres(self, moments: Moments) -> Doubles | None:
+        floors = np.r_[np.full(self._n_regressors(), 1e280), self._floors()]
+        return self._recentred(moments, "full", floors)
+
+    def _update_emissions(self, moments: Moments) -> None:
+        weights, first, second, centres = (part[:, 0] for part in moments[:4])
+        slopes, r = self._slopes(), self._n_regressors()
+        if "b" in self.params:
+            # The plane turns about the mean of the state's frames, or about a fixed intercept.
+            pivot = first / np.maximum(weights, LEAST_WEIGHT)[:, None]
+            if "m" not in self.params:
+                pivot = np.hstack([np.zeros((len(slopes), r)), self._means()]) - centres
+            scatter = second - _covariance.product(
+                pivot, 2 * first - weights[:, None] * pivot, "full"
+            )
+            # Solving for the change leaves alone the slopes that the data say nothing of.
+            scatter[:, r:, :r] -= np.einsum("ndk,nkr->ndr", slopes, scatter[:, :r, :r])
+            squares = np.maximum(*(_covariance.variances(m, "full") for m in (second, scatter)))
+            change = self._solve(scatter, r, squares)
+            slopes = self.coef_ = slopes + change * (weights > LEAST_WEIGHT)[:, None, None]
+
+        identity = np.broadcast_to(np.eye(slopes.shape[1]), (*slopes.shape[:2], slopes.shape[1]))
+        to_residual = np.concatenate([-slopes, identity], axis=2)
+        second = np.einsum(
+            "nak,nbk->nab", np.einsum("naj,njk->nak", to_residual, second), to_residual
+        )
+        second = (second + second.mT) / 2
+        if self.covariance_type not in MATRIX_TYPES:
+            second = _covariance.variances(second, "full")
+        first, centres = (np.einsum("ndj,nj->nd", to_residual, part) for part in (first, centres))
+        super()._update_emissions(Moments(weights, first, second, centres))
+
+    def _add_regression(self, frames: Frames, states: Path, inputs: Frames) -> Frames:
+        regressors, slopes = self._regressors(inputs), self._slopes()
+        _inputs.require_width(regressors, slopes.shape[2])
+        for state, rows in rows_by_label(states):
+            frames[rows] += np.einsum("tr,dr->td", regressors[rows], slopes[state])
+        return frames
+
+    def _coming_moments(self, future: Frames | None) -> tuple[Doubles, Doubles]:
+        assert future is not None
+        regressors, slopes = self._regressors(future, "future_inputs"), self._slopes()
+        _inputs.require_width(regressors, slopes.shape[2], "future_inputs")
+        intercepts, variances = self._emission_moments()
+        return intercepts + np.einsum("ndr,tr->tnd", slopes, regressors), variances
+
+    def _get_n_fit_scalars_per_param(self) -> dict[str, int]:
+        return super()._get_n_fit_scalars_per_param() | {"b": self._slopes().size}
+
+
+def _columns(inputs: Frames, chosen: Sequence[int] | None, name: str) -> Frames:
+    if chosen is None:
+        return inputs
+    indices, width = np.atleast_1d(chosen), inputs.shape[1]
+    if indices.dtype.kind not in "iu" or not -width <= indices.min() <= indices.max() < width:
+        raise ValueError(f"{name} must be indices into {width} columns of inputs, not {chosen!r}")
+    return inputs[:, indices]
