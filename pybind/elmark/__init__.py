@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from elmark._model_file import load
     from elmark.elm._estimators import ELMClassifier, ELMRegressor
     from elmark.elm._model import ELM
+    from elmark.iohmm import IOHMM
 
 __version__ = version()
 
@@ -19,11 +20,13 @@ _MODULE_OF = {
     "ELM": "elmark.elm._model",
     "ELMClassifier": "elmark.elm._estimators",
     "ELMRegressor": "elmark.elm._estimators",
+    "IOHMM": "elmark.iohmm",
     "load": "elmark._model_file",
 }
 
 __all__ = [
     "ELM",
+    "IOHMM",
     "ELMClassifier",
     "ELMRegressor",
     "backend",
