@@ -7,21 +7,27 @@ from elmark._runtime import backend, get_num_threads, set_backend, set_num_threa
 
 if TYPE_CHECKING:
     from elmark import tasks
-    from elmark._model_file import load
+    from elmark._model_file import load, save
     from elmark.elm._estimators import ELMClassifier, ELMRegressor
     from elmark.elm._model import ELM
+    from elmark.hybrid import HybridHMM, TandemHMM
     from elmark.iohmm import IOHMM
+    from elmark.network import NeuralNet
 
 __version__ = version()
 
 # Loaded on first use, so that importing the package costs neither scipy nor scikit-learn.
-_SUBMODULES = ("hmm", "plot", "tasks", "trellis")
+_SUBMODULES = ("hmm", "hybrid", "network", "plot", "tasks", "trellis")
 _MODULE_OF = {
     "ELM": "elmark.elm._model",
     "ELMClassifier": "elmark.elm._estimators",
     "ELMRegressor": "elmark.elm._estimators",
     "IOHMM": "elmark.iohmm",
+    "HybridHMM": "elmark.hybrid",
+    "NeuralNet": "elmark.network",
+    "TandemHMM": "elmark.hybrid",
     "load": "elmark._model_file",
+    "save": "elmark._model_file",
 }
 
 __all__ = [
@@ -29,9 +35,13 @@ __all__ = [
     "IOHMM",
     "ELMClassifier",
     "ELMRegressor",
+    "HybridHMM",
+    "NeuralNet",
+    "TandemHMM",
     "backend",
     "get_num_threads",
     "load",
+    "save",
     "set_backend",
     "set_num_threads",
     "tasks",
