@@ -1,7 +1,6 @@
 /* Checks and copies a chain, and finds the structure of its matrix. */
 #include "hmm/chain.h"
 
-#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -9,6 +8,7 @@
 #include "hmm/probabilities.h"
 #include "linalg/logarithm.h"
 #include "runtime/memory.h"
+#include "runtime/sizes.h"
 #include "runtime/status.h"
 
 /* Edges pay where a step reads at most one entry in SPARSITY, from MIN_STRUCTURED_STATES on. */
@@ -55,20 +55,33 @@ static int check(const elmark_chain *given, elmark_type precision) {
     return ELMARK_OK;
 }
 
-/* The number of values above zero, and the smallest of them. Non-negative doubles order as their
- * bits do, which keeps this loop free of branches. */
+enum { RUN = 8 };
+
+/* Most runs of a sparse matrix can be passed over at once. */
+static bool is_zero_run(const double *values) {
+    uint64_t bits[RUN], any = 0;
+    memcpy(bits, values, sizeof bits);
+    for (int k = 0; k < RUN; k++)
+        any |= bits[k];
+    return any == 0;
+}
+
+/* The number of values above zero, and the smallest of them. */
 static int64_t count_nonzero(const double *values, int64_t count, double *smallest) {
-    uint64_t lowest = UINT64_MAX;
+    double lowest[RUN] = {1, 1, 1, 1, 1, 1, 1, 1};
     int64_t nonzero = 0;
-    for (int64_t i = 0; i < count; i++) {
-        uint64_t bits;
-        memcpy(&bits, values + i, sizeof bits);
-        bits &= INT64_MAX; /* -0 */
-        nonzero += bits != 0;
-        lowest = bits - 1 < lowest ? bits - 1 : lowest;
+    for (int64_t first = 0; first < count; first += RUN) {
+        if (count - first >= RUN && is_zero_run(values + first))
+            continue;
+        for (int k = 0; k < RUN && first + k < count; k++) {
+            double value = values[first + k], candidate = value > 0 ? value : 1;
+            nonzero += value > 0;
+            lowest[k] = candidate < lowest[k] ? candidate : lowest[k];
+        }
     }
-    lowest++;
-    memcpy(smallest, &lowest, sizeof lowest);
+    *smallest = 1;
+    for (int k = 0; k < RUN; k++)
+        *smallest = fmin(*smallest, lowest[k]);
     return nonzero;
 }
 
@@ -102,7 +115,9 @@ static void compress(chain *self, const double *dense) {
     for (int64_t i = 0; i < n; i++) {
         self->row_starts[i] = entry;
         for (int j = 0; j < n; j++) {
-            if (dense[i * n + j] != 0) {
+            if (j % RUN == 0 && n - j >= RUN && is_zero_run(dense + i * n + j)) {
+                j += RUN - 1;
+            } else if (dense[i * n + j] != 0) {
                 self->columns[entry] = j;
                 self->values[entry++] = dense[i * n + j];
             }
@@ -111,9 +126,14 @@ static void compress(chain *self, const double *dense) {
     self->row_starts[n] = entry;
 }
 
-bool elmark_above_jump(const chain *self, int from, int to, double value) {
-    /* Normalising the rows of a stay-or-jump matrix leaves differences in the last place. */
-    return value > self->jump_from[from] * self->jump_to[to] * (1 + 8 * DBL_EPSILON);
+static bool is_band(const chain *self) {
+    int64_t spanned = 0;
+    for (int i = 0; i < self->n_states; i++) {
+        int64_t first = self->row_starts[i], last = self->row_starts[i + 1] - 1;
+        int64_t width = max64(self->columns[last], i) - min64(self->columns[first], i);
+        spanned += width + SHARING_STATES;
+    }
+    return spanned <= 2 * self->n_entries;
 }
 
 /* Takes each row's minimum as its jump, or else each column's, and counts what stands out. */
@@ -133,7 +153,7 @@ static bool try_jump(chain *self, bool by_row) {
         above = 0;
         for (int i = 0; i < rows; i++)
             for (int j = 0; j < n; j++)
-                above += elmark_above_jump(self, i, j, self->values[i * n + j]);
+                above += is_above_jump(self, i, j, self->values[i * n + j]);
         if (above > (rows < n ? rows * n / 2 : limit))
             return false;
     }
@@ -188,6 +208,7 @@ int elmark_chain_init(chain *self, const elmark_chain *given, elmark_type precis
     bool jumps = !plan.sparse && large && (try_jump(self, true) || try_jump(self, false));
     if (!jumps)
         self->jump_from = self->jump_to = NULL;
+    self->is_band = plan.sparse && is_band(self);
     self->use_edges = plan.sparse || jumps;
     return ELMARK_OK;
 }
@@ -195,11 +216,10 @@ int elmark_chain_init(chain *self, const elmark_chain *given, elmark_type precis
 void elmark_chain_free(chain *self) {
     for (direction way = FORWARD; way <= BACKWARD; way++) {
         for (number_form form = PROBABILITIES; form <= WIDE_NUMBERS; form++) {
-            for (int variant = 0; variant < 2; variant++) {
-                if (form != WIDE_NUMBERS)
-                    elmark_release(self->dense_views[way][form][variant]);
-                elmark_release(self->edge_views[way][form][variant]);
-            }
+            for (int packed = 0; form != WIDE_NUMBERS && packed < 2; packed++)
+                elmark_release(self->dense_views[way][form][packed]);
+            for (edge_blocking blocking = SINGLY; blocking < N_BLOCKINGS; blocking++)
+                elmark_release(self->edge_views[way][form][blocking]);
         }
     }
     elmark_release(self->memory);

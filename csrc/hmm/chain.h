@@ -2,6 +2,7 @@
 #ifndef ELMARK_CHAIN_H
 #define ELMARK_CHAIN_H
 
+#include <float.h>
 #include <stdbool.h>
 
 #include "elmark.h"
@@ -16,6 +17,10 @@ typedef enum {
     LOGARITHMS,
     WIDE_NUMBERS, /* mantissas and exponents; for edges alone */
 } number_form;
+
+/* How edges group the totals of consecutive states; see `edges`. */
+typedef enum { SINGLY, BY_DIAGONALS, BY_SOURCES, N_BLOCKINGS } edge_blocking;
+enum { SHARING_STATES = 4 };
 
 typedef struct {
     int n_states, n_emitters;
@@ -38,12 +43,13 @@ typedef struct {
     /* A stay-or-jump matrix is jump_from[i] * jump_to[j] but for a few larger entries. NULL for
      * others. */
     double *jump_from, *jump_to;
+    bool is_band;    /* neighbouring states mostly share their sources */
     bool use_edges;  /* the matrix is sparse or stay-or-jump */
     int64_t n_cells; /* the entries that one step reads, or as many operations */
 
     /* Built on first use, because a large matrix takes longer to lay out than a short job to run.
      */
-    _Atomic(void *) dense_views[2][2][2], edge_views[2][3][2];
+    _Atomic(void *) dense_views[2][2][2], edge_views[2][3][N_BLOCKINGS];
     void *memory;
 } chain;
 
@@ -60,7 +66,10 @@ static inline int column_of(const chain *self, int64_t row, int64_t entry) {
 }
 
 /* Whether an entry of a stay-or-jump matrix is one of the larger ones. */
-bool elmark_above_jump(const chain *self, int from, int to, double value);
+static inline bool is_above_jump(const chain *self, int from, int to, double value) {
+    /* Normalising the rows of a stay-or-jump matrix leaves differences in the last place. */
+    return value > self->jump_from[from] * self->jump_to[to] * (1 + 8 * DBL_EPSILON);
+}
 
 static inline int input_columns(const chain *self) {
     return self->kind == ELMARK_LOGISTIC ? self->n_inputs : 1;
@@ -92,20 +101,21 @@ int64_t elmark_chain_dense_stride(const chain *self);
 /* The same with no padding. */
 const void *elmark_chain_packed(const chain *self, direction way, number_form form);
 
-/* The totals of `width` consecutive states, a block, as a list of terms. A term multiplies `width`
- * coefficients with as many consecutive states from `source` on: a stretch of one diagonal. The
- * stretch may stick out by up to width - 1 states on either side. */
+/* The totals of each block of states, as a list of terms with a coefficient per state of the block.
+ *   SINGLY         One state a block.
+ *   BY_DIAGONALS   A vector of states. A term's sources are as many states from `source` on, which
+ *                  may stick out by almost a vector on either side.
+ *   BY_SOURCES     SHARING_STATES states, which all take the term's one source. For bands. */
 typedef struct {
     int64_t *block_starts;
-    int *sources; /* ascending within a block if the width is 1 */
+    int *sources; /* ascending within a block of one state */
     void *coefficients, *exponents;
     /* Added to the terms unless NULL: spread[state] * the total of collect[source] * source.
      * WIDE_NUMBERS has none, and lists every entry as a term. */
     void *collect, *spread;
 } edges;
 
-/* The width is the vector's if `vectorised`, and otherwise 1. */
 const edges *elmark_chain_edges(const chain *self, direction way, number_form form,
-                                bool vectorised);
+                                edge_blocking blocking);
 
 #endif

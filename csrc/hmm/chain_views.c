@@ -107,14 +107,14 @@ typedef struct {
     direction way;
     number_form form;
     int width;
-    bool with_jump;
+    bool diagonal, with_jump;
     int64_t n_blocks, n_terms;
     /* The entries that become terms, by the state whose total they are part of. */
     int64_t *starts;
     int *sources;
     double *values;
-    int64_t *term_of_diagonal; /* by source - position in the block + width */
-    double *row;               /* room for one block's coefficients, twice */
+    int64_t *term_of_source; /* by a term's source + width */
+    double *row;             /* room for one block's coefficients, twice */
     edges view;
 } builder;
 
@@ -125,7 +125,7 @@ static void visit_entries(builder *b, bool counting) {
         for (int64_t e = row_start(self, i), end = row_start(self, i + 1); e < end; e++) {
             int j = column_of(self, i, e), total = b->way == FORWARD ? j : i;
             double value = self->values[e];
-            if (b->with_jump ? !elmark_above_jump(self, i, j, value) : value == 0)
+            if (b->with_jump ? !is_above_jump(self, i, j, value) : value == 0)
                 continue;
             if (counting) {
                 b->starts[total + 2]++;
@@ -155,16 +155,17 @@ static void put_terms(builder *b, int64_t first_term, int64_t end_term) {
     put(b->chain, b->row, count, b->form, b->view.coefficients, first_term * b->width);
 }
 
-/* Gives each diagonal of each block a term. Counts the terms, and unless `counting` fills them. */
+/* Gives each source of each block a term. Counts the terms, and unless `counting` fills them. */
 static void form_terms(builder *b, bool counting) {
     int64_t n = b->chain->n_states, width = b->width;
-    memset(b->term_of_diagonal, -1, (n + width) * sizeof(int64_t));
+    memset(b->term_of_source, -1, (n + width) * sizeof(int64_t));
     b->n_terms = 0;
     for (int64_t block = 0; block < b->n_blocks; block++) {
         int64_t first_term = b->n_terms;
         for (int64_t lane = 0, state = block * width; lane < width && state < n; lane++, state++) {
             for (int64_t e = b->starts[state]; e < b->starts[state + 1]; e++) {
-                int64_t source = b->sources[e] - lane, *term = b->term_of_diagonal + source + width;
+                int64_t source = b->sources[e] - (b->diagonal ? lane : 0),
+                        *term = b->term_of_source + source + width;
                 bool is_new = *term < first_term;
                 if (is_new)
                     *term = b->n_terms++;
@@ -197,7 +198,7 @@ static void lay_out_builder(arena *memory, void *owner) {
     b->starts = arena_take(memory, n + 2, sizeof(int64_t));
     b->sources = arena_take(memory, entries, sizeof(int));
     b->values = arena_take(memory, entries, sizeof(double));
-    b->term_of_diagonal = arena_take(memory, n + b->width, sizeof(int64_t));
+    b->term_of_source = arena_take(memory, n + b->width, sizeof(int64_t));
     b->row = arena_take(memory, 2 * (n + b->width) * b->width, sizeof(double));
 }
 
@@ -216,11 +217,16 @@ static void lay_out_edges(arena *memory, void *owner) {
     }
 }
 
-static edges *build_edges(const chain *self, direction way, number_form form, int width) {
+static edges *build_edges(const chain *self, direction way, number_form form,
+                          edge_blocking blocking) {
+    int width = blocking == SINGLY       ? 1
+                : blocking == BY_SOURCES ? SHARING_STATES
+                                         : self->vector_width;
     builder b = {self,
                  way,
                  form,
                  width,
+                 blocking == BY_DIAGONALS,
                  .with_jump = self->jump_from && form != WIDE_NUMBERS,
                  .n_blocks = ceil_div(self->n_states, width)};
     void *working_memory = arena_allocate_lasting(lay_out_builder, &b);
@@ -246,13 +252,13 @@ static edges *build_edges(const chain *self, direction way, number_form form, in
 }
 
 const edges *elmark_chain_edges(const chain *self, direction way, number_form form,
-                                bool vectorised) {
-    const _Atomic(void *) *slot = &self->edge_views[way][form][vectorised];
+                                edge_blocking blocking) {
+    const _Atomic(void *) *slot = &self->edge_views[way][form][blocking];
     const edges *view = *slot;
     if (view)
         return view;
     fpmode mode = fpmode_enter(KEEP_DENORMALS);
-    view = publish(slot, build_edges(self, way, form, vectorised ? self->vector_width : 1));
+    view = publish(slot, build_edges(self, way, form, blocking));
     fpmode_restore(mode);
     return view;
 }

@@ -12,7 +12,7 @@ static inline double at(const chain *model, const void *reals, int64_t index) {
 
 log_transitions elmark_log_transitions(const chain *model) {
     if (model->use_edges)
-        return (log_transitions){.edges = elmark_chain_edges(model, FORWARD, LOGARITHMS, false)};
+        return (log_transitions){.edges = elmark_chain_edges(model, FORWARD, LOGARITHMS, SINGLY)};
     return (log_transitions){.matrix = elmark_chain_dense(model, FORWARD, LOGARITHMS)};
 }
 

@@ -9,8 +9,9 @@ static bool build_views(const chain *model) {
     for (direction way = FORWARD; way <= BACKWARD; way++) {
         for (number_form form = PROBABILITIES; form <= WIDE_NUMBERS; form++) {
             if (form == WIDE_NUMBERS ? model->kind == ELMARK_FIXED : model->use_edges)
-                built &= elmark_chain_edges(model, way, form, false) &&
-                         elmark_chain_edges(model, way, form, true);
+                for (edge_blocking blocking = SINGLY;
+                     blocking < (model->is_band ? N_BLOCKINGS : BY_SOURCES); blocking++)
+                    built &= elmark_chain_edges(model, way, form, blocking) != NULL;
             else if (form != WIDE_NUMBERS)
                 built &= elmark_chain_dense(model, way, form) &&
                          (model->kind != ELMARK_TABLES || elmark_chain_packed(model, way, form));

@@ -121,32 +121,34 @@ const void *elmark_matrix_rows(const elmark_matrix *matrix, int64_t first, int64
     return buffer;
 }
 
-INLINE bool read_indices(elmark_type type, run from, int limit, int *indices) {
-    bool valid = true;
-    for (int64_t i = 0; i < from.count; i++) {
+INLINE int read_indices(elmark_type type, run from, int limit, int *indices) {
+    bool is_real = type == ELMARK_FLOAT64 || type == ELMARK_FLOAT32;
+    uint64_t highest = 0;
+    _Pragma("GCC unroll 4") for (int64_t i = 0; i < from.count; i++) {
         const char *address = from.data + i * from.stride;
-        if (type == ELMARK_FLOAT64 || type == ELMARK_FLOAT32) {
+        uint64_t index;
+        if (is_real) {
             double value = read_element(type, address);
-            indices[i] = value >= 0 && value < limit ? (int)value : limit;
-            valid &= isnan(value) || (indices[i] == value && value != limit);
+            int whole = value >= 0 && value < limit ? (int)value : -1;
+            index = isnan(value) ? (uint64_t)limit : whole == value ? (uint64_t)whole : UINT64_MAX;
         } else {
-            uint64_t value = read_integer(type, address);
-            indices[i] = (int)value;
-            valid &= value < (uint64_t)limit;
+            index = read_integer(type, address);
         }
+        indices[i] = (int)index;
+        highest = index > highest ? index : highest;
     }
-    return valid;
+    return highest < (uint64_t)limit + is_real ? (int)highest : -1;
 }
 
-bool elmark_matrix_indices(const elmark_matrix *matrix, int64_t first, int count, int limit,
-                           int *indices) {
+int elmark_matrix_indices(const elmark_matrix *matrix, int64_t first, int count, int limit,
+                          int *indices) {
     elmark_matrix m = with_strides(*matrix);
     run from = {(const char *)m.data + first * m.row_stride, count, m.row_stride, 1, 0};
 #define INDICES_CASE(name, element) \
     case name:                      \
         return read_indices(name, from, limit, indices);
     switch (m.type) { EACH_TYPE(INDICES_CASE) }
-    return false;
+    return -1;
 }
 
 elmark_matrix elmark_matrix_slice(const elmark_matrix *matrix, int64_t first, int64_t count) {

@@ -17,9 +17,9 @@ const void *elmark_matrix_rows(const elmark_matrix *matrix, int64_t first, int64
                                const double *origin, elmark_type precision, void *buffer);
 
 /* Rows [first, first + count) of a one-column matrix as indices below `limit`; NaN becomes `limit`
- * itself. Returns false, with `indices` unspecified, if there is any other value. */
-bool elmark_matrix_indices(const elmark_matrix *matrix, int64_t first, int count, int limit,
-                           int *indices);
+ * itself. Returns the highest, or -1 with `indices` unspecified if there is any other value. */
+int elmark_matrix_indices(const elmark_matrix *matrix, int64_t first, int count, int limit,
+                          int *indices);
 
 /* Rows [first, first + count) of the same data. */
 elmark_matrix elmark_matrix_slice(const elmark_matrix *matrix, int64_t first, int64_t count);

@@ -187,23 +187,23 @@ static void await_completion(void) {
     pthread_cond_timedwait(&pool.work_finished, &pool.mutex, &until);
 }
 
-/* Joins the submitted task with this id, or those of this owner; the other argument is -1. */
+/* The first submitted task with this id or of this owner, among the unstarted ones if so asked. */
+static batch *find_submitted(int64_t id, int64_t owner, bool unstarted) {
+    batch *tasks = pool.first;
+    while (tasks && ((tasks->id != id && tasks->owner != owner) || (unstarted && tasks->started)))
+        tasks = tasks->next;
+    return tasks;
+}
+
+/* One of the arguments is -1. While a worker has the task, the thread runs others of its own. */
 static void join_submitted(int64_t id, int64_t owner) {
-    for (;;) {
-        batch *waiting = NULL;
-        bool unfinished = false;
-        for (batch *tasks = pool.first; tasks && !waiting; tasks = tasks->next) {
-            if (tasks->id == id || tasks->owner == owner) {
-                unfinished = true;
-                waiting = tasks->started ? NULL : tasks;
-            }
-        }
-        if (waiting)
-            run_next_task(waiting);
-        else if (unfinished)
-            await_completion();
+    for (batch *tasks; (tasks = find_submitted(id, owner, false));) {
+        if (tasks->started)
+            tasks = this_thread.owner ? find_submitted(-1, this_thread.owner, true) : NULL;
+        if (tasks)
+            run_next_task(tasks);
         else
-            return;
+            await_completion();
     }
 }
 

@@ -123,9 +123,10 @@ class Engine:
     ) -> None:
         self.dtype = np.dtype(dtype)
         handle = new("elmark_hmm **")
-        # The fields hold the arrays alive until C has copied them.
+        # The fields of the two structs, which hold the arrays alive.
         chain = self._chain_fields(startprob, transmat, emitter_of_state)
         emitters = self._emission_fields(emissions)
+        self.fields = chain, emitters
         check(lib.elmark_hmm_create([chain], [emitters], element_type(self.dtype), handle))
         self.handle = own(handle[0], lib.elmark_hmm_destroy)
 

@@ -111,6 +111,8 @@ def test_single_precision(backend, seed):
         (5, 19, 3000, "jump_by_column", "long_gap", None),
         (6, 45, 900, "banded", "sharp", None),
         (7, 45, 900, "banded", "mild", 50),
+        (10, 46, 900, "wide_band", "mild", 20),
+        (11, 71, 300, "wide_band", "comebacks", 20),
         (8, 200, 30, "dense", "mild", None),
         (9, 390, 6, "zeros", "sharp", None),
     ],

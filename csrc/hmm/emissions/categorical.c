@@ -68,7 +68,7 @@ static const char *objection(const emissions *base, const elmark_matrix *frames,
                              int64_t column) {
     (void)column;
     int symbol;
-    return elmark_matrix_indices(frames, row, 1, base->n_features, &symbol)
+    return elmark_matrix_indices(frames, row, 1, base->n_features, &symbol) >= 0
                ? NULL
                : ((const categorical *)base)->objection;
 }
@@ -76,8 +76,8 @@ static const char *objection(const emissions *base, const elmark_matrix *frames,
 /* symbols[lane * steps + step] */
 static bool read_symbols(const emissions *base, const frame_block *block, int *symbols) {
     for (int lane = 0; lane < PANEL_LANES; lane++)
-        if (!elmark_matrix_indices(block->matrix, block->first[lane], block->steps,
-                                   base->n_features, symbols + lane * block->steps))
+        if (elmark_matrix_indices(block->matrix, block->first[lane], block->steps, base->n_features,
+                                  symbols + lane * block->steps) < 0)
             return false;
     return true;
 }

@@ -8,10 +8,14 @@ typedef struct {
     const real *matrix; /* NULL if there are edges */
     ptrdiff_t stride;
     const edges *edges;
+    bool by_sources;
     real *margined; /* across states: room for a message, with a vector of zeros on either side */
     int n_tasks;    /* column blocks that a dense step is split into */
     bool varies;    /* with the inputs; `matrix` then has the tables or the coefficients */
 } transition;
+
+/* The edges whose blocks are the rows of a message. */
+static const edge_blocking ROW_EDGES = ACROSS_PIECES ? SINGLY : BY_DIAGONALS;
 
 /* A step of so many multiplications is worth a task: some microseconds. */
 enum { CELLS_PER_TASK = ACROSS_PIECES ? 1 << 16 : 1 << 15 };
@@ -24,8 +28,10 @@ static bool transition_init(transition *self, const chain *model, direction way,
                          .n_tasks = 1};
     if ((self->varies = model->kind != ELMARK_FIXED))
         return (self->matrix = elmark_chain_dense(model, opposite(way), form)) != NULL;
+    self->by_sources = ACROSS_PIECES && model->is_band;
     if (model->use_edges)
-        return (self->edges = elmark_chain_edges(model, way, form, !ACROSS_PIECES)) != NULL;
+        return (self->edges = elmark_chain_edges(
+                    model, way, form, self->by_sources ? BY_SOURCES : ROW_EDGES)) != NULL;
     if (may_split && !elmark_has_workspace() && model->n_cells * LANES >= 2 * CELLS_PER_TASK)
         self->n_tasks =
             (int)min64(model->n_cells * LANES / CELLS_PER_TASK, elmark_get_num_threads());
@@ -58,8 +64,9 @@ INLINE ptrdiff_t block_size(ptrdiff_t left, ptrdiff_t most) {
         BLOCK_CASE(1, most, run)                                                   \
         BLOCK_CASE(2, most, run)                                                   \
         BLOCK_CASE(3, most, run)                                                   \
-        BLOCK_CASE(4, most, run) BLOCK_CASE(5, most, run) BLOCK_CASE(6, most, run) \
-            BLOCK_CASE(7, most, run) BLOCK_CASE(8, most, run)                      \
+        BLOCK_CASE(4, most, run)                                                   \
+        BLOCK_CASE(5, most, run) BLOCK_CASE(6, most, run) BLOCK_CASE(7, most, run) \
+            BLOCK_CASE(8, most, run)                                               \
     }
 
 /* `count` vectors of totals of one message, with its states across the lanes. */
@@ -146,17 +153,39 @@ INLINE void edge_rows(semiring ring, const transition *self, const real *in, rea
     }
 }
 
+INLINE void band_rows(semiring ring, const transition *self, const real *in, real *out) {
+    const edges list = *self->edges;
+    for (ptrdiff_t block = 0, row = 0; row < self->rows; block++, row += SHARING_STATES) {
+        vec tile[SHARING_STATES * VECTORS];
+        tile_clear(ring, SHARING_STATES, VECTORS, tile);
+        for (int64_t term = list.block_starts[block], end = list.block_starts[block + 1];
+             term < end; term++)
+            tile_accumulate(
+                ring, SHARING_STATES, VECTORS, 1,
+                (left_operand){(const real *)list.coefficients + term * SHARING_STATES, 1, 0},
+                (right_operand){in + (ptrdiff_t)list.sources[term] * ROW, 0}, tile);
+        UNROLL for (int r = 0; r < SHARING_STATES; r++) if (row + r < self->rows)
+            tile_store(1, VECTORS, tile + r * VECTORS, out + (row + r) * ROW, 0);
+    }
+}
+
+INLINE void any_rows(semiring ring, const transition *self, const real *in, ptrdiff_t first,
+                     ptrdiff_t end, real *out) {
+    if (ACROSS_PIECES && self->by_sources)
+        band_rows(ring, self, in, out);
+    else if (self->edges)
+        edge_rows(ring, self, in, out);
+    else
+        dense_rows(ring, self, in, first, end, out);
+}
+
 static __attribute__((noinline)) void multiply_rows(semiring ring, const transition *self,
                                                     const real *in, ptrdiff_t first, ptrdiff_t end,
                                                     real *out) {
-    if (self->edges && ring == MAX_PLUS)
-        edge_rows(MAX_PLUS, self, in, out);
-    else if (self->edges)
-        edge_rows(SUM_PRODUCT, self, in, out);
-    else if (ring == MAX_PLUS)
-        dense_rows(MAX_PLUS, self, in, first, end, out);
+    if (ring == MAX_PLUS)
+        any_rows(MAX_PLUS, self, in, first, end, out);
     else
-        dense_rows(SUM_PRODUCT, self, in, first, end, out);
+        any_rows(SUM_PRODUCT, self, in, first, end, out);
 }
 
 /* One step as array_mul tasks: each takes a block of the matrix's columns. */

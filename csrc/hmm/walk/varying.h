@@ -8,38 +8,32 @@ static int64_t first_input(const walker *w, int64_t frame) {
     return frame + (w->job->way == FORWARD);
 }
 
-static int highest_symbol(const int *symbols, int count) {
-    int highest[8] = {0}, s = 0; /* side by side, for the compiler to vectorise */
-    for (; s + 8 <= count; s += 8)
-        for (int k = 0; k < 8; k++)
-            highest[k] = symbols[s + k] > highest[k] ? symbols[s + k] : highest[k];
-    for (int k = 0; k < 8; k++)
-        highest[0] = (int)max64(highest[0], max64(highest[k], s + k < count ? symbols[s + k] : 0));
-    return highest[0];
+/* The slow way, for runs with a value that names no table. That is allowed where it is not read. */
+static bool sift_symbols(const walker *w, int lane, int64_t first, int count, int *symbols) {
+    int n_tables = w->chain->n_inputs;
+    for (int s = 0; s < count; s++) {
+        if (w->starts[s + 1] >> lane & 1)
+            symbols[s] = 0;
+        else if ((unsigned)elmark_matrix_indices(&w->job->inputs, first + s, 1, n_tables,
+                                                 symbols + s) >= (unsigned)n_tables)
+            return false;
+    }
+    return true;
 }
 
 static bool load_symbols(walker *w, const tile *t) {
     const elmark_matrix *inputs = &w->job->inputs;
-    int n_tables = w->chain->n_inputs, highest = 0;
+    int n_tables = w->chain->n_inputs;
     for (int lane = 0; lane < LANES; lane++) {
         int *symbols = w->symbols + lane * w->tile_length;
         int64_t first = first_input(w, w->origin[lane] + t->first);
         int count = (int)min64(t->length, inputs->rows - first);
-        symbols[t->length - 1] = 0;
-        if (!elmark_matrix_indices(inputs, first, count, n_tables, symbols))
-            for (int s = 0; s < count; s++)
-                if (!elmark_matrix_indices(inputs, first + s, 1, n_tables, symbols + s))
-                    symbols[s] = n_tables;
+        symbols[t->length - 1] = w->job->continuation ? n_tables : 0;
+        int highest = elmark_matrix_indices(inputs, first, count, n_tables, symbols);
+        if ((highest < 0 || highest == n_tables) && !sift_symbols(w, lane, first, count, symbols))
+            return false;
     }
-    for (int s = 0; s < t->length; s++)
-        EACH_LANE_IN(w->starts[s + 1], lane) w->symbols[lane * w->tile_length + s] = 0;
-    for (int lane = 0; lane < LANES; lane++)
-        highest =
-            (int)max64(highest, highest_symbol(w->symbols + lane * w->tile_length, t->length));
-    for (int lane = 0; w->job->continuation && lane < LANES; lane++)
-        if (w->origin[lane] + t->first + t->length == inputs->rows)
-            w->symbols[lane * w->tile_length + t->length - 1] = n_tables;
-    return highest < n_tables;
+    return true;
 }
 
 /* Whether a step of the block leads to a frame of the same sequence. */

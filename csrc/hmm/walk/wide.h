@@ -99,7 +99,7 @@ static void redo_laggards(walker *w, int s, any_message exact, const real *round
         sum_varying_exactly(w, s, exact, out);
         return;
     }
-    const edges *list = elmark_chain_edges(w->chain, w->job->way, WIDE_NUMBERS, !ACROSS_PIECES);
+    const edges *list = elmark_chain_edges(w->chain, w->job->way, WIDE_NUMBERS, ROW_EDGES);
     if (!list) {
         w->failure = ELMARK_NO_MEMORY;
         return;
@@ -179,7 +179,7 @@ static predecessors predecessors_of(walker *w, const tile *t, int s, int lane, i
             exponents[i] = step.exponent[0];
         }
     } else {
-        const edges *list = elmark_chain_edges(w->chain, FORWARD, WIDE_NUMBERS, false);
+        const edges *list = elmark_chain_edges(w->chain, FORWARD, WIDE_NUMBERS, SINGLY);
         if (!list) {
             w->failure = ELMARK_NO_MEMORY;
             return (predecessors){0};
