@@ -1,7 +1,10 @@
+import warnings
+
 import numpy as np
 import pytest
 
 import elmark
+from elmark.elm._blas import one_blas_thread
 
 
 def gpu_problem():
@@ -16,7 +19,8 @@ def gpu_problem():
 def accelerator(request):
     if request.param == "GPU" and (problem := gpu_problem()):
         pytest.skip(problem)
-    return request.param
+    with one_blas_thread():  # on small matrices, NumPy's and SciPy's workers only fight
+        yield request.param
 
 
 @pytest.fixture
@@ -26,8 +30,6 @@ def rng():
 
 @pytest.fixture(scope="session")
 def hpelm():
-    import warnings
-
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return pytest.importorskip("hpelm")

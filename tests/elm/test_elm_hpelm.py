@@ -8,6 +8,7 @@ from elm_reference import KINDS, classification, regression
 from numpy.testing import assert_allclose, assert_array_equal
 
 import elmark
+from elmark.elm._blas import one_blas_thread
 from elmark.elm._ranking import sparse_regression_order
 from elmark.elm._sums import Sums
 
@@ -56,7 +57,9 @@ def test_ranking_is_multiresponse_sparse_regression(outputs, hpelm, rng):
     H = rng.standard_normal((400, 140)) + rng.standard_normal((400, 1))
     T = H @ rng.standard_normal((140, outputs)) + rng.standard_normal((400, outputs))
     order = sparse_regression_order(Sums(np.tril(H.T @ H), T.T @ H), 140, np.float64)
-    assert_array_equal(order, hpelm.modules.mrsr(H / np.linalg.norm(H, axis=0), T, 140))
+    with one_blas_thread():
+        expected = hpelm.modules.mrsr(H / np.linalg.norm(H, axis=0), T, 140)
+    assert_array_equal(order, expected)
 
 
 @pytest.mark.filterwarnings(
