@@ -1,7 +1,7 @@
 """Finds how far a classifier's scores can be trusted, from frames that it has not seen."""
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
+from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from elmark import trellis
@@ -11,7 +11,7 @@ from elmark.hybrid._frames import Array
 LEAST_PROBABILITY = 1e-12
 
 _N_STRETCHES, _HELD_OUT_EVERY, _MOST_HELD_OUT = 50, 5, 50_000
-_LOG_WEIGHT_BOUNDS = (-4.0, 0.0)
+_WEIGHTS = 2 ** (-np.arange(11) / 2)  # of equals, the first wins
 
 
 def held_out(states: Array, known: Array) -> Array:
@@ -54,11 +54,9 @@ def fit_temperature(scores: Array, states: Array) -> tuple[float, Array]:
 def fit_emission_weight(
     priors: Array, transmat: Array, evidence: Array, lengths: Array, states: Array
 ) -> float:
-    """Return the factor for `evidence` under which each frame's state is most probable."""
+    """Return the factor for `evidence` under which Viterbi gets most frames right.
 
-    def loss(log_weight: float) -> float:
-        posteriors = trellis.posteriors(priors, transmat, np.exp(log_weight) * evidence, lengths)[1]
-        return -float(np.log(posteriors[np.arange(len(states)), states] + LEAST_PROBABILITY).sum())
-
-    best = minimize_scalar(loss, bounds=_LOG_WEIGHT_BOUNDS, options={"xatol": 0.02}).x
-    return float(np.exp(best))
+    The likelihood is a poor guide: a few mislabelled stretches pull its best factor far too low.
+    """
+    paths = (trellis.viterbi(priors, transmat, w * evidence, lengths)[1] for w in _WEIGHTS)
+    return float(_WEIGHTS[np.argmax([np.count_nonzero(path == states) for path in paths])])

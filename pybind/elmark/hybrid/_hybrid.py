@@ -34,7 +34,7 @@ class HybridHMM(SequenceLabeller):
         frames which a first fit has not seen. This nearly doubles the time of `fit`.
     emission_weight : float or "auto"
         Neighbouring frames often repeat each other's evidence, and then deserve less than 1.
-        "auto" makes the labels of the unseen frames most probable; it is 1 without `calibrate`.
+        "auto" takes the weight that labels the unseen frames best; it is 1 without `calibrate`.
     pseudocount : float
         Is added to the count of every start and transition.
 
