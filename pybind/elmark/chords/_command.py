@@ -1,0 +1,141 @@
+"""``elmark chords``."""
+
+import argparse
+import io
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tqdm import tqdm
+
+import elmark
+from elmark._model_file import replacing
+from elmark.chords._model import ChordModel
+from elmark.chords._recognition import recognize_recording
+from elmark.chords._recordings import read_recording
+from elmark.chords._text_files import format_lab
+
+_RECORDING_SUFFIXES = (".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff", ".csv", ".gz")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Do every file that can be done. Return 1 if one could not, and 2 if none was tried."""
+    files = list(dict.fromkeys(map(Path, arguments.files)))
+    try:
+        job = _Job(files, arguments)
+    except (ImportError, OSError, ValueError) as error:
+        _report(error)
+        return 2
+    status = 0
+    for file in tqdm(files, unit="file", disable=None if len(files) > 1 else True):
+        try:
+            job.do(file)
+        except BrokenPipeError:
+            return 1
+        except (ImportError, OSError, ValueError) as error:
+            _report(error)
+            status = 1
+    return status
+
+
+class _Job:
+    def __init__(self, files: list[Path], arguments: argparse.Namespace) -> None:
+        self._vocabulary, self._force = arguments.vocabulary, arguments.force
+        self._has_headings = len(files) > 1
+        self._named = {Path(name) for name in (arguments.output, arguments.plot) if name}
+        self._labs = _targets(files, arguments.output, ".lab") if arguments.output else {}
+        self._pictures: dict[Path, Path] = {}
+        if arguments.plot is not None:
+            from elmark.chords import _picture
+
+            beside_labs = {file: lab.with_suffix(".png") for file, lab in self._labs.items()}
+            chosen = _targets(files, arguments.plot or ".", ".png")
+            self._pictures = chosen if arguments.plot else beside_labs or chosen
+            for path in self._pictures.values():
+                _picture.format_of(path)
+        inputs = [*files, *map(Path, filter(None, [arguments.model]))]
+        _protect(inputs, [*self._labs.values(), *self._pictures.values()])
+        self._model = None if arguments.model is None else elmark.load(arguments.model)
+        if not isinstance(self._model, ChordModel | None):
+            raise ValueError(f"{arguments.model} holds no chord model")
+
+    def do(self, file: Path) -> None:
+        with _quiet_decoders():
+            recording = read_recording(file)
+        segments = recognize_recording(recording, self._vocabulary, self._model)
+        if self._labs:
+            self._write(self._labs[file], format_lab(segments).encode())
+        else:
+            heading = f"# {str(file)!r}\n" if self._has_headings else ""
+            tqdm.write(heading + format_lab(segments), end="")
+        if self._pictures:
+            from elmark.chords import _picture
+
+            path, picture = self._pictures[file], io.BytesIO()
+            figure = _picture.draw(recording, segments)
+            figure.savefig(picture, format=_picture.format_of(path))
+            self._write(path, picture.getvalue())
+
+    def _write(self, path: Path, content: bytes) -> None:
+        if path.exists() and not path.is_file():  # a device or a pipe cannot be replaced
+            path.write_bytes(content)
+            return
+        # A name that we chose may be that of the user's own labels.
+        may_replace = self._force or path in self._named
+        if not may_replace and path.exists() and path.read_bytes() != content:
+            raise ValueError(f"{path} exists and is kept; --force replaces it")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            file.write(content)
+
+
+def _targets(files: list[Path], place: str, suffix: str) -> dict[Path, Path]:
+    """Return where each file's result goes: to `place`, or under it as the files are laid out."""
+    if not (Path(place).is_dir() or place.endswith(("/", os.sep))):
+        if len(files) == 1:
+            return {files[0]: Path(place)}
+        if Path(place).exists() or Path(place).suffix == suffix:
+            raise ValueError(f"the results of several files need a folder, not {place}")
+    whole = {file: file.parent.resolve() / file.name for file in files}
+    common = os.path.commonpath([path.parent for path in whole.values()])
+    names = {file: Path(place, path.relative_to(common)) for file, path in whole.items()}
+    uses = Counter(name.with_suffix(suffix) for name in set(names.values()))
+    return {
+        file: name.with_suffix(
+            suffix if uses[name.with_suffix(suffix)] == 1 else name.suffix + suffix
+        )
+        for file, name in names.items()
+    }
+
+
+def _protect(inputs: list[Path], outputs: list[Path]) -> None:
+    taken = {path.resolve() for path in inputs}
+    for path in outputs:
+        if path.resolve() in taken or (
+            path.suffix.lower() in _RECORDING_SUFFIXES and path.exists()
+        ):
+            raise ValueError(f"{path} is a recording or an input, and is not overwritten")
+
+
+@contextmanager
+def _quiet_decoders() -> Iterator[None]:
+    """Keep the MP3 decoder's own remarks off standard error."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+def _report(error: Exception) -> None:
+    cause = str(error)
+    if isinstance(error, OSError) and error.filename:
+        cause = f"{error.filename}: {error.strerror}"
+    tqdm.write(f"elmark chords: {cause}", file=sys.stderr)

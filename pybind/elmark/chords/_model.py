@@ -1,0 +1,84 @@
+"""The recogniser: one network scores every root, and a Markov chain joins its scores."""
+
+import functools
+from importlib import resources
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+import elmark
+from elmark import trellis
+from elmark.chords._features import STRIDE, Song, checked_chroma
+from elmark.chords._text_files import FilePath
+from elmark.chords._timeline import Segment, segments_of
+from elmark.chords._tracks import Track, from_each_root
+from elmark.chords._vocabulary import labels_of, membership
+
+_BLOCK_STEPS = 64
+_SHARE_OF_REPEATS = 0.4
+_SILENT_FRAMES = 20  # shorter rests may belong to a chord
+_LEAST_PROBABILITY = 1e-9
+
+
+class ChordModel:
+    """A trained recogniser, from `train` or `elmark.load`.
+
+    Attributes
+    ----------
+    network : NeuralNet
+        From a step's features, as heard from one root, to the logits of that root's classes.
+    transitions : dict
+        For each vocabulary, the probabilities of the next frame's label.
+    """
+
+    def __init__(self, network: elmark.NeuralNet, transitions: dict[str, NDArray[Any]]) -> None:
+        self.network = network
+        self.transitions = transitions
+
+    def decode(self, chroma: Any, vocabulary: str = "majmin") -> list[Segment]:
+        """Return the most probable chords of (frames, 24) chroma."""
+        labels, values = np.array(labels_of(vocabulary)), checked_chroma(chroma)
+        if not len(values):
+            return []
+        by_step = self._probabilities(Song(values)) @ membership(vocabulary)
+        scores = _by_frame(np.log(by_step + _LEAST_PROBABILITY), len(values))
+        scores[_is_silent(values), :-1] = -np.inf
+        startprob = np.full(len(labels), 1 / len(labels))
+        path = trellis.viterbi(startprob, self.transitions[vocabulary], scores)[1]
+        return segments_of(labels[path])
+
+    def _probabilities(self, song: Song) -> Track:
+        """Return each step's class probabilities, in which its repeats have a say."""
+        features = song.features()
+        blocks = np.split(features, range(_BLOCK_STEPS, len(features), _BLOCK_STEPS))
+        logits = np.vstack([self.network.forward(from_each_root(block)) for block in blocks])
+        own = softmax(logits.reshape(len(features), -1), axis=1)
+        repeated = (song.bars.mean(own) + song.phrases.mean(own)) / 2
+        return np.asarray(own + _SHARE_OF_REPEATS * (repeated - own))
+
+    def save(self, path: FilePath) -> None:
+        """Write a file that `elmark.load` reads."""
+        elmark.save(self, path)
+
+
+@functools.cache
+def shipped_model() -> ChordModel:
+    """Return the model that was trained on the McGill Billboard songs."""
+    with resources.as_file(resources.files(__package__) / "billboard.elmark") as path:
+        model: ChordModel = elmark.load(path)
+    return model
+
+
+def _by_frame(by_step: Track, n_frames: int) -> NDArray[np.float64]:
+    """Interpolate, so that a chord can change at any frame."""
+    frames, steps = np.arange(n_frames), STRIDE * np.arange(len(by_step))
+    return np.column_stack([np.interp(frames, steps, column) for column in by_step.T])
+
+
+def _is_silent(chroma: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Tell the frames of long rests, and of a recording that is nothing else."""
+    is_rest = ~chroma.any(axis=1)
+    runs = np.cumsum(np.diff(is_rest, prepend=False))
+    return np.asarray(is_rest & (np.bincount(runs)[runs] >= min(_SILENT_FRAMES, len(chroma))))

@@ -1,0 +1,31 @@
+"""The chroma of a file, be it sound or a table."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elmark.chords._front_end import chroma_of
+from elmark.chords._text_files import FilePath, read_chroma
+from elmark.chords._timeline import FRAME_SECONDS
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz")
+
+
+class Recording(NamedTuple):
+    """A file's (frames, 24) chroma, and its duration in seconds."""
+
+    chroma: NDArray[np.float32]
+    duration: float
+
+
+def read_recording(path: FilePath) -> Recording:
+    """Analyse a WAV, FLAC, Ogg or MP3 file, or read a table like Billboard's bothchroma.csv."""
+    if Path(path).suffix.lower() in TABLE_SUFFIXES:
+        chroma = read_chroma(path)
+        return Recording(chroma, len(chroma) * FRAME_SECONDS)
+    from elmark.chords._audio import read_audio  # tables do not need the audio extra
+
+    samples, duration = read_audio(path)
+    return Recording(chroma_of(samples), duration)
