@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 __version__ = version()
 
 # Loaded on first use, so that importing the package costs neither scipy nor scikit-learn.
-_SUBMODULES = ("hmm", "hybrid", "network", "plot", "tasks", "trellis")
+_SUBMODULES = ("chords", "hmm", "hybrid", "network", "plot", "tasks", "trellis")
 _MODULE_OF = {
     "ELM": "elmark.elm._model",
     "ELMClassifier": "elmark.elm._estimators",

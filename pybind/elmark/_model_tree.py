@@ -23,6 +23,7 @@ CLASSES = {
     "IOHMM": "elmark",
     "NeuralNet": "elmark",
     "TandemHMM": "elmark",
+    "ChordModel": "elmark.chords",
     "CategoricalHMM": "elmark.hmm",
     "ConvergenceMonitor": "elmark.hmm",
     "GaussianHMM": "elmark.hmm",
