@@ -11,7 +11,7 @@ import numpy as np
 from hmmlearn import _hmmc
 
 import elmark
-from benchmarks import hmm_dynamax, hmm_features
+from benchmarks import hmm_dynamax, hmm_features, hmm_inputs
 from benchmarks import hmm_workloads as workloads
 from benchmarks.harness import Table, best_time, fma_peak, geometric_mean, machine
 from benchmarks.hmm_race import Calls, Result, race
@@ -140,6 +140,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "families": families,
     "features": hmm_features.features,
     "structure": hmm_features.structure,
+    "inputs": hmm_inputs.inputs,
 }
 
 

@@ -21,7 +21,8 @@ def compiled(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]
     return lambda: jax.block_until_ready(jitted(*placed))
 
 
-def _gaussian(means: Any, covars: Any, X: Any) -> Any:
+def gaussian_log_likelihoods(means: Any, covars: Any, X: Any) -> Any:
+    """Return (T, N) log densities, through matrix products."""
     if covars.ndim == 2:
         distances = X**2 @ (1 / covars).T - 2 * X @ (means / covars).T + (means**2 / covars).sum(1)
         return -(distances + jnp.log(2 * jnp.pi * covars).sum(1)) / 2
@@ -32,14 +33,16 @@ def _gaussian(means: Any, covars: Any, X: Any) -> Any:
 
 def _components(p: Parameters, X: Any) -> Any:
     flat = (p[name].reshape(-1, *p[name].shape[2:]) for name in ("means_", "covars_"))
-    return _gaussian(*flat, X).reshape(len(X), *p["weights_"].shape) + jnp.log(p["weights_"])
+    return gaussian_log_likelihoods(*flat, X).reshape(len(X), *p["weights_"].shape) + jnp.log(
+        p["weights_"]
+    )
 
 
 def _log_likelihoods(family: str, p: Parameters, X: Any) -> Any:
     if family == "CategoricalHMM":
         return jnp.log(p["emissionprob_"]).T[X[:, 0]]
     if family == "GaussianHMM":
-        return _gaussian(p["means_"], p["covars_"], X)
+        return gaussian_log_likelihoods(p["means_"], p["covars_"], X)
     if family == "GMMHMM":
         return logsumexp(_components(p, X), 2)
     factorials = gammaln(X + 1.0).sum(1, keepdims=True)

@@ -10,7 +10,7 @@ from benchmarks.harness import best_time
 
 Calls = Mapping[str, Callable[[], Any]]
 
-SLOW_SECONDS = 0.5  # a call this long is not worth repeating
+SLOW_SECONDS = 0.1  # a call this long is timed twice, and others five times
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def require_agreement(name: str, ours: Any, theirs: Any) -> None:
 
 def _seconds(call: Callable[[], Any]) -> float:
     first = best_time(call, 1)
-    return first if first > SLOW_SECONDS else min(first, best_time(call, 4))
+    return min(first, best_time(call, 1 if first > SLOW_SECONDS else 4))
 
 
 def race(ours: Callable[[], Any], peers: Calls, *, random: bool = False) -> Result:

@@ -21,12 +21,20 @@
 #include <stdint.h>
 #include <string.h>
 
+/* UNROLL is for short loops with constant bounds, whose vectors must stay in registers. With a
+ * sanitizer's checks in every copy, inlined and unrolled kernels would take minutes to compile. */
+#if defined(ELMARK_SANITIZED)
+#define INLINE static inline
+#define UNROLL
+#define UNROLL_4
+#else
 #define INLINE static inline __attribute__((always_inline))
-/* For short loops with constant bounds, whose vectors must stay in registers. */
 #ifdef __clang__
 #define UNROLL _Pragma("unroll")
 #else
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
+#define UNROLL_4 _Pragma("GCC unroll 4")
 #endif
 
 #define ELMARK_JOIN_(a, b, c, d) a##b##c##d

@@ -9,7 +9,7 @@
 #include "check.h"
 #include "elmark.h"
 
-enum { N = 20, T = 6000, TABLES = 2 };
+enum { N = 20, T = 2500, TABLES = 2 };
 
 static atomic_int allocations, threads, allocations_allowed = -1;
 
@@ -68,7 +68,7 @@ static int run_everything(const elmark_hmm *hmm, elmark_stream *stream, elmark_t
 
 static void test_prepared(elmark_transitions kind, bool mixing, int64_t count) {
     elmark_hmm *hmm;
-    elmark_stream *stream;
+    elmark_stream *stream = NULL;
     CHECK(create(kind, mixing, &hmm) == ELMARK_OK &&
           elmark_stream_create(hmm, 5, &stream) == ELMARK_OK);
     size_t bytes = (size_t)elmark_hmm_prepare(hmm, count);

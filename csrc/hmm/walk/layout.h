@@ -12,7 +12,7 @@ enum {
 #define EACH_VECTOR(v) UNROLL for (int v = 0; v < VECTORS; v++)
 /* Unrolls whole for a few states, so that a message in a local array can live in registers. */
 enum { FEW_STATES = 4 };
-#define EACH_ROW(r, rows) _Pragma("GCC unroll 4") for (ptrdiff_t r = 0; r < (rows); r++)
+#define EACH_ROW(r, rows) UNROLL_4 for (ptrdiff_t r = 0; r < (rows); r++)
 /* Runs its body for each bit of a mask of lanes. */
 #define EACH_LANE_IN(mask, lane)                                                      \
     for (uint32_t rest_ = (mask), lane; rest_ && (lane = __builtin_ctz(rest_), true); \

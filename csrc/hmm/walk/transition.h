@@ -65,8 +65,8 @@ INLINE ptrdiff_t block_size(ptrdiff_t left, ptrdiff_t most) {
         BLOCK_CASE(2, most, run)                                                   \
         BLOCK_CASE(3, most, run)                                                   \
         BLOCK_CASE(4, most, run)                                                   \
-        BLOCK_CASE(5, most, run) BLOCK_CASE(6, most, run) BLOCK_CASE(7, most, run) \
-            BLOCK_CASE(8, most, run)                                               \
+        BLOCK_CASE(5, most, run)                                                   \
+        BLOCK_CASE(6, most, run) BLOCK_CASE(7, most, run) BLOCK_CASE(8, most, run) \
     }
 
 /* `count` vectors of totals of one message, with its states across the lanes. */
