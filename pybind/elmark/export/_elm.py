@@ -1,0 +1,116 @@
+"""An extreme learning machine as a hidden layer, output weights and the code that joins them."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from elmark._model_file import FilePath
+from elmark.elm._checks import Array
+from elmark.elm._features import Features
+from elmark.elm._network import Network
+from elmark.elm._neurons import Neurons
+from elmark.export._header import REAL_TYPES, Header, literal
+
+if TYPE_CHECKING:
+    from elmark.elm._estimator_base import ELMEstimator
+
+_SUMMARY = "An extreme learning machine"
+
+_PREDICT = """
+    /* Writes x->rows x $n_outputs values, from features in their own units. */
+    static inline int $predict(const elmark_elm *elm, const elmark_matrix *x, double *y) {
+        int status = elmark_elm_predict(elm, x, $beta, $n_outputs, y);
+        if (status != ELMARK_OK)
+            return status;
+        /* Backwards, because the results may be narrower than the doubles that replace them. */
+        for (int64_t i = x->rows * $n_outputs; i-- > 0;) {
+            $real output;
+            memcpy(&output, (const char *)y + (size_t)i * sizeof output, sizeof output);
+            y[i] = (double)output + $offsets[i % $n_outputs];
+        }
+        return ELMARK_OK;
+    }
+"""
+
+_BEST_CLASS = """
+    /* The class of one row of outputs: the index of its first maximum. */
+    static inline int $best_class(const double *outputs) {
+        int best = 0;
+        for (int i = 1; i < $n_outputs; i++)
+            if (outputs[i] > outputs[best])
+                best = i;
+        return best;
+    }
+"""
+
+_PROBABILITIES = """
+    /* Turns one row of outputs into the probability of each class, in place. */
+    static inline void $probabilities(double *outputs) {
+        double highest = outputs[$best_class(outputs)], total = 0;
+        for (int i = 0; i < $n_outputs; i++)
+            total += outputs[i] = exp($sharpness * (outputs[i] - highest));
+        for (int i = 0; i < $n_outputs; i++)
+            outputs[i] /= total;
+    }
+"""
+
+
+def export_network(network: Network, path: FilePath, name: str) -> None:
+    """Write the network of an `ELM` to the header `path`, with identifiers that begin `name`."""
+    header = Header(name, _SUMMARY)
+    network.predict(np.empty((0, network.inputs)))  # raises unless it is trained
+    beta = np.transpose(network.B).astype(network.precision)
+    _add_network(header, network.layer.groups, None, None, beta, np.zeros(network.outputs))
+    header.code(_BEST_CLASS)
+    header.write(path)
+
+
+def export_estimator(estimator: "ELMEstimator", path: FilePath, name: str) -> None:
+    """Write a fitted estimator to the header `path`, with identifiers that begin with `name`."""
+    header = Header(name, _SUMMARY)
+    features = Features(*estimator._features)
+    origin = features.origin if features.origin.any() else None
+    groups = estimator._layer.groups
+    _add_network(header, groups, origin, features.scale, estimator._beta, estimator._offset)
+    header.strings("feature_names", getattr(estimator, "feature_names_in_", None))
+    if hasattr(estimator, "classes_"):
+        header.labels(estimator.classes_)
+        header.code(f"static const double $sharpness = {literal(estimator._sharpness, 'double')};")
+        header.code(_BEST_CLASS)
+        header.code(_PROBABILITIES)
+    header.write(path)
+
+
+def _add_network(
+    header: Header,
+    groups: Sequence[Neurons],
+    origin: Array | None,
+    scale: Array | None,
+    beta: Array,
+    offsets: Array,
+) -> None:
+    header.sizes(n_inputs=len(groups[0].W), n_neurons=beta.shape[1], n_outputs=len(beta))
+    precision = header.precision(beta.dtype)
+    initialisers = [_add_group(header, index, group) for index, group in enumerate(groups)]
+    header.code("\n".join(["static const elmark_neurons $neurons[] = {", *initialisers, "};"]))
+    scaling = f"{header.reals('origin', origin)}, {header.reals('scale', scale)}"
+    header.reals("beta", beta)
+    header.reals("offsets", offsets)
+    header.code(f"""
+        /* Free the handle with elmark_elm_destroy. */
+        static inline int $create(elmark_elm **elm) {{
+            return elmark_elm_create({precision}, $neurons, {len(groups)}, {scaling}, elm);
+        }}
+    """)
+    header.code(_PREDICT)
+
+
+def _add_group(header: Header, index: int, group: Neurons) -> str:
+    """Add the group's arrays, and return its ``elmark_neurons``."""
+    if isinstance(group.func, np.ufunc):
+        raise TypeError(f"{group.func.__name__} neurons run in NumPy, which C cannot reproduce")
+    weights = header.reals(f"weights_{index}", group.W)
+    biases = header.array(f"biases_{index}", "double", group.B)
+    matrix = f"{weights}, {REAL_TYPES[group.W.dtype][1]}, {len(group.W)}, {group.number}, 0, 0"
+    return f"    {{ELMARK_{group.func.upper()}, {{{matrix}}}, {biases}}},"
