@@ -7,6 +7,7 @@ from elmark._runtime import backend, get_num_threads, set_backend, set_num_threa
 
 if TYPE_CHECKING:
     from elmark import tasks
+    from elmark._embedding import ctypes_library, get_include, get_library
     from elmark._model_file import load, save
     from elmark.elm._estimators import ELMClassifier, ELMRegressor
     from elmark.elm._model import ELM
@@ -26,6 +27,9 @@ _MODULE_OF = {
     "HybridHMM": "elmark.hybrid",
     "NeuralNet": "elmark.network",
     "TandemHMM": "elmark.hybrid",
+    "ctypes_library": "elmark._embedding",
+    "get_include": "elmark._embedding",
+    "get_library": "elmark._embedding",
     "load": "elmark._model_file",
     "save": "elmark._model_file",
 }
@@ -39,6 +43,9 @@ __all__ = [
     "NeuralNet",
     "TandemHMM",
     "backend",
+    "ctypes_library",
+    "get_include",
+    "get_library",
     "get_num_threads",
     "load",
     "save",

@@ -42,6 +42,13 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
         """Write the estimator to a file that `elmark.load` opens."""
         _model_file.save(self, path)
 
+    def export_c(self, path: _model_file.FilePath, name: str) -> None:
+        """Write the estimator as a C header, whose identifiers begin with `name`."""
+        from elmark.export._elm import export_estimator
+
+        check_is_fitted(self)
+        export_estimator(self, path, name)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_layer"}
 

@@ -301,6 +301,12 @@ class ELM:
         """Write the model to a file: without its training data and its accelerator."""
         _model_file.save(_restored(self.__getstate__() | _NOT_SAVED), fname)
 
+    def export_c(self, path: FilePath, name: str) -> None:
+        """Write the model as a C header, whose identifiers begin with `name`."""
+        from elmark.export._elm import export_network
+
+        export_network(self.nnet, path, name)
+
     def load(self, fname: FilePath) -> None:
         """Become the model that elmark or hpelm saved, keeping solver, precision and batch."""
         with Path(fname).open("rb") as file:

@@ -149,6 +149,12 @@ class BaseHMM(Inference, Trainable):
         """Write the model to a file that `elmark.load` reads."""
         _model_file.save(self, path)
 
+    def export_c(self, path: _model_file.FilePath, name: str) -> None:
+        """Write the model as a C header, whose identifiers begin with `name`."""
+        from elmark.export._hmm import export_hmm
+
+        export_hmm(self, path, name)
+
     def _n_parameters(self) -> int:
         if self._PARAMETERS is CHAIN and not self._overrides("_get_n_fit_scalars_per_param"):
             raise NotImplementedError("aic and bic need _get_n_fit_scalars_per_param")
