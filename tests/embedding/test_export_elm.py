@@ -1,0 +1,63 @@
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.exceptions import NotFittedError
+
+import elmark
+
+ROWS = 100
+rng = np.random.default_rng(0)
+UNIT = rng.standard_normal((ROWS, 3))
+RAW = UNIT * [1e-3, 1, 1e4] + [5, 0, 1e9]
+TARGETS = np.sin(UNIT[:, :2])
+
+
+@pytest.fixture
+def outputs_in_c(build, tmp_path):
+    def run(model, X, *flags):
+        model.export_c(tmp_path / "model.h", "model")
+        program = build(Path(__file__).with_name("run_elm.c"), f"-DROWS={ROWS}", *flags)
+        return np.frombuffer(subprocess.check_output([program], input=X.tobytes()))
+
+    return run
+
+
+@pytest.mark.parametrize("precision", ["double", "single"])
+def test_every_kind_of_neuron(outputs_in_c, precision):
+    model = elmark.ELM(3, 2, precision=precision, random_state=0)
+    for kind in model.flist:
+        model.add_neurons(5, kind)
+    model.train(UNIT, TARGETS)
+    np.testing.assert_array_equal(outputs_in_c(model, UNIT), model.predict(UNIT).ravel())
+
+
+@pytest.mark.parametrize(("precision", "activation"), [("double", "rbf_l2"), ("single", "tanh")])
+def test_a_regressor_takes_raw_features(outputs_in_c, precision, activation):
+    model = elmark.ELMRegressor(30, activation=activation, precision=precision, random_state=0)
+    model.fit(RAW, TARGETS + 1e9)
+    np.testing.assert_array_equal(outputs_in_c(model, RAW), model.predict(RAW).ravel())
+
+
+def test_a_classifier_gives_labels_and_probabilities(outputs_in_c):
+    labels = np.array([-7, 3, 2**40])[UNIT.argmax(axis=1)]
+    model = elmark.ELMClassifier(30, random_state=0).fit(RAW, labels)
+    scores, rest = np.split(outputs_in_c(model, RAW, "-DCLASSIFIER"), [3 * ROWS])
+    np.testing.assert_array_equal(scores, model.decision_function(RAW).ravel())
+    np.testing.assert_array_equal(rest[::4], model.predict(RAW))
+    np.testing.assert_allclose(rest.reshape(-1, 4)[:, 1:], model.predict_proba(RAW), rtol=1e-12)
+
+
+def test_what_c_cannot_run_is_refused(tmp_path):
+    path = tmp_path / "model.h"
+    with pytest.raises(NotFittedError):
+        elmark.ELMRegressor().export_c(path, "model")
+    model = elmark.ELM(3, 2)
+    model.add_neurons(5, np.sin)
+    with pytest.raises(ValueError, match="not trained"):
+        model.export_c(path, "model")
+    model.train(UNIT, TARGETS)
+    with pytest.raises(TypeError, match="sin neurons"):
+        model.export_c(path, "model")
+    assert not path.exists()
