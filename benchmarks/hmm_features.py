@@ -97,6 +97,7 @@ def _structured_matrices(n: int) -> dict[str, Array]:
     weights = {
         "dense": sticky_matrix(rng, n),
         "band of 21": np.maximum(11 - distance, 0),
+        "that band, filled to run as dense": np.maximum(11 - distance, 1e-60 * rng.random((n, n))),
         "sparse, 10 a row": (rng.random((n, n)) < 9 / n) + np.eye(n),
         "stay or jump": np.eye(n) + 0.1 / n,
     }

@@ -1,7 +1,7 @@
 cc = meson.get_compiler('c')
 system_libraries = [cc.find_library('m', required: false), dependency('threads')]
 private_includes = include_directories('.', 'include')
-public_headers = files('include/elmark.h', 'include/elmark_elm.h')
+public_headers = files('include/elmark.h')
 
 # Fused multiply-adds are written out where they are meant, so that every compiler rounds alike.
 c_flags = ['-D_GNU_SOURCE', '-DELMARK_VERSION_TEXT="@0@"'.format(meson.project_version())]

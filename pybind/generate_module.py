@@ -1,4 +1,4 @@
-"""Write the C source of the cffi module. Usage: generate_module.py HEADER... OUTPUT."""
+"""Write the C source of the cffi module. Usage: generate_module.py HEADER OUTPUT."""
 
 import re
 import sys
@@ -14,13 +14,12 @@ def declarations(header: Path) -> str:
 
 
 def main() -> None:
-    """Generate the module from the command line's headers."""
-    *headers, output = map(Path, sys.argv[1:])
+    """Generate the module from the command line's header."""
+    header, output = map(Path, sys.argv[1:])
     builder = cffi.FFI()
-    for header in headers:
-        builder.cdef(declarations(header))
+    builder.cdef(declarations(header))
     builder.cdef('extern "Python" int check_signals(void);')
-    builder.set_source("elmark._elmark", "".join(f'#include "{h.name}"\n' for h in headers))
+    builder.set_source("elmark._elmark", f'#include "{header.name}"')
     builder.emit_c_code(str(output))
 
 

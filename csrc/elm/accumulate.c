@@ -201,15 +201,21 @@ static split runs_of(int64_t panels, int64_t longest) {
     return (split){panels, 1, ceil_div(panels, longest)};
 }
 
+static slab slab_for(const accumulation *job, int64_t rows) {
+    int64_t capacity = min64(job->gram->block_rows, rows);
+    return (slab){.job = job,
+                  .capacity = capacity,
+                  .panel_stride = round_up(capacity, ROW_UNIT) * job->gram->panel_width};
+}
+
 static int add_slab(void *context, int64_t index) {
     const accumulation *job = context;
     int64_t first = split_start(job->slabs, index), end = split_start(job->slabs, index + 1);
-    slab work = {.job = job,
-                 .sums = sums_of_slab(job, index),
-                 .capacity = min64(job->gram->block_rows, end - first)};
+    slab work = slab_for(job, end - first);
+    work.sums = sums_of_slab(job, index);
     for (int64_t i = 0; index > 0 && i < job->neurons + job->outputs; i++)
         memset(row_of_sums(job, work.sums, i), 0, row_length(job, i) * sizeof(double));
-    work.panel_stride = round_up(work.capacity, ROW_UNIT) * job->gram->panel_width;
+
     int64_t left_run = LEFT_PANELS_BYTES / (work.panel_stride * elmark_real_bytes(job->precision));
     work.left_h = runs_of(job->h_panels, left_run);
     work.left_t = runs_of(job->t_panels, left_run);
@@ -268,14 +274,18 @@ static int check_arguments(const accumulation *job, const elmark_sums *sums) {
     return ELMARK_OK;
 }
 
+static void set_sizes(accumulation *job) {
+    job->outputs = job->t ? job->t->columns : 0;
+    job->t_panels = ceil_div(job->outputs, job->gram->panel_width);
+    job->slabs = cut_into_slabs(job);
+}
+
 static int accumulate(accumulation job, const elmark_sums *sums) {
     TRY(check_arguments(&job, sums));
     if (job.x->rows == 0 || job.neurons == 0)
         return ELMARK_OK;
     job.total = *sums;
-    job.outputs = job.t ? job.t->columns : 0;
-    job.t_panels = ceil_div(job.outputs, job.gram->panel_width);
-    job.slabs = cut_into_slabs(&job);
+    set_sizes(&job);
     job.slab_sums = elmark_allocate((job.slabs.tasks - 1) * sums_size(&job) * sizeof(double));
     int status =
         job.slab_sums ? elmark_parallel_for(job.slabs.tasks, add_slab, &job) : ELMARK_NO_MEMORY;
@@ -294,19 +304,33 @@ static int accumulate(accumulation job, const elmark_sums *sums) {
     return elmark_report(status);
 }
 
+static accumulation through_layer(const elmark_elm *elm, const elmark_matrix *x,
+                                  const elmark_matrix *t, const double *weights) {
+    return (accumulation){
+        elm->kernels->gram,      elm->precision,           elm, x, t, weights, .factor = 1,
+        .neurons = elm->neurons, .h_panels = elm->n_panels};
+}
+
 int elmark_elm_accumulate(const elmark_elm *elm, const elmark_matrix *x, const elmark_matrix *t,
                           const double *weights, const elmark_sums *sums) {
     TRY(elmark_check_inputs(elm, x));
-    return accumulate((accumulation){.gram = elm->kernels->gram,
-                                     .precision = elm->precision,
-                                     .elm = elm,
-                                     .x = x,
-                                     .t = t,
-                                     .weights = weights,
-                                     .factor = 1,
-                                     .neurons = elm->neurons,
-                                     .h_panels = elm->n_panels},
-                      sums);
+    return accumulate(through_layer(elm, x, t, weights), sums);
+}
+
+int64_t elmark_elm_workspace_bytes(const elmark_elm *elm, int64_t max_rows,
+                                   int64_t trained_outputs) {
+    REQUIRE(elm && max_rows >= 1 && trained_outputs >= 0 && trained_outputs <= INT32_MAX,
+            "the workspace needs a layer, at least one row, and a number of outputs");
+    int64_t projection = (int64_t)elmark_projection_bytes(elm, max_rows);
+    if (trained_outputs == 0)
+        return projection + CACHE_LINE;
+    elmark_matrix x = {.rows = max_rows, .columns = elm->inputs}, t = {.columns = trained_outputs};
+    accumulation job = through_layer(elm, &x, &t, &(double){1});
+    set_sizes(&job);
+    slab largest = slab_for(&job, max_rows);
+    size_t training = (job.slabs.tasks - 1) * sums_size(&job) * sizeof(double) +
+                      arena_size(lay_out, &largest) + LEFT_PANELS_BYTES;
+    return max64(projection, (int64_t)training) + 4 * CACHE_LINE;
 }
 
 int elmark_gram_update(elmark_type precision, double factor, const elmark_matrix *h,

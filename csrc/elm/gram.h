@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "elmark_elm.h"
+#include "elmark.h"
 
 /* The columns of a matrix that one panel holds. The rest of its width is finite padding. */
 typedef struct {

@@ -62,7 +62,7 @@ static void fill_biases(elmark_elm *elm, const elmark_neurons *group, int64_t fi
 static int fill_weights(elmark_elm *elm, const elmark_matrix *weights, int64_t first_panel) {
     const gram_kernels *gram = elm->kernels->gram;
     size_t bytes = elmark_real_bytes(elm->precision);
-    void *buffer = elmark_allocate(ROW_UNIT * weights->columns * bytes);
+    void *buffer = elmark_allocate_lasting(ROW_UNIT * weights->columns * bytes);
     int status = buffer ? ELMARK_OK : ELMARK_NO_MEMORY;
     for (int64_t row = 0; row < elm->inputs && status == ELMARK_OK; row += ROW_UNIT) {
         int64_t count = min64(ROW_UNIT, elm->inputs - row);
@@ -113,7 +113,7 @@ int elmark_elm_create(elmark_type precision, const elmark_neurons *groups, int n
             ceil_div(groups[g].weights.columns, plan.fields.kernels->gram->panel_width);
     }
     REQUIRE(plan.fields.n_panels > 0, "a layer needs at least one neuron");
-    if (!arena_allocate(lay_out_layer, &plan))
+    if (!arena_allocate_lasting(lay_out_layer, &plan))
         return elmark_report(ELMARK_NO_MEMORY);
     if (origin)
         memcpy(plan.fields.origin, origin, inputs * sizeof *origin);

@@ -55,4 +55,7 @@ static inline bool is_radial(elmark_neuron_kind kind) { return kind >= ELMARK_RB
 int elmark_check_inputs(const elmark_elm *elm, const elmark_matrix *x);
 packed_inputs elmark_take_packed_inputs(arena *from, const elmark_elm *elm, int64_t rows);
 
+/* The most working memory of projection and prediction, on one thread. */
+size_t elmark_projection_bytes(const elmark_elm *elm, int64_t max_rows);
+
 #endif

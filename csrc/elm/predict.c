@@ -94,14 +94,22 @@ static int run_block(const pass *job, workspace *work, int64_t first) {
     return ELMARK_OK;
 }
 
+static workspace workspace_for(const elmark_elm *elm, int64_t rows, bool shares_strips) {
+    return (workspace){.elm = elm,
+                       .capacity = min64(BLOCK_ROWS, rows),
+                       .n_strips = shares_strips ? ceil_div(elm->n_panels, STRIP_PANELS) : 1,
+                       .strip_stride = STRIP_PANELS * elm->kernels->gram->panel_width};
+}
+
+size_t elmark_projection_bytes(const elmark_elm *elm, int64_t max_rows) {
+    workspace largest = workspace_for(elm, max_rows, true);
+    return arena_size(lay_out, &largest);
+}
+
 static int run_rows(void *context, int64_t task) {
     const pass *job = context;
     int64_t first = split_start(job->rows, task), end = split_start(job->rows, task + 1);
-    workspace work = {.elm = job->elm,
-                      .capacity = min64(BLOCK_ROWS, end - first),
-                      .n_strips =
-                          job->shares_strips ? ceil_div(job->elm->n_panels, STRIP_PANELS) : 1,
-                      .strip_stride = STRIP_PANELS * job->elm->kernels->gram->panel_width};
+    workspace work = workspace_for(job->elm, end - first, job->shares_strips);
     void *memory = arena_allocate(lay_out, &work);
     int status = memory ? ELMARK_OK : ELMARK_NO_MEMORY;
     fpmode mode = fpmode_enter(FLUSH_DENORMALS);

@@ -2,7 +2,7 @@
 #ifndef ELMARK_ELM_SELECTION_H
 #define ELMARK_ELM_SELECTION_H
 
-#include "elmark_elm.h"
+#include "elmark.h"
 
 enum { SUBSTITUTION_ROWS = 48 }; /* a multiple of every variant's panel width */
 

@@ -1,4 +1,5 @@
 /* Makes a model ready for callers that must not allocate. */
+#include "hmm/lattice.h"
 #include "hmm/schedule.h"
 #include "runtime/memory.h"
 #include "runtime/sizes.h"
@@ -56,7 +57,10 @@ int64_t elmark_hmm_prepare(const elmark_hmm *hmm, int64_t max_frames) {
     int64_t bytes = largest_walk(&work);
     work.backward = SMOOTH;
     bytes += (int64_t)(elmark_plan_bytes(&work) + elmark_schedule_bytes(&work));
-    /* Around the job: its statistics or the reversed batch, and two messages to find an error. */
-    int64_t values = max64(work.n_statistics, 2 * max_frames + 1) + 2 * model->n_states;
+    /* Around the job: its statistics, the reversed batch or a stream's scores; and two messages to
+     * find an error. */
+    int64_t n = model->n_states,
+            scores = min64(max_frames * n, STREAM_CHUNK_BYTES / sizeof(double) + n);
+    int64_t values = max64(max64(work.n_statistics, scores), 2 * max_frames + 1) + 2 * n;
     return bytes + values * (int64_t)sizeof(double) + 6 * CACHE_LINE;
 }

@@ -9,8 +9,6 @@
 #include "runtime/sizes.h"
 #include "runtime/status.h"
 
-enum { CHUNK_BYTES = 1 << 20 }; /* of Viterbi scores, computed at once */
-
 struct elmark_stream {
     const elmark_hmm *hmm;
     log_transitions into;
@@ -26,7 +24,7 @@ struct elmark_stream {
     elmark_matrix inputs;
     int *path;
     size_t ring_bytes; /* of the three together */
-    char *saved_rings, *chunk;
+    char *saved_rings;
     double *values;
 };
 
@@ -37,7 +35,6 @@ static void lay_out(arena *memory, void *owner) {
     self->predictions = arena_take(memory, 2 * n, sizeof(double));
     self->new_predictions = arena_take(memory, 2 * n, sizeof(double));
     self->values = arena_take(memory, 2 * n, sizeof(double));
-    self->chunk = arena_take(memory, self->lag < 0 ? 0 : self->chunk_frames, self->row_bytes);
     size_t before = memory->used;
     self->scores = arena_take(memory, self->lag + 1, self->row_bytes);
     int columns = input_columns(&self->hmm->chain);
@@ -62,7 +59,7 @@ int elmark_stream_create(const elmark_hmm *hmm, int lag, elmark_stream **out) {
     REQUIRE(lag >= -1, "the lag must be at least 0, or -1 for no decoding, not %d", lag);
     size_t row_bytes = hmm->chain.n_states * elmark_real_bytes(hmm->chain.precision);
     elmark_stream draft = {hmm, elmark_log_transitions(&hmm->chain), lag,
-                           ceil_div(CHUNK_BYTES, row_bytes), .row_bytes = row_bytes};
+                           ceil_div(STREAM_CHUNK_BYTES, row_bytes), .row_bytes = row_bytes};
     if (!(*out = draft.into.matrix || draft.into.edges ? arena_allocate_lasting(lay_out, &draft)
                                                        : NULL))
         return elmark_report(ELMARK_NO_MEMORY);
@@ -131,7 +128,7 @@ static int run_stretch(elmark_stream *self, job *work, bool is_first, double *pr
     return elmark_job_run(work, false);
 }
 
-static int decode(elmark_stream *self, const job *whole, int64_t *decided) {
+static int decode(elmark_stream *self, const job *whole, char *chunk, int64_t *decided) {
     for (int64_t first = 0; first < whole->frames.rows; first += self->chunk_frames) {
         int64_t count = min64(self->chunk_frames, whole->frames.rows - first);
         job work = {self->hmm,
@@ -139,14 +136,14 @@ static int decode(elmark_stream *self, const job *whole, int64_t *decided) {
                     1,
                     .labels = whole->labels ? whole->labels + first : NULL,
                     .maximise = true,
-                    .log_filtered = self->chunk};
+                    .log_filtered = chunk};
         if (whole->inputs.columns)
             work.inputs = elmark_matrix_slice(&whole->inputs, first, count);
         TRY(run_stretch(self, &work, self->n_frames + first == 0,
                         self->new_predictions + self->hmm->chain.n_states));
         for (int64_t k = 0; k < count; k++) {
             int64_t frame = self->n_frames + first + k;
-            advance(self, frame, (lattice_row){self->chunk + k * self->row_bytes, &work.inputs, k});
+            advance(self, frame, (lattice_row){chunk + k * self->row_bytes, &work.inputs, k});
             if (frame >= self->lag)
                 *decided++ = emitter_at(self, frame - self->lag);
         }
@@ -156,10 +153,14 @@ static int decode(elmark_stream *self, const job *whole, int64_t *decided) {
 
 /* A push of several chunks changes the rings before it knows that it will succeed. */
 static int decode_or_restore(elmark_stream *self, const job *whole, int64_t *decided) {
+    char *chunk = elmark_allocate(min64(whole->frames.rows, self->chunk_frames) * self->row_bytes);
+    if (!chunk)
+        return elmark_report(ELMARK_NO_MEMORY);
     bool several = whole->frames.rows > self->chunk_frames;
     if (several)
         memcpy(self->saved_rings, self->scores, self->ring_bytes);
-    int status = decode(self, whole, decided);
+    int status = decode(self, whole, chunk, decided);
+    elmark_release(chunk);
     if (several && status != ELMARK_OK)
         memcpy(self->scores, self->saved_rings, self->ring_bytes);
     return status;

@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "runtime/memory.h"
+
 static _Thread_local char last_error[320];
 
 const char *elmark_version(void) { return ELMARK_VERSION_TEXT; }
@@ -35,5 +37,7 @@ int elmark_fail(int status, const char *format, ...) {
 }
 
 int elmark_report(int status) {
+    if (status == ELMARK_NO_MEMORY && elmark_has_workspace())
+        return elmark_fail(status, "out of memory, or the workspace is too small for this call");
     return status == ELMARK_OK ? status : elmark_fail(status, "%s", elmark_status_message(status));
 }

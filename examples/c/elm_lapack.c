@@ -5,9 +5,6 @@
 #include <lapacke.h>
 
 #include "check.h"
-#if __has_include(<elmark_elm.h>)
-#include <elmark_elm.h>
-#endif
 
 enum { NEURONS = 50, BATCH = 1000, BATCHES = 20 };
 static const double RANGE = 10, NOISE = 0.2, RIDGE = 1e-6;

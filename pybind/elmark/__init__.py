@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from elmark._runtime import backend, get_num_threads, set_backend, set_num_threads, version
 
 if TYPE_CHECKING:
-    from elmark import tasks
+    from elmark import hmm, tasks, trellis
     from elmark._embedding import ctypes_library, get_include, get_library
     from elmark._model_file import load, save
     from elmark.elm._estimators import ELMClassifier, ELMRegressor
@@ -47,11 +47,13 @@ __all__ = [
     "get_include",
     "get_library",
     "get_num_threads",
+    "hmm",
     "load",
     "save",
     "set_backend",
     "set_num_threads",
     "tasks",
+    "trellis",
 ]
 
 

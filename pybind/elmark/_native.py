@@ -1,4 +1,4 @@
-"""The one module that touches cffi: the library, views of arrays for it, and its errors."""
+"""The one module that loads the cffi extension: the library, views of arrays, and errors."""
 
 import threading
 from collections.abc import Callable
@@ -15,6 +15,7 @@ __all__ = [
     "CData",
     "check",
     "element_type",
+    "ffi",
     "lib",
     "matrix",
     "new",

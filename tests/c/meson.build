@@ -9,9 +9,11 @@ endforeach
 
 test('pool', executable('test_pool', 'test_pool.c', c_args: c_flags, dependencies: internals),
      timeout: 300)
-test('hmm', executable('test_hmm', 'test_hmm.c', c_args: c_flags,
-                       dependencies: [elmark_dep, system_libraries]),
-     timeout: 600)
+foreach part : ['hmm', 'elm']
+  test(part, executable(f'test_@part@', f'test_@part@.c', c_args: c_flags,
+                        dependencies: [elmark_dep, system_libraries]),
+       timeout: 600)
+endforeach
 
 wrappers = '-Wl,--wrap=posix_memalign,--wrap=pthread_create'
 if cc.has_link_argument(wrappers)

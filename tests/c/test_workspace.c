@@ -86,6 +86,32 @@ static void test_prepared(elmark_transitions kind, bool mixing, int64_t count) {
     free(memory);
 }
 
+static void test_prepared_elm(int64_t rows) {
+    enum { D = 4, NEURONS = 30 };
+    elmark_neurons group = {ELMARK_TANH, {frames, ELMARK_FLOAT64, D, .columns = NEURONS}, frames};
+    elmark_matrix x = {out[2], ELMARK_FLOAT64, rows, .columns = D},
+                  t = {frames, ELMARK_FLOAT64, rows, .columns = 1};
+    double hh[NEURONS * NEURONS] = {0}, th[NEURONS] = {0};
+    elmark_elm *elm;
+    for (int64_t k = 0; k < rows * D; k++)
+        out[2][k] = drand48();
+    CHECK(elmark_elm_create(ELMARK_FLOAT64, &group, 1, NULL, NULL, &elm) == ELMARK_OK);
+    for (int outputs = 0; outputs < 2; outputs++) {
+        size_t bytes = (size_t)elmark_elm_workspace_bytes(elm, rows, outputs);
+        char *memory = malloc(bytes + 1);
+        elmark_trim_memory();
+        allocations = threads = 0;
+        elmark_use_workspace(memory + 1, bytes);
+        CHECK(elmark_elm_predict(elm, &x, frames, 1, out[0]) == ELMARK_OK);
+        CHECK(!outputs || elmark_elm_accumulate(elm, &x, &t, frames,
+                                                &(elmark_sums){hh, NEURONS, th}) == ELMARK_OK);
+        elmark_use_workspace(NULL, 0);
+        CHECK(allocations == 0 && threads == 0);
+        free(memory);
+    }
+    elmark_elm_destroy(elm);
+}
+
 static void test_each_allocation_may_fail(void) {
     for (int allowed = 0, status = ELMARK_NO_MEMORY; status != ELMARK_OK; allowed++) {
         elmark_trim_memory();
@@ -116,6 +142,8 @@ int main(void) {
     for (elmark_transitions kind = ELMARK_FIXED; kind <= ELMARK_LOGISTIC; kind++)
         for (int k = 0; k < 6; k++)
             test_prepared(kind, k % 2, (int64_t[]){1, 90, T}[k / 2]);
+    test_prepared_elm(1);
+    test_prepared_elm(T);
     test_each_allocation_may_fail();
 
     elmark_hmm *hmm;

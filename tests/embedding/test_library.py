@@ -23,8 +23,6 @@ def test_the_library_exports_what_the_header_declares_and_no_more():
 
 
 def test_every_function_links(run_source, language):
-    if language != "c" and len(HEADERS) > 1:
-        pytest.xfail("elmark_elm.h does not declare C linkage")
     table = ", ".join(f"(void (*)(void)){name}" for name in FUNCTIONS)
     source = f"{INCLUDES} void (*table[])(void) = {{{table}}};"
     source += 'int main(void) { printf("%s", elmark_version()); }'

@@ -3,7 +3,7 @@
 #define ELMARK_ELM_ACTIVATION_H
 
 #include "elm/kernels/panel.h"
-#include "elmark_elm.h"
+#include "elmark.h"
 #include "simd/math.h"
 
 /* Distances are summed from differences: expanding the square cancels far from the origin. */

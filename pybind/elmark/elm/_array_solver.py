@@ -64,7 +64,7 @@ def cupy_algebra() -> ArrayAlgebra:
     """Return the algebra of the current CUDA device, or say why there is none."""
     try:
         import cupy
-        import cupyx.scipy.linalg  # type: ignore[import-not-found, unused-ignore]
+        import cupyx.scipy.linalg
     except ImportError as error:
         raise ImportError('accelerator="GPU" needs CuPy: pip install "elmark[gpu]"') from error
     try:

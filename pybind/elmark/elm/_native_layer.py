@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from elmark._blas import one_blas_thread
 from elmark._native import CData, check, element_type, lib, matrix, new, own, pointer, readable
-from elmark.elm._blas import one_blas_thread
 from elmark.elm._checks import Array, Precision
 from elmark.elm._engine import Layer, Pace
 from elmark.elm._native_algebra import NativeAlgebra, view

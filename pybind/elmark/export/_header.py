@@ -43,9 +43,6 @@ class Header:
             #include <string.h>
 
             #include <elmark.h>
-            #if __has_include(<elmark_elm.h>)
-            #include <elmark_elm.h>
-            #endif
         """)
 
     def code(self, text: str) -> None:

@@ -6,8 +6,8 @@ stores them, or *expanded* to (..., D) variances or (..., D, D) matrices, one fo
 
 import numpy as np
 
+from elmark._blas import one_blas_thread
 from elmark._engine import Doubles
-from elmark.elm._blas import one_blas_thread
 from elmark.hmm._data import Frames
 
 TYPES = ("spherical", "diag", "tied", "full")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from elmark._blas import one_blas_thread
 from elmark._engine import Doubles
-from elmark.elm._blas import one_blas_thread
 
 # By precision: a direction with a smaller share of the sums of squares may be rounding error.
 RESOLUTION = {"double": 1e-12, "single": 1e-5}

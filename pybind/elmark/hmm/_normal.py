@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from elmark._blas import one_blas_thread
 from elmark._engine import Doubles, Emissions, Family, Path, Reals
-from elmark.elm._blas import one_blas_thread
 from elmark.hmm import _covariance, _settings
 from elmark.hmm._builtin import LEAST_WEIGHT, BuiltinHMM, Moments
 from elmark.hmm._covariance import MATRIX_TYPES, RELATIVE_FLOOR, product

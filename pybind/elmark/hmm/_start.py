@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from elmark._blas import one_blas_thread
 from elmark._engine import Engine, Path
 from elmark._sequences import Sequences
-from elmark.elm._blas import one_blas_thread
 from elmark.hmm import _settings
 from elmark.hmm._data import count_observed
 from elmark.hmm._em import MERIT_MARGIN

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../c/check.h"
-#include "elmark_elm.h"
+#include "check.h"
+#include "elmark.h"
 
 enum { KINDS = ELMARK_RBF_LINF + 1 };
 
