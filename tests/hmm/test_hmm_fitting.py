@@ -379,3 +379,22 @@ class TestEstimatorProtocol:
     def test_covariances_of_another_type_are_refused(self, kind, covars):
         with pytest.raises(ValueError, match=kind):
             hmm.GaussianHMM(2, kind).covars_ = covars
+
+
+@pytest.mark.parametrize("family", ["poisson", "gaussian-diag", "gaussian-spherical"])
+def test_one_step_reaches_the_estimate_from_what_is_seen_of_a_mostly_missing_feature(family):
+    model = random_model(family, n_iter=1)
+    X, states = model.sample(3000, 0)
+    X = X + 5.0
+    X[np.arange(3000) % 50 > 0, 1] = X[:, 3] = np.nan
+    name = "lambdas_" if family == "poisson" else "means_"
+    unseen = getattr(model, name)[:, 3]
+    model.fit(X, states=states)
+    assert_allclose(getattr(model, name)[:, 3], unseen, atol=1e-4)
+    for state in range(3):
+        seen = X[states == state, :3]
+        means = np.nanmean(seen, axis=0)
+        assert_allclose(getattr(model, name)[state, :3], means, rtol=1e-5)
+        if family != "poisson":
+            variances = np.nanmean((seen - means) ** 2, axis=0 if "diag" in family else None)
+            assert_allclose(model.covars_[state].diagonal()[:3], variances, rtol=1e-4)

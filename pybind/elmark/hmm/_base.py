@@ -85,7 +85,6 @@ class BaseHMM(Inference, Trainable):
     """
 
     unused_states_: NDArray[np.intp]
-    _fitted_supports: dict[str, tuple[int, int]]
 
     def __init__(
         self,
@@ -190,7 +189,8 @@ class BaseHMM(Inference, Trainable):
             if self.state_labels_ is None:
                 self._found_labels = _labels.labels_in(states, self.n_components)
         for name, table in (("feature_names_in_", X), ("input_names_in_", inputs)):
-            if not hasattr(self, name) and (names := column_names(table)):
+            is_plain = table is None or type(table) is np.ndarray
+            if not is_plain and not hasattr(self, name) and (names := column_names(table)):
                 setattr(self, name, np.array(names, dtype=object))
         data = self._read(X, lengths, states, inputs, width, fitting=True)
         if not len(data):

@@ -1,7 +1,7 @@
 """The base of the families whose likelihoods and statistics are computed in C."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse
@@ -13,20 +13,10 @@ from elmark.hmm._base import BaseHMM, log
 from elmark.hmm._data import Frames, read_frames
 from elmark.hmm._em import MERIT_MARGIN
 from elmark.hmm._model import CHAIN
+from elmark.hmm._moments import Moments, observed_moments
 from elmark.hmm._transitions import Statistics
 
-# A state with less weight than this, in frames, keeps its emission parameters.
-LEAST_WEIGHT = 1e-10
 _MOST_RECOUNTS = 4
-
-
-class Moments(NamedTuple):
-    """The posterior-weighted sums over frames that emissions are estimated from."""
-
-    weights: Doubles
-    first: Doubles
-    second: Any = None
-    centres: Any = None
 
 
 class BuiltinHMM(BaseHMM, ABC):
@@ -42,7 +32,7 @@ class BuiltinHMM(BaseHMM, ABC):
     def n_features(self) -> Any:
         """The number of features, or of symbols."""
         key = getattr(self, self._PARAMETERS[self._KEY], None)
-        return self._n_features if key is None else np.shape(key)[-1]
+        return self._n_features if key is None else np.asarray(key).shape[-1]
 
     @n_features.setter
     def n_features(self, count: int | None) -> None:
@@ -101,6 +91,8 @@ class BuiltinHMM(BaseHMM, ABC):
             self._init(data.frames, data.lengths)
             return
         due = [code for code, name in self._PARAMETERS.items() if self._needs_init(code, name)]
+        if not due:
+            return
         if CHAIN.keys() >= set(due):
             self._start_chain(due)
         else:
@@ -115,7 +107,7 @@ class BuiltinHMM(BaseHMM, ABC):
         return self._has_own_likelihood() or any(map(self._overrides, hooks))
 
     def _expect(self, data: Sequences) -> tuple[float, Statistics]:
-        if not any(code in self.params for code in self._PARAMETERS if code not in CHAIN):
+        if (self._PARAMETERS.keys() - CHAIN).isdisjoint(self.params):
             return super()._expect(data)
         if self._has_own_likelihood():
             raise TypeError(
@@ -125,14 +117,13 @@ class BuiltinHMM(BaseHMM, ABC):
         emissions = self._emissions()
         for attempts_left in reversed(range(_MOST_RECOUNTS)):
             counts = self._count(emissions, data, moments=True)[0]
-            assert counts.weights is not None
-            assert counts.first is not None
-            centres = emissions.means if emissions.centres is None else emissions.centres
-            moments = Moments(counts.weights, counts.first, counts.second, centres)
+            moments = observed_moments(counts, emissions, self.precision)
             if not attempts_left or (centres := self._better_centres(moments)) is None:
                 break
             emissions = emissions._replace(centres=centres)
-        return counts.log_prob, self._statistics(counts, data, data) | {"moments": moments}
+        stats = self._statistics(counts, data, data)
+        stats["moments"] = moments
+        return counts.log_prob, stats
 
     def _better_centres(self, moments: Moments) -> Doubles | None:
         """Return points to take the moments about again, if rounding has spoiled these."""

@@ -7,10 +7,10 @@ import numpy as np
 
 from elmark._engine import Doubles, Emissions, Family, Path
 from elmark.hmm import _settings
-from elmark.hmm._builtin import Moments
 from elmark.hmm._data import Frames, blocks, centred
 from elmark.hmm._distributions import MAX_TABLE_SIZE, draw, reestimate, shrunk_frequencies
 from elmark.hmm._kmeans import sums_by_label
+from elmark.hmm._moments import Moments
 from elmark.hmm._table import ProbabilityTableHMM
 
 _VIEW_FEATURES = 16

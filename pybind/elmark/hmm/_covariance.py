@@ -4,6 +4,8 @@ Means have the shape (..., D), with one or two leading axes. Covariances are *co
 stores them, or *expanded* to (..., D) variances or (..., D, D) matrices, one for each mean.
 """
 
+from contextlib import nullcontext
+
 import numpy as np
 
 from elmark._blas import one_blas_thread
@@ -16,15 +18,17 @@ MATRIX_TYPES = ("tied", "full")
 # The default floor, as a share of the square of a feature's scale.
 RELATIVE_FLOOR = 1e-8
 _SCALE_SAMPLE = 256
+# No BLAS starts threads for a matrix of this order, and limiting them costs more than it does.
+_LARGEST_UNTHREADED = 8
 
 
 def compact_shape(kind: str, means_shape: tuple[int, ...]) -> tuple[int, ...]:
     """Return the shape in which covariances are stored."""
     if kind == "tied":
         return means_shape[:-2] + means_shape[-1:] * 2
-    return {"spherical": means_shape[:-1], "diag": means_shape}.get(
-        kind, means_shape + means_shape[-1:]
-    )
+    if kind == "full":
+        return means_shape + means_shape[-1:]
+    return means_shape if kind == "diag" else means_shape[:-1]
 
 
 def expand(compact: Doubles, kind: str, means_shape: tuple[int, ...]) -> Doubles:
@@ -36,13 +40,16 @@ def expand(compact: Doubles, kind: str, means_shape: tuple[int, ...]) -> Doubles
     return compact
 
 
-def pool(scatter: Doubles, weights: Doubles, kind: str) -> tuple[Doubles, Doubles]:
-    """Return expanded scatter in the compact shape, and the weights that broadcast against it."""
+def pool(scatter: Doubles, exposure: Doubles, kind: str) -> tuple[Doubles, Doubles]:
+    """Return expanded scatter in the compact shape, and the weights that broadcast against it.
+
+    `exposure` is the weight behind each feature, (..., D), or behind all, (..., 1).
+    """
     if kind == "spherical":
-        return scatter.mean(axis=-1), weights
+        return scatter.mean(axis=-1), exposure.mean(axis=-1)
     if kind == "tied":
-        return scatter.sum(axis=-3), weights.sum(axis=-1)[..., None, None]
-    return scatter, weights[..., None] if kind == "diag" else weights[..., None, None]
+        return scatter.sum(axis=-3), exposure.sum(axis=-2)[..., None]
+    return scatter, exposure if kind == "diag" else exposure[..., None]
 
 
 def product(left: Doubles, right: Doubles, kind: str) -> Doubles:
@@ -51,6 +58,11 @@ def product(left: Doubles, right: Doubles, kind: str) -> Doubles:
         return left * right
     outer = left[..., :, None] * right[..., None, :]
     return (outer + outer.swapaxes(-1, -2)) / 2
+
+
+def explained(shift: Doubles, first: Doubles, exposure: Doubles, kind: str) -> Doubles:
+    """Return what second moments lose when the point that they are taken about moves by `shift`."""
+    return product(shift, first + first - exposure * shift, kind)
 
 
 def variances(expanded: Doubles, kind: str) -> Doubles:
@@ -67,22 +79,25 @@ def feature_scales(frames: Frames) -> Doubles:
     sample.sort(axis=0)
     with np.errstate(invalid="ignore"):  # the core reports infinities
         gaps = sample[1:] - sample[:-1]
-    is_gap = gaps > 0
-    n_gaps = is_gap.sum(axis=0)
-    scales = np.zeros(frames.shape[1])
-    if len(gaps):
-        # Values that crowd towards a point, as tiny probabilities do, must not shrink it to 0.
-        least = 1e-9 * gaps.sum(axis=0, where=is_gap)
-        gaps[~is_gap] = np.inf
-        gaps.sort(axis=0)
-        quartile = gaps[n_gaps // 4, np.arange(len(scales))]
-        np.multiply(quartile, n_gaps, out=scales, where=n_gaps > 0)
-        np.maximum(scales, least, out=scales)
-    for column in np.flatnonzero(n_gaps == 0):
+    gaps.sort(axis=0)
+    # Ties sort first and missing values last, so two rows show whether there are any.
+    if len(gaps) and np.count_nonzero(np.minimum(gaps[0], gaps[-1]) > 0) == gaps.shape[1]:
+        return _spacing(gaps)
+    scales = np.empty(frames.shape[1])
+    for column, spacings in enumerate(gaps.T):
+        if len(spacings := spacings[spacings > 0]):
+            scales[column] = _spacing(spacings)
+            continue
         values = frames[:, column]
         span = float(np.fmax.reduce(values)) - float(np.fmin.reduce(values))
         scales[column] = span if span > 0 else 1.0
     return scales
+
+
+def _spacing(gaps: Doubles) -> Doubles:
+    """Return the span of as many gaps as there are, if each were their lower quartile."""
+    # Values that crowd towards a point, as tiny probabilities do, must not shrink it to 0.
+    return np.asarray(np.maximum(gaps[len(gaps) // 4] * len(gaps), 1e-9 * gaps[-1]))
 
 
 def floor_matrices(matrices: Doubles, floors: Doubles, conditioning: float) -> Doubles:
@@ -94,7 +109,7 @@ def floor_matrices(matrices: Doubles, floors: Doubles, conditioning: float) -> D
     roots = np.sqrt(floors)
     units = roots[..., :, None] * roots[..., None, :]
     whitened = matrices / units
-    with one_blas_thread():
+    with one_blas_thread() if len(roots.T) > _LARGEST_UNTHREADED else nullcontext():
         try:
             np.linalg.cholesky(whitened - np.eye(matrices.shape[-1]))
         except np.linalg.LinAlgError:

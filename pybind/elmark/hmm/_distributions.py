@@ -25,13 +25,19 @@ def reestimate(
     has_prior = not _settings.is_default(prior, 1)
     if not isinstance(counts, np.ndarray):
         return _reestimate_sparse(previous, counts, prior if has_prior else 1.0, name)
-    result = np.array(doubles(previous, name))
     if has_prior:
         counts = np.maximum(counts + (_settings.prior(prior, name, counts.shape) - 1), 0)
         if keep_zeros:
-            counts[result == 0] = 0
-    totals = counts.sum(axis=-1, keepdims=True)
-    return np.divide(counts, totals, out=result, where=totals > _SMALLEST_TOTAL)
+            counts[doubles(previous, name) == 0] = 0
+    return quotient(counts, np.add.reduce(counts, -1, keepdims=True), _SMALLEST_TOTAL, previous)
+
+
+def quotient(sums: Doubles, weights: Doubles, least: float, otherwise: Any) -> Doubles:
+    """Return ``sums / weights``, and `otherwise` where a weight is not above `least`."""
+    if weights.item(weights.argmin()) > least:  # argmin costs a fraction of min on small arrays
+        return sums / weights
+    is_used = weights > least
+    return np.where(is_used, sums / np.where(is_used, weights, 1), otherwise)
 
 
 def _reestimate_sparse(previous: Any, counts: Any, prior: object, name: str) -> Any:
@@ -48,9 +54,8 @@ def _reestimate_sparse(previous: Any, counts: Any, prior: object, name: str) -> 
 
 def support_size(distributions: Any) -> int:
     """Return the number of entries that are not zero."""
-    if hasattr(distributions, "count_nonzero"):
-        return int(distributions.count_nonzero())
-    return int(np.count_nonzero(distributions))
+    is_sparse = hasattr(distributions, "count_nonzero")
+    return int(distributions.count_nonzero() if is_sparse else np.count_nonzero(distributions))
 
 
 def has_zeros(distributions: Any) -> bool:

@@ -1,8 +1,6 @@
 """The EM loop, and the snapshots that let a fit be undone."""
 
-from collections import deque
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -35,24 +33,20 @@ def iterate(model: Trainable, data: Sequences, monitor: ConvergenceMonitor) -> I
 
 
 class Snapshot:
-    """The attributes of some objects, safe from hooks that update arrays in place."""
+    """The attributes of a model and its monitor."""
 
-    def __init__(self, *objects: object) -> None:
-        self._states = [(vars(item), dict(vars(item))) for item in objects]
-        for _, state in self._states:
-            state.update(_copies(state))
+    def __init__(self, model: Trainable, monitor: ConvergenceMonitor) -> None:
+        self._live = vars(model), vars(monitor)
+        self._kept = self._live[0].copy(), self._live[1] | {"history": monitor.history.copy()}
+        # The built-in families replace their arrays; a user's hooks may change them in place.
+        if not type(model).__module__.startswith("elmark.hmm."):
+            for name, value in self._kept[0].items():
+                if type(value) is np.ndarray and name[-1] == "_":
+                    self._kept[0][name] = value.copy()
 
     def restore(self) -> None:
         """Put the attributes back. The snapshot is used up."""
-        for attributes, state in self._states:
+        for attributes, state in zip(self._live, self._kept, strict=True):
             attributes.update(state)
             for name in attributes.keys() - state.keys():
                 del attributes[name]
-
-
-def _copies(state: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: value.copy()
-        for name, value in state.items()
-        if type(value) is deque or (type(value) is np.ndarray and name[-1] == "_")
-    }

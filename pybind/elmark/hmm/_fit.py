@@ -72,25 +72,20 @@ class Fit:
         transitions.complete(model)
         if model._overrides("_check") or not model.n_iter:
             model._check()
-        free = {name: sizes[1] for name, sizes in model._supports().items()}
+        free = model._n_allowed()
         self._monitor._reset()
         stats = None
-        for stats in self._with_progress(iterate(model, data, self._monitor)):  # noqa: B007
+        steps = iterate(model, data, self._monitor)
+        for stats in self._with_progress(steps) if model.verbose else steps:  # noqa: B007
             if self._best is None and self._monitor.iter < model.n_iter:
                 self._kept = self._snapshot()
-        model._fitted_supports = {
-            name: (size, max(size, free[name])) for name, (size, _) in model._supports().items()
-        }
+        model._note_supports(free)
         occupancy = None if stats is None else model._occupancy(stats)
-        model.unused_states_ = np.flatnonzero(
-            [] if occupancy is None else occupancy < _LEAST_OCCUPANCY
-        )
+        is_unused = np.empty(0) if occupancy is None else occupancy < _LEAST_OCCUPANCY
+        model.unused_states_ = is_unused.nonzero()[0]
         return stats
 
     def _with_progress(self, steps: Iterator[Statistics]) -> Iterator[Statistics]:
-        if not self._model.verbose:
-            yield from steps
-            return
         with tqdm(total=self._model.n_iter, desc=type(self._model).__name__) as bar:
             for stats in steps:
                 bar.set_postfix_str(f"log_prob={self._monitor.history[-1]:.4f}", refresh=False)

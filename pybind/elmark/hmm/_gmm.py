@@ -8,12 +8,12 @@ import numpy as np
 
 from elmark._engine import Doubles, Emissions, Family, Path
 from elmark.hmm import _covariance, _settings
-from elmark.hmm._builtin import Moments
 from elmark.hmm._data import Frames, centred
 from elmark.hmm._distributions import draw, reestimate
 from elmark.hmm._forecast import mixture_moments
 from elmark.hmm._kmeans import cluster, subdivide
 from elmark.hmm._model import CHAIN
+from elmark.hmm._moments import Moments
 from elmark.hmm._normal import CovariancePrior, NormalHMM
 
 _CODE_FEATURES = 32

@@ -130,7 +130,7 @@ class Model(BaseEstimator):  # type: ignore[misc]
         return code in self.init_params or not hasattr(self, name)
 
     def _transitions(self) -> Fixed:
-        return _TRANSITIONS[_settings.one_of(self.transitions, "transitions", _TRANSITIONS)]
+        return _settings.chosen(self.transitions, "transitions", _TRANSITIONS)
 
     def _stages(self) -> Stages | None:
         if self.n_stages is None:
@@ -142,7 +142,7 @@ class Model(BaseEstimator):  # type: ignore[misc]
 
     def _engine(self, emissions: Emissions) -> Engine:
         startprob = _settings.shaped(self.startprob_, "startprob_", (self.n_components,))
-        dtype = _DTYPES[_settings.one_of(self.precision, "precision", _DTYPES)]
+        dtype = _settings.chosen(self.precision, "precision", _DTYPES)
         transitions = self._transitions().argument(self)
         if (stages := self._stages()) is None:
             return Engine(startprob, transitions, emissions, dtype=dtype)

@@ -9,10 +9,12 @@ import numpy as np
 from elmark._blas import one_blas_thread
 from elmark._engine import Doubles, Emissions, Family, Path, Reals
 from elmark.hmm import _covariance, _settings
-from elmark.hmm._builtin import LEAST_WEIGHT, BuiltinHMM, Moments
+from elmark.hmm._builtin import BuiltinHMM
 from elmark.hmm._covariance import MATRIX_TYPES, RELATIVE_FLOOR, product
 from elmark.hmm._data import Frames, centred, column_means, rows_by_label
+from elmark.hmm._distributions import quotient
 from elmark.hmm._kmeans import sums_by_label
+from elmark.hmm._moments import LEAST_WEIGHT, Moments
 from elmark.hmm._transitions import Statistics
 
 # By precision: the least share of a variance that is left after rounding has had its part.
@@ -86,9 +88,13 @@ class NormalHMM(BuiltinHMM):
     def _survey(self, frames: Frames) -> None:
         self._kind()
         self._scales = _covariance.feature_scales(frames)
+        # The limit keeps the square finite; `_neutral_emissions` refuses what exceeds it.
+        self._floors = RELATIVE_FLOOR * np.square(np.minimum(self._scales, 1e150))
+        if self.min_covar is not None and _settings.number(self.min_covar, "min_covar", 0):
+            self._floors = np.minimum(self._floors, self.min_covar)
 
     def _neutral_emissions(self, frames: Frames) -> Emissions:
-        limit = _LARGEST_SCALE[_settings.one_of(self.precision, "precision", _LARGEST_SCALE)]
+        limit = _settings.chosen(self.precision, "precision", _LARGEST_SCALE)
         for column in np.flatnonzero((self._scales > limit) | (self._scales < 1 / limit)):
             if math.isfinite(scale := self._scales[column]):  # scoring locates an infinity
                 raise ValueError(
@@ -133,18 +139,12 @@ class NormalHMM(BuiltinHMM):
         else:
             scatter += sums_by_label(residuals**2, labels, count)
         scatter, weights = _covariance.pool(
-            scatter.reshape(leading + scatter.shape[1:]), (sizes + pull).reshape(leading), kind
+            scatter.reshape(leading + scatter.shape[1:]), (sizes + pull).reshape(*leading, 1), kind
         )
         return {"m": (origin + means).reshape(*leading, width), "c": self._floor(scatter / weights)}
 
-    def _floors(self) -> Doubles:
-        """Return the least variance of each feature that the data allow."""
-        floors = RELATIVE_FLOOR * self._scales**2
-        return np.minimum(floors, self.min_covar) if self.min_covar else floors
-
     def _floor(self, compact: Doubles) -> Doubles:
-        least = 0 if self.min_covar is None else _settings.number(self.min_covar, "min_covar", 0)
-        kind, floors = self.covariance_type, self._floors()
+        kind, floors, least = self.covariance_type, self._floors, self.min_covar
         if kind not in MATRIX_TYPES:
             return np.maximum(compact, least or (floors if kind == "diag" else floors.min()))
         if least:
@@ -153,49 +153,57 @@ class NormalHMM(BuiltinHMM):
         return _covariance.floor_matrices(compact, floors, _CONDITIONING[self.precision])
 
     def _better_centres(self, moments: Moments) -> Doubles | None:
-        return self._recentred(moments, self.covariance_type, self._floors())
+        return self._recentred(moments, self.covariance_type, self._floors)
 
     def _recentred(self, moments: Moments, kind: str, floors: Doubles) -> Doubles | None:
         if "m" not in self.params or "c" not in self.params:
             return None
-        weights = moments.weights[..., None]
-        shift = moments.first / np.where(weights > LEAST_WEIGHT, weights, np.inf)
-        explained = moments.first * shift
-        left = _covariance.variances(moments.second, kind) - explained
-        limit = _LONGEST_SHIFT[self.precision] * np.maximum(left, weights * floors)
-        return moments.centres + shift if (explained > limit).any() else None
+        first, exposure = moments.first, moments.exposure
+        squares, longest = (
+            _covariance.variances(moments.second, kind),
+            _LONGEST_SHIFT[self.precision],
+        )
+        shift = quotient(first, exposure, LEAST_WEIGHT, 0)
+        explained = first * shift
+        if not np.count_nonzero(is_far := explained > squares * (longest / (1 + longest))):
+            return None
+        is_far &= explained > longest * exposure * floors
+        return moments.centres + shift if is_far.any() else None
 
     def _update_emissions(self, moments: Moments) -> None:
-        kind, means = self.covariance_type, self._means()
-        weights = moments.weights.reshape(means.shape[:-1])
-        first, centres = moments.first.reshape(means.shape), moments.centres.reshape(means.shape)
-        previous = self._compact_covariances(means)
+        kind, names = self.covariance_type, self._PARAMETERS
+        _, exposure, first, second, centres = moments
+        means = self._means()
+        if first.ndim > means.ndim:  # the core counts a single Gaussian as a mixture of one
+            exposure, first, second, centres = (
+                exposure[:, 0],
+                first[:, 0],
+                second[:, 0],
+                centres[:, 0],
+            )
 
         has_prior = not _settings.is_default(self.means_weight, 0)
-        pull, total = first, weights[..., None]
+        pull, total = first, exposure
         if has_prior:
             target = _settings.prior(self.means_prior, "means_prior", means.shape)
             strength = self._means_strength(means.shape)
             pull, total = first + strength * (target - centres), total + strength
         if "m" in self.params:
-            means = centres + pull / np.where(total > LEAST_WEIGHT, total, np.inf)
-            setattr(self, self._PARAMETERS["m"], means)
+            means = centres + quotient(pull, total, LEAST_WEIGHT, 0)
+            setattr(self, names["m"], means)
         if "c" not in self.params:
             return
 
         shift = means - centres
-        explained = product(shift, 2 * first - weights[..., None] * shift, kind)
-        scatter = moments.second.reshape(explained.shape) - explained
+        scatter = second - _covariance.explained(shift, first, exposure, kind)
         if has_prior:
             scatter += product(strength * (means - target), means - target, kind)
-        scatter, total = _covariance.pool(scatter, weights, kind)
-        is_used = total > LEAST_WEIGHT
+        scatter, total = _covariance.pool(scatter, exposure, kind)
         if self.covars_prior is not None or self.covars_weight is not None:
-            prior = self._covariance_prior(previous.shape, means.shape[-1])
+            prior = self._covariance_prior(scatter.shape, means.shape[-1])
             scatter, total = scatter + prior.scatter, total + prior.weight
-            is_used = (is_used | (np.asarray(prior.weight) > 0)) & (total > LEAST_WEIGHT)
-        estimate = np.divide(scatter, total, out=previous.copy(), where=is_used)
-        setattr(self, self._PARAMETERS["c"], self._floor(estimate))
+        estimate = quotient(scatter, total, LEAST_WEIGHT, getattr(self, names["c"]))
+        setattr(self, names["c"], self._floor(estimate))
 
     def _means_strength(self, shape: tuple[int, ...]) -> Doubles:
         return _settings.prior(self.means_weight, "means_weight", shape)

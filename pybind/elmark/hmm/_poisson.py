@@ -7,10 +7,12 @@ import numpy as np
 
 from elmark._engine import Doubles, Emissions, Family, Path
 from elmark.hmm import _settings
-from elmark.hmm._builtin import LEAST_WEIGHT, BuiltinHMM, Moments
+from elmark.hmm._builtin import BuiltinHMM
 from elmark.hmm._data import Frames, centred, column_means
+from elmark.hmm._distributions import quotient
 from elmark.hmm._kmeans import sums_by_label
 from elmark.hmm._model import CHAIN
+from elmark.hmm._moments import LEAST_WEIGHT, Moments
 
 
 class PoissonHMM(BuiltinHMM):
@@ -86,14 +88,13 @@ class PoissonHMM(BuiltinHMM):
         return {"l": (events + weight * overall) / (exposure + weight)}
 
     def _update_emissions(self, moments: Moments) -> None:
-        events, exposure = moments.first, moments.weights[:, None]
-        is_used = exposure > LEAST_WEIGHT
+        events, exposure = moments.first, moments.exposure
         alpha, beta = self.lambdas_prior, self.lambdas_weight
         if not (_settings.is_default(alpha, 0) and _settings.is_default(beta, 0)):
-            share = exposure / max(exposure.sum(), LEAST_WEIGHT)
+            share = moments.weights[:, None] / max(moments.weights.sum(), LEAST_WEIGHT)
             events = events + share * _settings.prior(alpha, "lambdas_prior", events.shape)
             exposure = exposure + share * _settings.prior(beta, "lambdas_weight", events.shape)
-        self.lambdas_ = np.divide(events, exposure, out=self._rates().copy(), where=is_used)
+        self.lambdas_ = quotient(events, exposure, LEAST_WEIGHT, self.lambdas_)
 
     def _sample_frames(self, states: Path, rng: np.random.Generator) -> Frames:
         return rng.poisson(self._rates()[states])

@@ -11,12 +11,13 @@ import numpy as np
 
 from elmark._engine import Doubles, Emissions, Family, Path
 from elmark.hmm import _covariance, _inputs, _settings
-from elmark.hmm._builtin import LEAST_WEIGHT, Moments
 from elmark.hmm._covariance import MATRIX_TYPES
 from elmark.hmm._data import Frames, centred, rows_by_label
+from elmark.hmm._distributions import quotient
 from elmark.hmm._gaussian import GaussianHMM
 from elmark.hmm._linear import pseudo_inverse
 from elmark.hmm._model import CHAIN
+from elmark.hmm._moments import LEAST_WEIGHT, Moments
 
 
 class RegressionHMM(GaussianHMM):
@@ -156,20 +157,18 @@ class RegressionHMM(GaussianHMM):
         return {"m": guess["m"] - slopes @ origin, "b": slopes, "c": guess["c"]}
 
     def _better_centres(self, moments: Moments) -> Doubles | None:
-        floors = np.r_[np.full(self._n_regressors(), 1e280), self._floors()]
+        floors = np.r_[np.full(self._n_regressors(), 1e280), self._floors]
         return self._recentred(moments, "full", floors)
 
     def _update_emissions(self, moments: Moments) -> None:
-        weights, first, second, centres = (part[:, 0] for part in moments[:4])
+        weights, exposure, first, second, centres = (part[:, 0] for part in moments)
         slopes, r = self._slopes(), self._n_regressors()
         if "b" in self.params:
             # The plane turns about the mean of the state's frames, or about a fixed intercept.
-            pivot = first / np.maximum(weights, LEAST_WEIGHT)[:, None]
+            pivot = quotient(first, exposure, LEAST_WEIGHT, 0)
             if "m" not in self.params:
                 pivot = np.hstack([np.zeros((len(slopes), r)), self._means()]) - centres
-            scatter = second - _covariance.product(
-                pivot, 2 * first - weights[:, None] * pivot, "full"
-            )
+            scatter = second - _covariance.explained(pivot, first, exposure, "full")
             # Solving for the change leaves alone the slopes that the data say nothing of.
             scatter[:, r:, :r] -= np.einsum("ndk,nkr->ndr", slopes, scatter[:, :r, :r])
             squares = np.maximum(*(_covariance.variances(m, "full") for m in (second, scatter)))
@@ -185,7 +184,7 @@ class RegressionHMM(GaussianHMM):
         if self.covariance_type not in MATRIX_TYPES:
             second = _covariance.variances(second, "full")
         first, centres = (np.einsum("ndj,nj->nd", to_residual, part) for part in (first, centres))
-        super()._update_emissions(Moments(weights, first, second, centres))
+        super()._update_emissions(Moments(weights, exposure, first, second, centres))
 
     def _add_regression(self, frames: Frames, states: Path, inputs: Frames) -> Frames:
         regressors, slopes = self._regressors(inputs), self._slopes()

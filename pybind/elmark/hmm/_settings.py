@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Collection
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -12,13 +12,15 @@ from elmark._arrays import require_finite
 from elmark._engine import Doubles, doubles
 
 Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
+_Choice = TypeVar("_Choice")
 
 MAX_INITIALISED = 16_384
+_INTEGER, _PLAIN_NUMBER = (int, np.integer), (int, float)
 
 
 def at_least(value: Any, name: str, lowest: int) -> int:
     """Return a setting that counts something."""
-    if not isinstance(value, int | np.integer) or value < lowest:
+    if not isinstance(value, _INTEGER) or value < lowest:
         raise ValueError(f"{name} must be an integer of at least {lowest}, not {value!r}")
     return int(value)
 
@@ -45,6 +47,14 @@ def one_of(value: object, name: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
     return value
+
+
+def chosen(value: str, name: str, choices: dict[str, _Choice]) -> _Choice:
+    """Return what a setting names."""
+    try:
+        return choices[value]
+    except (KeyError, TypeError):
+        return choices[one_of(value, name, choices)]
 
 
 def shaped(values: object, name: str, shape: tuple[int | None, ...]) -> Doubles:
@@ -74,7 +84,7 @@ def prior(values: object, name: str, shape: tuple[int, ...]) -> Doubles:
 
 def is_default(value: object, default: float) -> bool:
     """Tell whether a prior is None or the scalar that has no effect."""
-    return value is None or (isinstance(value, int | float) and value == default)
+    return value is None or (isinstance(value, _PLAIN_NUMBER) and value == default)
 
 
 def generator(seed: Seed) -> np.random.Generator:

@@ -48,7 +48,7 @@ class Trainable(Model):
 
     def _get_n_fit_scalars_per_param(self) -> dict[str, int]:
         """Return the number of free parameters behind each letter of `params`."""
-        n_steps = self._transitions().n_free(self, self._supports()["transmat_"][1])
+        n_steps = self._transitions().n_free(self, self._n_allowed()["transmat_"])
         return {"s": self._n_free("startprob_"), "t": n_steps}
 
     def _expect(self, data: Sequences) -> tuple[float, Statistics]:
@@ -90,7 +90,7 @@ class Trainable(Model):
         """Return the expected number of frames in each state, if the E-step has counted them."""
         counts: Counts = stats["counts"]
         if counts.weights is not None:
-            return counts.weights.reshape(self.n_components, -1).sum(axis=1)
+            return np.add.reduce(counts.weights.reshape(self.n_components, -1), 1)
         if counts.transitions is not None:
             arrivals = np.reshape(stats["trans"].sum(axis=-2), (-1, self.n_components))
             return stats["start"] + np.ravel(arrivals.sum(axis=0))
@@ -100,19 +100,26 @@ class Trainable(Model):
         """Return the part of the log-likelihood that is owed to a floor and not to a good fit."""
         return 0.0
 
-    def _supports(self) -> dict[str, tuple[int, int]]:
-        """Return for each distribution how many entries are above zero, and how many may be.
+    def _n_allowed(self) -> dict[str, int]:
+        """Return for each distribution how many of its entries may be above zero.
 
         A zero that EM arrived at was estimated. One that was there from the start is structure.
         """
-        supports = {}
-        for name in self._DISTRIBUTIONS:
-            size = support_size(getattr(self, name))
-            fitted_size, free = vars(self).get("_fitted_supports", {}).get(name, (None, None))
-            supports[name] = (size, free if size == fitted_size else size)
-        return supports
+        allowed = {name: support_size(getattr(self, name)) for name in self._DISTRIBUTIONS}
+        for name, (size, free) in vars(self).get("_fitted_supports", {}).items():
+            if allowed.get(name) == size:
+                allowed[name] = free
+        return allowed
+
+    def _note_supports(self, allowed: dict[str, int]) -> None:
+        """Remember which distributions a fit has left with fewer entries than were `allowed`."""
+        self._fitted_supports = {
+            name: (size, free)
+            for name, free in allowed.items()
+            if (size := support_size(getattr(self, name))) < free
+        }
 
     def _n_free(self, name: str) -> int:
         """Return the number of free parameters in an attribute whose rows sum to 1."""
         n_rows = 1 if name == "startprob_" else self.n_components
-        return self._supports()[name][1] - n_rows
+        return self._n_allowed()[name] - n_rows
