@@ -146,12 +146,15 @@ def count_observed(frames: Frames) -> int:
     return sum(int((block == block).any(axis=1).sum()) for _, block in blocks(frames))
 
 
+def label_order(labels: NDArray[np.integer[Any]], n_labels: int) -> NDArray[np.intp]:
+    """Return the stable order of labels. NumPy sorts 16-bit keys in linear time."""
+    return np.argsort(labels.astype(np.min_scalar_type(n_labels)), kind="stable")
+
+
 def rows_by_label(labels: NDArray[np.integer[Any]]) -> Iterator[tuple[int, NDArray[np.intp]]]:
     """Yield each label that occurs, with the rows that have it."""
     ends = np.bincount(labels).cumsum()
-    # NumPy sorts 16-bit keys in linear time.
-    order = np.argsort(labels.astype(np.min_scalar_type(len(ends))), kind="stable")
-    for label, rows in enumerate(np.split(order, ends[:-1])):
+    for label, rows in enumerate(np.split(label_order(labels, len(ends)), ends[:-1])):
         if len(rows):
             yield label, rows
 

@@ -13,11 +13,6 @@ from elmark.hmm._transitions import Statistics
 MERIT_MARGIN = 1e-2
 
 
-def default_tol(n_frames: int) -> float:
-    """Return the gain at which EM stops, in proportion to the data as the log-likelihood is."""
-    return 1e-7 * n_frames
-
-
 def iterate(model: Trainable, data: Sequences, monitor: ConvergenceMonitor) -> Iterator[Statistics]:
     """Improve `model` until `monitor` stops it, yielding the statistics after each whole step."""
     accelerate = model._transitions().accelerator(model, data)

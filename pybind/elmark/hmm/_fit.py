@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from elmark._sequences import Sequences
 from elmark.hmm import _settings
-from elmark.hmm._em import MERIT_MARGIN, Snapshot, default_tol, iterate
+from elmark.hmm._em import MERIT_MARGIN, Snapshot, iterate
 from elmark.hmm._transitions import Statistics
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Fit:
         """Fit `n_init` times, and leave the model with the best."""
         model, monitor = self._model, self._monitor
         monitor.n_iter = model.n_iter
-        monitor.tol = default_tol(len(data)) if model.tol is None else model.tol
+        monitor.tol = model._tol_per_frame() * len(data) if model.tol is None else model.tol
         with np.errstate(under="ignore"):
             if model.n_init == 1:
                 self._run_once(data)

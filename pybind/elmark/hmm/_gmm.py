@@ -94,6 +94,10 @@ class GMMHMM(NormalHMM):
     def _emissions(self) -> Emissions:
         return Emissions(Family.GAUSSIAN, *self._gaussians(), self._weights())
 
+    def _tol_per_frame(self) -> float:
+        """Overlapping Gaussians trade frames for hundreds of steps, and gain next to nothing."""
+        return 1e-5 if self.n_mix > 1 else super()._tol_per_frame()
+
     def _merit_margin(self) -> float:
         """Allow two standard deviations of what surplus Gaussians gain by fitting noise."""
         n_surplus = self.n_components * (self.n_mix - 1) * (2 * len(self._scales) + 1)

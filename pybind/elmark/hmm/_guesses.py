@@ -11,7 +11,7 @@ from elmark._engine import Doubles, Engine, Path
 from elmark.hmm._distributions import has_zeros
 from elmark.hmm._em import iterate
 from elmark.hmm._excerpt import Excerpt
-from elmark.hmm._kmeans import cluster
+from elmark.hmm._kmeans import cluster, sums_by_label
 from elmark.hmm._monitor import ConvergenceMonitor
 
 if TYPE_CHECKING:
@@ -96,6 +96,12 @@ class Guesser:
         """Return a view of the frames, averaged over time to bring out what noise hides."""
         span = 1 + (width - 1) * self.model._FRAMES_PER_CLUE
         return uniform_filter1d(self._views[view], span, axis=0)
+
+    def points_by_visit(self, view: int, states: Path) -> Doubles:
+        """Return a view of the frames, averaged over each stay in a state."""
+        visits = np.cumsum(np.diff(states, prepend=states[0]) != 0)
+        sizes = np.bincount(visits)
+        return (sums_by_label(self._views[view], visits, len(sizes)) / sizes[:, None])[visits]
 
     def clusterings(self, recipes: Sequence[tuple[int, int, bool]]) -> Iterator[Trial]:
         """Yield a trial for each view, width and choice of broad emissions."""

@@ -46,7 +46,9 @@ _ENOUGH_AGREE = 3
 _MANY_STATES = 16
 _HEAT_STEPS, _N_FINALISTS, _FINAL_STEPS = 6, 2, 30
 # The view and width by which states are split, one for each failure in a row that is allowed.
-_SPLITS = ((0, 1), (-1, 3), (0, 5), (0, 1))
+# None is the whole of each visit, which shows a mixture's state where single frames do not.
+_SPLITS = ((0, 1), (-1, 3), (0, None), (0, 1))
+_MIXTURE_SPLITS = ((0, None), (-1, None), (0, 1))
 _MOST_MOVES = 16
 
 
@@ -121,7 +123,8 @@ def _race(guesser: Guesser, *seeded: Trial) -> Trial:
         best = max(best, trial.merit)
         if sum(trial.merit >= best - margin for trial in field) >= _ENOUGH_AGREE:
             break
-    field = _leaders(field, _N_FINALISTS, margin)
+    # Where frames are weak clues, a few steps say less of which guess will end best.
+    field = _leaders(field, _N_FINALISTS + (model._FRAMES_PER_CLUE > 1), margin)
     for trial in field:
         trial.advance(_FINAL_STEPS, best - margin)
     winner = _leaders(field, 1, margin)[0]
@@ -159,8 +162,9 @@ def _proposals(guesser: Guesser, winner: Trial) -> Iterator[Path]:
         yield path  # Mixtures are guessed better now that no stray frames are among their own.
     if guesser.can_regroup:
         moves = Moves(guesser, path)
-        for n_failures, recipe in enumerate(_SPLITS):
-            points = guesser.points(*recipe)
+        splits = _MIXTURE_SPLITS if guesser.has_mixtures else _SPLITS
+        for n_failures, (view, width) in enumerate(splits):
+            points = guesser.points(view, width) if width else guesser.points_by_visit(view, path)
             states = moves.best(points, several=not n_failures, skip=n_failures // 3)
             if states is not None:
                 yield states

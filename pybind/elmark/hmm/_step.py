@@ -51,6 +51,10 @@ class Trainable(Model):
         n_steps = self._transitions().n_free(self, self._n_allowed()["transmat_"])
         return {"s": self._n_free("startprob_"), "t": n_steps}
 
+    def _tol_per_frame(self) -> float:
+        """Return the default gain at which EM stops."""
+        return 1e-7
+
     def _expect(self, data: Sequences) -> tuple[float, Statistics]:
         """Run the E-step; return the log-likelihood and the statistics."""
         counts, evidence = self._count(self._emissions(), data)
