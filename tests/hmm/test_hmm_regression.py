@@ -119,3 +119,9 @@ def test_errors_name_the_users_own_columns():
     X[3] = np.inf
     with pytest.raises(ValueError, match=r"X\[3, 0\] is inf"):
         model.score(X, inputs=inputs)
+
+
+def test_a_refit_may_have_other_regressors():
+    _, X, _, inputs = switching(100)
+    model = hmm.RegressionHMM(2, random_state=0).fit(X, inputs=inputs)
+    assert model.fit(X, inputs=inputs[:, 0]).coef_.shape == (2, 1, 1)

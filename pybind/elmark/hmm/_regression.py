@@ -104,18 +104,18 @@ class RegressionHMM(GaussianHMM):
     def _joined(self, frames: Frames, inputs: Frames, *, fitting: bool) -> Frames:
         _inputs.require_valid(frames, ~np.isinf(frames), "X", "it must be finite or missing")
         regressors = self._regressors(inputs)
-        if not (fitting and self._is_due("b", "coef_")):
-            _inputs.require_width(regressors, np.shape(self.coef_)[-1])
         if fitting:
             self._regressor_origin = _inputs.typical(regressors)
+            if "b" in self.init_params and hasattr(self, "unused_states_"):
+                self.__dict__.pop("coef_", None)  # an earlier fit may have had other regressors
+        _inputs.require_width(regressors, self._n_regressors())
         joint = np.concatenate([regressors, frames], axis=1, dtype=np.float64)
         if (lacking := np.isnan(regressors).any(axis=1)).any():
             joint[lacking] = np.r_[_inputs.typical(regressors), np.full(frames.shape[1], np.nan)]
         return joint
 
     def _n_regressors(self) -> int:
-        has_slopes = hasattr(self, "coef_") and not hasattr(self, "_regressor_origin")
-        return int(np.shape(self.coef_)[-1]) if has_slopes else len(self._regressor_origin)
+        return int(np.shape(self.coef_ if hasattr(self, "coef_") else self._regressor_origin)[-1])
 
     def _outputs(self, frames: Frames) -> Frames:
         return frames[:, self._n_regressors() :]
