@@ -31,7 +31,7 @@ class Snapshot:
     """The attributes of a model and its monitor."""
 
     def __init__(self, model: Trainable, monitor: ConvergenceMonitor) -> None:
-        self._live = vars(model), vars(monitor)
+        self._live = model.__dict__, monitor.__dict__
         self._kept = self._live[0].copy(), self._live[1] | {"history": monitor.history.copy()}
         # The built-in families replace their arrays; a user's hooks may change them in place.
         if not type(model).__module__.startswith("elmark.hmm."):

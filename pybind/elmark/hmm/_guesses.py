@@ -101,7 +101,8 @@ class Guesser:
         """Return a view of the frames, averaged over each stay in a state."""
         visits = np.cumsum(np.diff(states, prepend=states[0]) != 0)
         sizes = np.bincount(visits)
-        return (sums_by_label(self._views[view], visits, len(sizes)) / sizes[:, None])[visits]
+        means = sums_by_label(self._views[view], visits, len(sizes)) / sizes[:, None]
+        return np.asarray(means[visits])
 
     def clusterings(self, recipes: Sequence[tuple[int, int, bool]]) -> Iterator[Trial]:
         """Yield a trial for each view, width and choice of broad emissions."""
