@@ -31,6 +31,7 @@ int elmark_hmm_score(const elmark_hmm *hmm, const elmark_sequences *data, double
 int elmark_hmm_log_likelihoods(const elmark_hmm *hmm, const elmark_sequences *data, void *out) {
     job work;
     TRY(start(&work, hmm, data, out));
+    REQUIRE(hmm->emissions->kernels->accumulate, "the frames are log-likelihoods already");
     int status = work.frames.rows ? hmm->across_states->log_likelihoods(&work, out) : ELMARK_OK;
     return status == ELMARK_INVALID ? elmark_emissions_explain(hmm->emissions, &work.frames)
                                     : elmark_report(status);

@@ -52,11 +52,12 @@ static int message_size(const job *self, direction way) {
     return way == FORWARD || self->backward == SMOOTH ? self->hmm->chain.n_states : 1;
 }
 
-static void check_seam(const job *self, piece *p, direction way) {
+static void check_seam(const job *self, const plan *cuts, piece *p, direction way) {
     piece *upstream = upstream_of(p, way);
     p->stale |=
-        upstream && !messages_agree(seam_of(p, way)->entering, seam_of(upstream, way)->leaving,
-                                    message_size(self, way), self->hmm->chain.precision);
+        upstream &&
+        !messages_agree(seam_of(p, way)->entering, seam_of(upstream, way)->leaving,
+                        message_size(self, way), self->hmm->chain.precision, cuts->n_pieces);
 }
 
 /* In the first rounds every stale piece runs again: the piece before it has had its whole length
@@ -68,7 +69,7 @@ static int settle(const job *self, plan *cuts, direction way) {
     piece *first = cuts->pieces, *last = first + cuts->n_pieces - 1;
     for (piece *p = first; p <= last; p++) {
         p->stale = way == BACKWARD && p->corrected;
-        check_seam(self, p, way);
+        check_seam(self, cuts, p, way);
     }
     for (int round = 0;; round++) {
         int64_t count = 0;
@@ -89,7 +90,7 @@ static int settle(const job *self, plan *cuts, direction way) {
             cuts->order[k]->stale = false;
         for (int64_t k = 0; k < count; k++)
             if (cuts->order[k] != (way == FORWARD ? last : first))
-                check_seam(self, cuts->order[k] + (way == FORWARD ? 1 : -1), way);
+                check_seam(self, cuts, cuts->order[k] + (way == FORWARD ? 1 : -1), way);
     }
 }
 
@@ -137,6 +138,8 @@ static int run_plan(job *self, plan *cuts, schedule *tasks, bool may_be_impossib
     if (cuts->has_seams)
         TRY(settle(self, cuts, FORWARD));
     self->log_prob = total_log_prob(cuts);
+    if (self->log_prob == INFINITY)
+        return ELMARK_INVALID;
     if (!(self->log_prob > -INFINITY) && !may_be_impossible) {
         TRY(find_impossible_frame(self, cuts, impossible_frame));
         return ELMARK_IMPOSSIBLE;
@@ -193,8 +196,8 @@ int elmark_job_run(job *self, bool may_be_impossible) {
                     "in%s can emit "
                     "its frame %lld (row %lld of %s)",
                     (long long)sequence, self->labels ? ", given the known states," : "",
-                    (long long)(frame - max64(self->offsets[sequence], 0)), (long long)frame,
-                    self->hmm->emissions->frames_name);
+                    (long long)(self->frames_before + frame - max64(self->offsets[sequence], 0)),
+                    (long long)frame, self->hmm->emissions->frames_name);
     } else {
         elmark_report(status);
     }

@@ -37,6 +37,7 @@ typedef struct {
      * prediction for its first frame, which is replaced by that for the frame after its last.
      * Under inputs, that lacks the step between the two. */
     double *continuation;
+    int64_t frames_before;
 
     /* Outputs; NULL where not wanted. */
     double *per_sequence;

@@ -35,10 +35,12 @@ static inline int64_t span_of(const piece *p, bool backward) {
            (backward && !p->backward.given ? p->backward.margin : 0);
 }
 
-/* Whether a guess is as good as the true message. What is left of it fades further, since neither
- * pass ever widens the difference between two messages. */
-static inline bool messages_agree(const double *a, const double *b, int n, elmark_type precision) {
-    double absolute = precision == ELMARK_FLOAT64 ? 1e-11 : 1e-5;
+/* Whether a guess is as good as the true message. Neither pass ever widens the difference between
+ * two messages, but where nothing is forgotten those of `n_seams` seams can add up. */
+static inline bool messages_agree(const double *a, const double *b, int n, elmark_type precision,
+                                  int64_t n_seams) {
+    double absolute =
+        precision == ELMARK_FLOAT64 ? fmax(fmin(1e-11, 3e-10 / (double)n_seams), 5e-14) : 1e-5;
     double relative = precision == ELMARK_FLOAT64 ? 4e-15 : 2e-6;
     for (int i = 0; i < n; i++)
         if (a[i] != b[i] &&

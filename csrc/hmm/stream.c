@@ -6,8 +6,11 @@
 #include "hmm/model.h"
 #include "linalg/matrix.h"
 #include "runtime/memory.h"
+#include "runtime/pool.h"
 #include "runtime/sizes.h"
 #include "runtime/status.h"
+
+enum { POLL_FRAMES = 16 };
 
 struct elmark_stream {
     const elmark_hmm *hmm;
@@ -118,14 +121,22 @@ static int catch_up(elmark_stream *self, const job *work, double *predictions) {
     return ELMARK_OK;
 }
 
-static int run_stretch(elmark_stream *self, job *work, bool is_first, double *predictions) {
-    if (self->hmm->chain.kind != ELMARK_FIXED && !is_first && work->frames.rows > 0)
+static int run_stretch(elmark_stream *self, job *work, int64_t frames_before, double *predictions) {
+    work->frames_before = frames_before;
+    if (self->hmm->chain.kind != ELMARK_FIXED && frames_before > 0 && work->frames.rows > 0)
         TRY(catch_up(self, work, predictions));
     work->whole_batch[0] = -1;
     work->whole_batch[1] = work->frames.rows + 1;
     work->offsets = work->whole_batch;
     work->continuation = predictions;
     return elmark_job_run(work, false);
+}
+
+/* Whether a push can be interrupted or fail after it has begun to change the rings. */
+static bool is_long(const elmark_stream *self, const job *whole) {
+    int64_t rows = whole->frames.rows;
+    return rows > self->chunk_frames ||
+           (rows >= POLL_FRAMES && rows * self->ring_bytes > 16 * STREAM_CHUNK_BYTES);
 }
 
 static int decode(elmark_stream *self, const job *whole, char *chunk, int64_t *decided) {
@@ -139,10 +150,12 @@ static int decode(elmark_stream *self, const job *whole, char *chunk, int64_t *d
                     .log_filtered = chunk};
         if (whole->inputs.columns)
             work.inputs = elmark_matrix_slice(&whole->inputs, first, count);
-        TRY(run_stretch(self, &work, self->n_frames + first == 0,
+        TRY(run_stretch(self, &work, self->n_frames + first,
                         self->new_predictions + self->hmm->chain.n_states));
         for (int64_t k = 0; k < count; k++) {
             int64_t frame = self->n_frames + first + k;
+            if (k % POLL_FRAMES == 0 && is_long(self, whole))
+                TRY(elmark_report(elmark_poll()));
             advance(self, frame, (lattice_row){chunk + k * self->row_bytes, &work.inputs, k});
             if (frame >= self->lag)
                 *decided++ = emitter_at(self, frame - self->lag);
@@ -151,17 +164,16 @@ static int decode(elmark_stream *self, const job *whole, char *chunk, int64_t *d
     return ELMARK_OK;
 }
 
-/* A push of several chunks changes the rings before it knows that it will succeed. */
 static int decode_or_restore(elmark_stream *self, const job *whole, int64_t *decided) {
     char *chunk = elmark_allocate(min64(whole->frames.rows, self->chunk_frames) * self->row_bytes);
     if (!chunk)
         return elmark_report(ELMARK_NO_MEMORY);
-    bool several = whole->frames.rows > self->chunk_frames;
-    if (several)
+    bool may_fail = is_long(self, whole);
+    if (may_fail)
         memcpy(self->saved_rings, self->scores, self->ring_bytes);
     int status = decode(self, whole, chunk, decided);
     elmark_release(chunk);
-    if (several && status != ELMARK_OK)
+    if (may_fail && status != ELMARK_OK)
         memcpy(self->scores, self->saved_rings, self->ring_bytes);
     return status;
 }
@@ -183,7 +195,7 @@ int64_t elmark_stream_push(elmark_stream *self, const elmark_sequences *data, vo
     size_t prediction_bytes = 2 * (size_t)self->hmm->chain.n_states * sizeof(double);
     memcpy(self->new_predictions, self->predictions, prediction_bytes);
     work.filtered = filtered;
-    TRY(run_stretch(self, &work, self->n_frames == 0, self->new_predictions));
+    TRY(run_stretch(self, &work, self->n_frames, self->new_predictions));
     if (self->lag >= 0)
         TRY(decode_or_restore(self, &work, decided));
     memcpy(self->predictions, self->new_predictions, prediction_bytes);

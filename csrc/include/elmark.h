@@ -95,9 +95,9 @@ typedef struct {
 /* ---- Asynchronous tasks, after the Cell processor's array_mul ---- */
 
 /* For each c < count: max[c] = e_prob[c] * max over i of delta_vec_prev[i] * a_mat_col[c *
- * array_size + i], and max_i[c] = the lowest such i. A product that is not finite gives NaN and -1.
- * Returns at once: a task id, or a negative status. The arrays belong to the task until it is
- * joined, and its outputs must not overlap the arrays of any pending task. */
+ * array_size + i], and max_i[c] = the lowest such i. Both are NaN and -1 if a product under the
+ * maximum is not finite. Returns at once: a task id, or a negative status. The arrays belong to the
+ * task until it is joined, and its outputs must not overlap the arrays of any pending task. */
 int64_t elmark_do_array_mul(int array_size, int count, const double *delta_vec_prev,
                             const double *a_mat_col, const double *e_prob, double *max, int *max_i);
 /* Waits for one task. Any thread may join it, more than once too. */

@@ -95,9 +95,10 @@ INLINE vec v_exp(vec x) {
     return x;
 }
 
-/* exp(x) for any x below inf, without overflow or underflow. The mantissa is 0 or in (1/3, 3). */
+/* exp(x) without overflow, and without underflow down to -REAL_MAX / 2. The mantissa is 0 or in
+ * (1/3, 3). */
 INLINE vwide v_exp_wide(vec x) {
-    vmask is_zero = v_equal(x, v_set(-INFINITY));
+    vmask is_zero = v_less(x, v_set(-REAL_MAX / 2));
     x = v_clamp(x, -REAL_MAX / 2, REAL_MAX / 2);
     vec k = v_fma(x, v_set((real)LOG2E), v_set(EXPONENT_MAGIC)) - EXPONENT_MAGIC;
     /* Where x has no fractional digits left, the remainder is rounding noise. */

@@ -11,12 +11,15 @@ from elmark._native import check, lib, pointer
 
 __all__ = ["ArrayMul", "array_mul", "join_all"]
 
-# Unjoined tasks by submitting thread, then by id: C may still be using their arrays.
-_pending: dict[int, dict[int, "ArrayMul"]] = {}
+# Unjoined tasks, whose arrays C may still be using: all of them, and each thread's own.
+_pending: set["ArrayMul"] = set()
+_this_thread = threading.local()
 
 
 class ArrayMul:
     """The future result of `array_mul`."""
+
+    _id = 0  # of no task, until it is submitted
 
     def __init__(
         self, previous: NDArray[np.float64], columns: NDArray[np.float64], e: NDArray[np.float64]
@@ -24,14 +27,17 @@ class ArrayMul:
         self._max = np.empty(e.shape)
         self._argmax = np.empty(e.shape, dtype=np.intc)
         self._buffers = [pointer(a) for a in (previous, columns, e, self._max, self._argmax)]
-        self._siblings = _pending.setdefault(threading.get_ident(), {})
+        self._siblings: set[ArrayMul] = vars(_this_thread).setdefault("tasks", set())
+        # Registered first, so that an interrupt cannot free the arrays of a running task.
+        _pending.add(self)
+        self._siblings.add(self)
         self._id = check(lib.elmark_do_array_mul(len(previous), e.size, *self._buffers))
-        self._siblings[self._id] = self
 
     def result(self) -> tuple[NDArray[np.float64], NDArray[np.intc]]:
         """Wait for the task and return ``(max, argmax)``, each in the shape of ``e_prob``."""
         check(lib.elmark_join_array_mul(self._id))
-        self._siblings.pop(self._id, None)
+        self._siblings.discard(self)
+        _pending.discard(self)
         if self._argmax.min(initial=0) < 0:
             raise ValueError("delta_prev * a_cols holds NaN or infinity")
         return self._max[()], self._argmax[()]
@@ -69,11 +75,12 @@ def array_mul(delta_prev: ArrayLike, a_cols: ArrayLike, e_prob: ArrayLike) -> Ar
 def join_all() -> None:
     """Wait for every task that the calling thread submitted."""
     check(lib.elmark_join_all_array_mul())
-    _pending.pop(threading.get_ident(), None)
+    own = vars(_this_thread).get("tasks", set())
+    _pending.difference_update(own)
+    own.clear()
 
 
 @atexit.register
 def _join_every_thread() -> None:
-    for tasks in list(_pending.values()):
-        for task_id in list(tasks):
-            lib.elmark_join_array_mul(task_id)
+    for task in list(_pending):
+        lib.elmark_join_array_mul(task._id)

@@ -174,3 +174,27 @@ def test_tied_states_are_reported_as_their_emitters(backend, frames):
     )
     _, states = Engine(startprob, transmat, Emissions()).viterbi(Sequences(loglik[:, emitter]))
     assert_array_equal(engine.viterbi(data)[1], emitter[states])
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 1e-10), ("f4", 1e-5)])
+@pytest.mark.parametrize("size", [10**3, 10**6, 10**9])
+def test_large_counts_do_not_cancel(backend, dtype, tolerance, size):
+    # By Stirling's series, at the rate itself and one count above it.
+    at_rate = -np.log(2 * np.pi * size) / 2 - 1 / (12 * size) + 1 / (360 * size**3)
+    emissions = Emissions(Family.POISSON, np.array([[size, 0.3]]))
+    X = np.array([[size, np.nan], [size + 1, np.nan], [np.nan, np.nan]])
+    logs = Engine([1], [[1]], emissions, dtype=dtype).log_likelihoods(Sequences(X))
+    assert_allclose(logs[:, 0], [at_rate, at_rate - np.log1p(1 / size), 0], atol=tolerance)
+
+    emissions = Emissions(Family.MULTINOMIAL, np.array([[0.5, 0.5]]))
+    score = Engine([1], [[1]], emissions, dtype=dtype).score(Sequences(np.array([[size, size]])))
+    assert score == pytest.approx(np.log(stats.binom.pmf(size, 2 * size, 0.5)), abs=tolerance)
+
+
+@pytest.mark.parametrize(("means", "variance"), [([0, 1], 1e-42), ([0, 1], 1e40), ([0, 1e39], 1)])
+def test_single_precision_refuses_gaussians_beyond_its_range(means, variance):
+    emissions = Emissions(
+        Family.GAUSSIAN, np.reshape(means, (2, 1, 1)), np.full((2, 1, 1), variance)
+    )
+    with pytest.raises(ValueError, match="out of range in this precision"):
+        Engine([1, 0], np.eye(2), emissions, dtype="f4")

@@ -87,7 +87,7 @@ def test_a_refused_push_changes_nothing(bad):
     engine, loglik, _ = prepared(0, 3, 20)
     stream = engine.stream(50)
     stream.push(Sequences(loglik[:10]))
-    with pytest.raises(ValueError, match=r"loglik\[1, 0\]|its frame 1"):
+    with pytest.raises(ValueError, match=r"loglik\[1, 0\]|its frame 11 "):
         stream.push(Sequences(np.array([[0, 0, -9], [bad] * 3])))
     stream.push(Sequences(loglik[10:]))
     assert stream.log_prob == pytest.approx(engine.score(Sequences(loglik)), rel=1e-12)

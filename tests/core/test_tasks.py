@@ -1,3 +1,4 @@
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -67,3 +68,15 @@ def test_nan_is_an_error_on_every_back_end(backend, where):
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         tasks.array_mul(*arguments)
+
+
+def test_tasks_of_a_finished_thread_keep_their_arrays(set_threads):
+    set_threads(1)  # so the task waits until it is joined
+    futures = []
+    for job in (
+        lambda: futures.append(weakref.ref(tasks.array_mul([1, 2], [3, 4], 1))),
+        tasks.join_all,
+    ):
+        with ThreadPoolExecutor(1) as executor:
+            executor.submit(job).result()
+    assert futures[0]().result() == (8, 1)

@@ -152,3 +152,24 @@ def test_bad_arguments_are_named(changes, message):
     arguments = {"startprob": START, "transmat": TRANSMAT, "loglik": np.zeros((6, 2))} | changes
     with pytest.raises(ValueError, match=message):
         trellis.log_likelihood(**arguments)
+
+
+def test_small_differences_do_not_slip_through_many_seams():
+    # The chain forgets only where the probe looks, so all other seams are guessed slightly wrong.
+    frames = 4_000_000
+    inputs = np.ones(frames, np.int8)
+    for eighth in (1, 3, 5, 7):
+        inputs[eighth * frames // 8 - 17000 : eighth * frames // 8 + 100] = 0
+    problem = (
+        [0.5, 0.5],
+        [np.full((2, 2), 0.5), np.eye(2)],
+        np.broadcast_to([0, -2e-14], (frames, 2)),
+    )
+    lead = 2e-14 * (3 * frames // 8 - 17000 - (frames // 8 + 99))
+    posteriors = trellis.posteriors(*problem, inputs=inputs)[1]
+    assert posteriors[frames // 4, 0] == pytest.approx(0.5 + lead / 4, abs=2e-10)
+
+
+def test_a_total_beyond_the_range_is_an_error():
+    with pytest.raises(ValueError, match="too large"):
+        trellis.log_likelihood(START, TRANSMAT, np.full((3, 2), 8e307))

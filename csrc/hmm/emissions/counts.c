@@ -11,6 +11,8 @@
 typedef struct {
     emissions base;
     bool multinomial;
+    double *exact_means;
+    bool has_large_rates;
     real *means, *log_means; /* E x D */
 
     real *mean_totals; /* E; zero for the multinomial */
@@ -28,11 +30,26 @@ static void tabulate(void) {
         log_factorials[k] = (double)(sum += log(k));
 }
 
-static double log_factorial(double k) {
+/* Beyond this, the terms of the linear form cancel away too many of their digits. */
+#define LARGE_COUNT BY_PRECISION(1e4, 500)
+
+/* log(k!) - (k log(k) - k) */
+static double stirling_rest(double k) {
     if (k < TABULATED)
-        return log_factorials[(int)k];
-    /* Stirling's series; its next term is below 1e-18 here. */
-    return (k + 0.5) * log(k) - k + 0.91893853320467274178 + (1 - 1 / (30 * k * k)) / (12 * k);
+        return k == 0 ? 0 : log_factorials[(int)k] - k * (log(k) - 1);
+    /* The series' next term is below 1e-18 here. */
+    return log(2 * M_PI * k) / 2 + (1 - 1 / (30 * k * k)) / (12 * k);
+}
+
+static double log_factorial(double k) {
+    return k < TABULATED ? log_factorials[(int)k] : k * (log(k) - 1) + stirling_rest(k);
+}
+
+/* The log of Poisson(x; rate) / Poisson(x; x), which is small where it matters. */
+static double log_poisson_ratio(double x, double rate) {
+    double excess = rate - x;
+    return x == 0 ? -rate
+                  : x * (fabs(excess) < x / 2 ? log1p(excess / x) : log(rate) - log(x)) - excess;
 }
 
 INLINE bool is_count(double x) { return x >= 0 && x <= 0x1p53 && x == (double)(int64_t)x; }
@@ -43,6 +60,7 @@ static void lay_out(arena *memory, void *owner) {
     arena_take(memory, 1, sizeof *self);
     self->means = arena_take(memory, rows * self->base.n_features, sizeof(real));
     self->log_means = arena_take(memory, rows * self->base.n_features, sizeof(real));
+    self->exact_means = arena_take(memory, rows * self->base.n_features, sizeof(double));
     self->mean_totals = arena_take(memory, rows, sizeof(real));
 }
 
@@ -82,10 +100,11 @@ static int create(const elmark_emissions *given, emissions **out) {
         double total = 0;
         for (int64_t k = 0; k < d; k++) {
             double mean = i < n ? given->means[i * d + k] : 0;
-            self->means[i * d + k] = (real)mean;
+            self->means[i * d + k] = (real)(self->exact_means[i * d + k] = mean);
             self->log_means[i * d + k] = mean > 0 ? (real)log(mean) : LOG_OF_ZERO;
             total += mean;
         }
+        self->has_large_rates |= total > LARGE_COUNT;
         self->mean_totals[i] = self->multinomial ? 0 : (real)total;
     }
     *out = &self->base;
@@ -105,7 +124,7 @@ typedef struct {
     panel counts, missing; /* D rows each; `missing` is 1 or 0, and is set only if any_missing */
     panel constant;        /* one row: the frame's own term */
     panel observed;        /* one row: 0 for a frame that is missing whole, otherwise 1 */
-    bool valid, any_missing;
+    bool valid, any_missing, any_large;
 } frames;
 
 static frames read_frames(const counts *self, const frame_block *block, real *scratch) {
@@ -135,6 +154,7 @@ static frames read_frames(const counts *self, const frame_block *block, real *sc
                 x[k] = 0;
                 n_missing++;
             }
+            f.any_large |= trials > LARGE_COUNT;
             if (self->multinomial) {
                 constant += log_factorial(trials);
                 f.valid &= n_missing == 0 || n_missing == d;
@@ -146,11 +166,47 @@ static frames read_frames(const counts *self, const frame_block *block, real *sc
     return f;
 }
 
+/* One frame in double, in a form that does not cancel. A multinomial is Poisson counts given their
+ * sum. `out` is the frame's lane. */
+static bool write_large_frame(const counts *self, const elmark_matrix *matrix, int64_t row,
+                              double *x, real *out) {
+    ptrdiff_t d = self->base.n_features;
+    double trials = 0, constant = 0;
+    for (ptrdiff_t k = 0; k < d; k++) {
+        if (isnan(x[k] = elmark_matrix_at(matrix, row, k)))
+            continue;
+        if (!is_count(x[k]))
+            return false;
+        trials += x[k];
+        constant -= stirling_rest(x[k]);
+    }
+    constant += self->multinomial ? stirling_rest(trials) : 0;
+    for (ptrdiff_t i = 0; i < self->base.n_emitters; i++) {
+        const double *means = self->exact_means + i * d;
+        double sum = constant, surplus = -1;
+        for (ptrdiff_t k = 0; k < d; k++) {
+            sum += isnan(x[k])
+                       ? 0
+                       : log_poisson_ratio(x[k], self->multinomial ? trials * means[k] : means[k]);
+            surplus += means[k];
+        }
+        out[i * PANEL_LANES] = (real)(self->multinomial ? sum + trials * surplus : sum);
+    }
+    return true;
+}
+
 static bool log_likelihoods(const emissions *base, const frame_block *block, panel out,
                             void *scratch) {
     const counts *self = (const counts *)base;
     frames f = read_frames(self, block, scratch);
     ptrdiff_t n = base->n_emitters, d = base->n_features;
+    if (f.any_large || self->has_large_rates) {
+        for (int s = 0; s < block->steps; s++)
+            for (int lane = 0; lane < PANEL_LANES; lane++)
+                f.valid &= write_large_frame(self, block->matrix, block->first[lane] + s, scratch,
+                                             panel_row(out, s, 0) + lane);
+        return f.valid;
+    }
     for (int s = 0; s < block->steps; s++) {
         for (ptrdiff_t i = 0; i < n; i += BLOCK_ROWS) {
             vec tile[BLOCK_ROWS * TILE_VECTORS];
@@ -207,7 +263,7 @@ static void export_statistics(const emissions *base, const double *statistics,
     if (out->missing)
         memcpy(out->missing, missing, size * sizeof(double));
     for (size_t k = 0; out->first && k < size; k++)
-        out->first[k] = sums[k] + missing[k] * ((const counts *)base)->means[k];
+        out->first[k] = sums[k] + missing[k] * ((const counts *)base)->exact_means[k];
 }
 
 const family_kernels VARIANT(elmark_counts_kernels) = {

@@ -12,6 +12,9 @@ static const double LOG_2PI = 1.83787706640934548356, SQRT_HALF = 0.707106781186
  */
 static const double ASYMMETRY = 1e-5;
 
+/* Leaves moments room to be weighted and summed. */
+static const double LARGEST_SQUARE = BY_PRECISION(1e305, 1e30);
+
 /* A component's index as the caller writes it. */
 typedef struct {
     char text[32];
@@ -47,7 +50,7 @@ static int check_component(const elmark_emissions *given, int64_t c) {
         REQUIRE(variance > 0 && variance < INFINITY,
                 "covars[%s] has the variance %g for feature %d; it must be positive and finite",
                 name_of(given, c).text, variance, k);
-        REQUIRE(sqrt(variance) > REAL_MIN && sqrt(variance) < 1 / REAL_MIN,
+        REQUIRE(variance >= 1 / LARGEST_SQUARE && variance <= LARGEST_SQUARE,
                 "covars[%s] has the variance %g for feature %d, which is out of range in this "
                 "precision",
                 name_of(given, c).text, variance, k);
@@ -177,6 +180,11 @@ static int prepare(gaussian *self, const elmark_emissions *given) {
     for (int64_t c = 0; c < self->n_components; c++) {
         for (int64_t k = 0; k < d; k++) {
             double origin = self->origin ? self->origin[k] : 0;
+            double farthest =
+                fmax(fabs(given->means[c * d + k] - origin), fabs(centres[c * d + k] - origin));
+            REQUIRE(ELMARK_BITS == 64 || farthest <= sqrt(LARGEST_SQUARE),
+                    "means[%s, %d] is %g, which is out of range in this precision",
+                    name_of(given, c).text, (int)k, given->means[c * d + k]);
             self->means[c * d + k] = (real)(given->means[c * d + k] - origin);
             self->centres[c * d + k] = (real)(centres[c * d + k] - origin);
         }

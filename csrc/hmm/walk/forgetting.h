@@ -15,7 +15,7 @@ static bool pair_agrees(const walker *w, int lane) {
     double *other = (double *)w->rescued; /* idle, and large enough */
     read_relative_logs(w, lane, w->weights);
     read_relative_logs(w, lane + 1, other);
-    return messages_agree(w->weights, other, w->chain->n_states, PRECISION);
+    return messages_agree(w->weights, other, w->chain->n_states, PRECISION, 1);
 }
 
 static int run_until_pairs_agree(walker *w, int64_t *steps) {

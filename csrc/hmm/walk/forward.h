@@ -99,13 +99,14 @@ static int sweep(walker *w, tile *t) {
     if (!load_likelihoods(w, t, LOGARITHMS))
         return ELMARK_INVALID;
     sweep_wide(w, t);
-    return w->failure;
+    return ELMARK_OK;
 }
 
 static int forward_tile(walker *w, tile *t) {
     TRY(elmark_poll());
     enter_tile(w, t);
     TRY(sweep(w, t));
+    TRY(w->failure);
     for (int lane = 0; lane < LANES; lane++)
         set_log_scale(w, lane, w->ledger.log_scale[lane] + w->recent_log_scale[lane]);
     if (w->request.n_pieces > 0)

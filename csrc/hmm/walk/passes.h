@@ -41,6 +41,7 @@ static int backward_window(walker *w, int64_t first) {
         TRY(load_steps(w, &t));
         if (w->backward == SMOOTH) {
             smooth_tile(w, &t);
+            TRY(w->failure);
             if (owns_any(w))
                 use_posteriors(w, &t);
         } else {

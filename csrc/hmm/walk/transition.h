@@ -9,6 +9,7 @@ typedef struct {
     ptrdiff_t stride;
     const edges *edges;
     bool by_sources;
+    int *failure;   /* where a split step leaves an interruption */
     real *margined; /* across states: room for a message, with a vector of zeros on either side */
     int n_tasks;    /* column blocks that a dense step is split into */
     bool varies;    /* with the inputs; `matrix` then has the tables or the coefficients */
@@ -231,9 +232,9 @@ INLINE void multiply(semiring ring, int few, const transition *self, const real 
         multiply_few(ring, few, self, in, out);
     else if (self->n_tasks == 1)
         multiply_rows(ring, self, in, 0, self->rows, out);
-    else /* An interruption here is seen again at the walk's next poll. */
-        elmark_parallel_for(self->n_tasks, multiply_column_block,
-                            &(column_blocks){ring, self, in, out});
+    else if (*self->failure == ELMARK_OK)
+        *self->failure = elmark_parallel_for(self->n_tasks, multiply_column_block,
+                                             &(column_blocks){ring, self, in, out});
 }
 
 static int few_states(const transition *self) {

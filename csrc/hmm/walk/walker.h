@@ -185,7 +185,9 @@ static int choose_tile_length(const walker *w) {
 static int64_t choose_window(const walker *w) {
     if (!w->backward)
         return w->steps;
-    int64_t step_bytes = (w->filtered_stride + w->predicted_stride) * (int64_t)sizeof(real);
+    int64_t step_bytes =
+        (w->filtered_stride + w->predicted_stride + w->job->always_wide * w->stride) *
+        (int64_t)sizeof(real);
     /* The square root bounds the checkpoints too, where a step is huge. */
     int64_t window = max64(LATTICE_BYTES / step_bytes, (int64_t)sqrt((double)w->steps));
     return min64(round_up(window, w->tile_length), w->steps);
@@ -238,6 +240,7 @@ static int walker_init(walker *w, const job *work, const walk_request *request, 
          !transition_init(&w->back, model, BACKWARD, w->ring, request->alone, w->margined[0])))
         return ELMARK_NO_MEMORY;
 
+    w->ahead.failure = w->back.failure = &w->failure;
     if (model->kind == ELMARK_TABLES && few_states(&w->ahead) &&
         !(w->packed_tables = elmark_chain_packed(model, opposite(work->way),
                                                  w->ring == MAX_PLUS ? LOGARITHMS : PROBABILITIES)))
