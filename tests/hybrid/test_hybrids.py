@@ -163,5 +163,5 @@ def test_joint_training_improves_on_the_separate_start_and_does_not_collapse():
     start, spread = model.log_probability(NEW_X, NEW_Y), model.observations(X).std(axis=0)
     model.set_params(n_epochs=10, learning_rate=0.01).refine(X, Y)
     assert model.log_probability(NEW_X, NEW_Y) > 0.8 * start
-    assert model.history_[-1] == pytest.approx(model.log_probability(X, Y) / len(X))
+    assert model.history_[-1] > model.history_[0]
     assert (model.observations(X).std(axis=0) > spread / 4).all()

@@ -14,7 +14,7 @@ from elmark.hybrid._frames import Array, Frames, count_chain, encode
 from elmark.hybrid._labeller import SequenceLabeller
 from elmark.network import Adam, NeuralNet
 
-_PIECE_FRAMES, _PIECES_PER_STEP = 64, 8
+_FRAMES_PER_STEP = 512
 _EM_STEPS = 10
 _VARIANCE_FLOOR = 1e-3  # as a share of the observations' variance
 
@@ -37,6 +37,9 @@ class TandemHMM(SequenceLabeller):
         As for `HybridHMM`.
     n_epochs : int
         Passes of joint training. With 0 the two parts stay separately trained.
+    piece_length : int
+        Joint training cuts the sequences into pieces of this many frames. With 1, the transitions
+        play no part in it.
     learning_rate : float
         For joint training.
     random_state : int or RandomState, optional
@@ -50,7 +53,7 @@ class TandemHMM(SequenceLabeller):
     hmm_ : GMMHMM
         Its states are indices into `classes_`.
     history_ : list of float
-        log P(labels | frames) per training frame, before joint training and after each epoch.
+        log P(labels | frames) per frame of the pieces, before joint training and after each epoch.
     """
 
     def __init__(
@@ -63,6 +66,7 @@ class TandemHMM(SequenceLabeller):
         context: Any = 0,
         pseudocount: float = 0.1,
         n_epochs: int = 3,
+        piece_length: int = 16,
         learning_rate: float = 0.001,
         random_state: Any = None,
     ) -> None:
@@ -73,12 +77,11 @@ class TandemHMM(SequenceLabeller):
         self.context = context
         self.pseudocount = pseudocount
         self.n_epochs = n_epochs
+        self.piece_length = piece_length
         self.learning_rate = learning_rate
         self.random_state = random_state
 
     def _fit(self, frames: Frames, states: Array) -> None:
-        check_scalar(self.n_epochs, "n_epochs", Integral, min_val=0)
-        check_scalar(self.learning_rate, "learning_rate", Real, min_val=0)
         rng = check_random_state(self.random_state)
         self.network_ = self._bottleneck_network(frames, states, rng.randint(2**31))
         observations = self._observations(frames)
@@ -129,29 +132,34 @@ class TandemHMM(SequenceLabeller):
         return network
 
     def _train_jointly(self, frames: Frames, states: Array, rng: np.random.RandomState) -> None:
-        cuts = np.union1d(frames.bounds, np.arange(0, len(frames), _PIECE_FRAMES))
-        pieces = np.split(np.arange(len(frames)), cuts[1:-1])
-        n_steps = math.ceil(len(pieces) / _PIECES_PER_STEP)
+        check_scalar(self.n_epochs, "n_epochs", Integral, min_val=0)
+        check_scalar(self.piece_length, "piece_length", Integral, min_val=1)
+        check_scalar(self.learning_rate, "learning_rate", Real, min_val=0)
+        if not (states >= 0).any():
+            raise ValueError("y has no known label")
+        cuts = np.union1d(frames.bounds, np.arange(0, len(frames), self.piece_length))
+        lengths = np.diff(cuts)
+        n_steps = min(math.ceil(len(frames) / _FRAMES_PER_STEP), len(lengths))
         optimiser = Adam(self.network_.parameters_, self.n_epochs * n_steps, self.learning_rate)
-        self.history_ = [_criterion(self.hmm_, self._observations(frames), frames.lengths, states)]
+        startprob = self.hmm_.startprob_
+        counts = np.bincount(states[states >= 0], minlength=len(startprob)) + 1
+        self.hmm_.startprob_ = counts / counts.sum()  # a piece may begin anywhere
+        self.history_ = [_criterion(self.hmm_, self._observations(frames), lengths, states)]
         for _ in range(self.n_epochs):
-            midway = copy.copy(self.hmm_)  # a piece may begin in any state
-            midway.startprob_ = np.full(len(self.classes_), 1 / len(self.classes_))
-            for batch in np.array_split(rng.permutation(len(pieces)), n_steps):
-                rows = np.concatenate([pieces[index] for index in batch])
+            for batch in np.array_split(rng.permutation(len(lengths)), n_steps):
+                rows = np.concatenate([np.arange(cuts[i], cuts[i + 1]) for i in batch])
                 trace = self.network_.trace(frames.windows(rows))
-                gradient = label_gradient(midway, trace.outputs, np.diff(cuts)[batch], states[rows])
+                gradient = label_gradient(self.hmm_, trace.outputs, lengths[batch], states[rows])
                 optimiser.step(-trace.backward(gradient / len(rows)))
-            self.history_.append(self._reestimate(frames, states))
+            self.history_.append(self._reestimate(self._observations(frames), lengths, states))
+        self.hmm_.startprob_ = startprob
 
-    def _reestimate(self, frames: Frames, states: Array) -> float:
+    def _reestimate(self, observations: Array, lengths: Array, states: Array) -> float:
         """Refit the Gaussians, unless that would lower the criterion, and return the criterion."""
-        observations = self._observations(frames)
         candidates = [self.hmm_]
         if np.isin(range(len(self.classes_)), states).all():
-            refitted = copy.deepcopy(self.hmm_).fit(observations, frames.lengths, states=states)
-            candidates.append(refitted)
-        criteria = [_criterion(hmm, observations, frames.lengths, states) for hmm in candidates]
+            candidates.append(copy.deepcopy(self.hmm_).fit(observations, lengths, states=states))
+        criteria = [_criterion(hmm, observations, lengths, states) for hmm in candidates]
         self.hmm_ = candidates[np.argmax(criteria)]
         return max(criteria)
 
