@@ -67,6 +67,7 @@ def test_bad_labels_are_located(tmp_path, text, message):
         ("a.CSV", "\ufeff" + TABLE.replace("\n", "\r\n") + ",,,\r\n"),
         ("a.csv", "file,time,A,Bb\n" + TABLE),
         ("a.csv", TABLE.replace(",", ";").replace(".", ",")),
+        ("a.csv", "\n".join(",".join(map(str, row)) for row in [range(24), *CHROMA])),
         ("a.tsv", TABLE.replace(",", "\t")),
         ("a.txt", "\n".join(" ".join(map(str, row)) for row in CHROMA)),
     ],
@@ -80,9 +81,10 @@ def test_tables_as_people_save_them(tmp_path, name, text):
     ("name", "text", "message"),
     [
         ("a.csv", "", "empty"),
+        ("a.csv", TABLE.replace("0.000000000", "#N/A"), "line 1: '#N/A'"),
         ("a.csv", TABLE[:-30], "line 5: expected a time and 24 values"),
         ("a.csv", TABLE.replace("0.092879819", "0.2"), "line 3: the time is 0.2"),
-        ("a.csv", TABLE.replace(f",{CHROMA[0, 5]!s},", ",,"), "line 1"),
+        ("a.csv", TABLE.replace(f",{CHROMA[0, 5]!s},", ",,"), "line 1: '' is not"),
         (
             "a.csv",
             TABLE.replace(f",{CHROMA[0, 5]!s},", ",-1,"),

@@ -92,10 +92,7 @@ def _rows(path: FilePath) -> Iterator[tuple[int, list[str]]]:
             fields = _fields(text)
         if not fields or fields[0].startswith("#"):
             continue
-        is_heading = (
-            not has_data and not fields[0][0].isdigit() and not any(map(_is_number, fields[:2]))
-        )
-        if not is_heading:
+        if has_data or not _is_heading(fields):
             has_data = True
             yield line, fields
     if not has_data:
@@ -119,10 +116,18 @@ def _fields(text: str) -> list[str]:
         if separator not in text:
             continue
         cells = next(csv.reader([text.strip()], delimiter=separator, skipinitialspace=True), [])
-        fields = [cell.strip() for cell in cells if cell.strip()]
-        if len(fields) > 2 and _is_number(fields[1]):
-            return fields
+        fields = [cell.strip() for cell in cells if cell.strip() or separator in ";,"]
+        if sum(map(_is_number, fields[:5])) >= 2:
+            filled = [index for index, field in enumerate(fields) if field]
+            return fields[filled[0] : filled[-1] + 1]
     return text.strip(",; \t\n").split()
+
+
+def _is_heading(fields: list[str]) -> bool:
+    """Tell a title or the columns' names, which pandas makes of their numbers."""
+    if len(fields) >= 24 and fields == list(map(str, range(len(fields)))):
+        return True
+    return not fields[0][0].isdigit() and sum(map(_is_number, fields[:5])) < 2
 
 
 def _is_number(field: str) -> bool:
