@@ -10,7 +10,7 @@ import copy
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
@@ -24,42 +24,48 @@ from elmark.chords._timeline import segments_of
 from elmark.chords._tracks import from_each_root
 from elmark.chords._vocabulary import labels_of, triad_templates
 
-Recogniser = Callable[[np.ndarray], Segments]
+Recogniser = Callable[[Any], Segments]
 Trained = Iterator[tuple[str, Recogniser]]
 
 _LABELS = np.array(labels_of("majmin"))
 _PIECE_STEPS = 64
 # Groups of the windows of `chords.features`, to be averaged: the present, the half second before
 # and after, the wider surroundings, and the present of the repeats.
-_PRESENT = [[6, 7]]
-_SURROUNDINGS = [*_PRESENT, [4, 5], [8, 9], [0, 1, 12, 13], [16, 21]]
+_GROUPS = [[6, 7], [4, 5], [8, 9], [0, 1, 12, 13], [16, 21]]
+_PRESENT, _SURROUNDINGS = slice(2), slice(None)  # of their channels
 
 
-def describe(chroma: np.ndarray, groups: list[list[int]]) -> np.ndarray:
-    """Return the (steps, 12, channels) bass and treble means of each group of windows."""
-    windows = chords.features(chroma)
+class Described(NamedTuple):
+    """A song, with the (steps, 12, channels) features that three of the systems share."""
+
+    song: Song
+    steps: np.ndarray
+
+
+def describe(song: Song) -> Described:
+    """Add the bass and treble means of each group of windows."""
+    windows = chords.features(song.chroma)
     windows = windows.reshape(len(windows), 12, -1, 2)
-    return np.concatenate([windows[:, :, group].mean(axis=2) for group in groups], axis=2)
+    return Described(song, np.dstack([windows[:, :, group].mean(axis=2) for group in _GROUPS]))
 
 
-def training_set(songs: list[Song], groups: list[list[int]]) -> tuple[Any, Any, list[int]]:
+def training_set(songs: list[Described], channels: slice) -> tuple[Any, Any, list[int]]:
     """Return frames, states and lengths: the songs in pieces, each transposed at random."""
     rng, X, y = np.random.default_rng(0), [], []
-    for song in songs:
-        steps = describe(song.chroma, groups)
+    for song, steps in songs:
         states = Example.of(*song).states("majmin")[:: chords.STRIDE]
         for start in range(0, len(steps), _PIECE_STEPS):
             piece, shift = slice(start, start + _PIECE_STEPS), rng.integers(12)
-            X.append(np.roll(steps[piece], shift, axis=1).reshape(-1, steps[0].size))
+            frames = np.roll(steps[piece, :, channels], shift, axis=1)
+            X.append(frames.reshape(len(frames), -1))
             is_chord = (states[piece] >= 0) & (states[piece] < 24)
             y.append(np.where(is_chord, (states[piece] + 2 * shift) % 24, states[piece]))
     return np.vstack(X), np.concatenate(y), list(map(len, y))
 
 
-def recognise(predict: Callable[..., Any], groups: list[list[int]], chroma: Any) -> Segments:
+def recognise(predict: Callable[..., Any], channels: slice, song: Described) -> Segments:
     """Return the chords that a function from frames to states finds."""
-    steps = describe(chroma, groups)
-    states = predict(steps.reshape(len(steps), -1))
+    states = predict(song.steps[..., channels].reshape(len(song.steps), -1))
     return segments_of(_LABELS[states].repeat(chords.STRIDE)[chords.STRIDE // 2 :])
 
 
@@ -68,26 +74,26 @@ def templates(_: list[Song]) -> Trained:
     patterns = np.vstack([triad_templates(), np.full(12, 0.4)]) / 3**0.5
     transmat = 0.99 * np.eye(25) + 0.01 / 25
 
-    def match(chroma: np.ndarray) -> Segments:
-        treble = chroma[:, 12:] + 0.01
+    def match(song: Song) -> Segments:
+        treble = song.chroma[:, 12:] + 0.01
         cosines = treble @ patterns.T / np.linalg.norm(treble, axis=1, keepdims=True)
         return segments_of(_LABELS[trellis.viterbi(np.full(25, 0.04), transmat, 5 * cosines)[1]])
 
     yield "Templates", match
 
 
-def gmm(songs: list[Song]) -> Trained:
+def gmm(songs: list[Described]) -> Trained:
     """Fit Gaussians to each chord's chroma."""
     X, y, lengths = training_set(songs, _PRESENT)
     model = hmm.GMMHMM(25, 2, 0.01, 2, 2, covariance_type="full", n_iter=10, random_state=0)
     yield "GMM-HMM", partial(recognise, model.fit(X, lengths, states=y).predict, _PRESENT)
 
 
-def tandem(songs: list[Song]) -> Trained:
+def tandem(songs: list[Described]) -> Trained:
     """Fit a network and a GMM-HMM apart, and then together."""
     X, y, lengths = training_set(songs, _SURROUNDINGS)
-    network = elmark.NeuralNet(256, max_iter=3, batch_size=512, precision="single")
-    model = elmark.TandemHMM(network, n_outputs=24, n_mix=2, n_epochs=0, random_state=0)
+    network = elmark.NeuralNet(128, max_iter=3, batch_size=512, precision="single")
+    model = elmark.TandemHMM(network, n_epochs=0, random_state=0)
     model.fit(X, y, lengths)
     yield "Tandem, trained apart", partial(recognise, model.predict, _SURROUNDINGS)
     model = copy.copy(model).set_params(n_epochs=3).refine(X, y, lengths)
@@ -120,7 +126,7 @@ class EachRoot(ClassifierMixin, BaseEstimator):
         return np.column_stack([scores[..., :2].reshape(-1, 24), scores[..., 2].mean(axis=1)])
 
 
-def elm(songs: list[Song]) -> Trained:
+def elm(songs: list[Described]) -> Trained:
     """Give a chain the probabilities of an extreme learning machine."""
     classifier = EachRoot(elmark.ELMClassifier(1500, precision="single", random_state=0))
     model = elmark.HybridHMM(classifier).fit(*training_set(songs, _SURROUNDINGS))
@@ -132,12 +138,12 @@ def network(songs: list[Song], path: str | None) -> Trained:
     model = chords.train(*zip(*songs, strict=True))
     if path:
         model.save(path)
-    yield "Network-HMM", model.decode
+    yield "Network-HMM", lambda song: model.decode(song.chroma)
 
 
 def shipped(_: list[Song]) -> Trained:
     """Use the model as it is installed."""
-    yield "Network-HMM, as shipped", chords.recognize_chroma
+    yield "Network-HMM, as shipped", lambda song: chords.recognize_chroma(song.chroma)
 
 
 def main() -> None:
@@ -155,12 +161,18 @@ def main() -> None:
     training, scored = load(arguments.validate)
     print(f"{machine()}\n{len(training)} songs to train, {len(scored)} to score; processor time")
     table = Table("System", "recall, %", "training, s", "decoding, ms a song")
+    if {"gmm", "tandem", "elm"} & set(arguments.only):
+        began = time.process_time()
+        described = list(map(describe, training)), list(map(describe, scored))
+        seconds = (time.process_time() - began) / (len(training) + len(scored))
+        table.row("Features for GMM, tandem and ELM", None, seconds * len(training), 1000 * seconds)
     for name in arguments.only:
+        known, new = described if name in ("gmm", "tandem", "elm") else (training, scored)
         training_seconds, began = 0.0, time.process_time()
-        for title, recogniser in systems[name](training):
+        for title, recogniser in systems[name](known):
             trained = time.process_time()
             training_seconds += trained - began
-            estimates = [recogniser(song.chroma) for song in scored]
+            estimates = list(map(recogniser, new))
             milliseconds = 1000 * (time.process_time() - trained) / len(scored)
             percent = recall([song.segments for song in scored], estimates)
             table.row(title, f"{percent:.2f}", f"{training_seconds:.0f}", milliseconds)
