@@ -125,8 +125,8 @@ def test_the_recogniser_needs_only_the_public_interface():
     for path in Path(chords._model.__file__).parent.glob("*.py"):
         imports = [n for n in ast.walk(ast.parse(path.read_text())) if type(n) is ast.ImportFrom]
         foreign = [n.module for n in imports if not n.module.startswith("elmark.chords")]
-        private = [name for name in foreign if "._" in name]
-        assert private == (["elmark._model_file"] if path.name == "_command.py" else [])
+        plumbing = {"elmark._blas", "elmark._model_file"}
+        assert {name for name in foreign if "._" in name} <= plumbing
 
 
 def test_the_classes_of_billboards_labels_agree_with_mir_eval(data_dir):

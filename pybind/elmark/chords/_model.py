@@ -10,6 +10,7 @@ from scipy.special import softmax
 
 import elmark
 from elmark import trellis
+from elmark._blas import one_blas_thread
 from elmark.chords._features import STRIDE, Song, checked_chroma
 from elmark.chords._text_files import FilePath
 from elmark.chords._timeline import Segment, segments_of
@@ -37,6 +38,7 @@ class ChordModel:
         self.network = network
         self.transitions = transitions
 
+    @one_blas_thread()
     def decode(self, chroma: Any, vocabulary: str = "majmin") -> list[Segment]:
         """Return the most probable chords of (frames, 24) chroma."""
         labels, values = np.array(labels_of(vocabulary)), checked_chroma(chroma)

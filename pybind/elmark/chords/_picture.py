@@ -47,7 +47,6 @@ def draw(recording: Recording, segments: Sequence[Segment]) -> Figure:
 
 def _draw_chord(ax: Axes, start: float, end: float, label: str) -> None:
     root = label.partition(":")[0]
-    # Roots a fifth apart, which often follow each other, get hues far apart.
     colour = "0.8" if label == NO_CHORD else colormaps["hsv"](ROOTS.index(root) / 12)
     ax.fill_between([start, end], 11.5, 15.5, facecolor=colour, edgecolor="white", alpha=0.45)
     name = label.replace(":maj7", "maj7").replace(":maj", "").replace(":min", "m").replace(":", "")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from elmark._blas import one_blas_thread
 from elmark.chords._front_end import chroma_of
 from elmark.chords._text_files import FilePath, read_chroma
 from elmark.chords._timeline import FRAME_SECONDS
@@ -20,6 +21,7 @@ class Recording(NamedTuple):
     duration: float
 
 
+@one_blas_thread()
 def read_recording(path: FilePath) -> Recording:
     """Analyse a WAV, FLAC, Ogg or MP3 file, or read a table like Billboard's bothchroma.csv."""
     if Path(path).suffix.lower() in TABLE_SUFFIXES:

@@ -11,6 +11,7 @@ from scipy.special import softmax
 from tqdm.auto import tqdm
 
 import elmark
+from elmark._blas import one_blas_thread
 from elmark.chords._examples import Example
 from elmark.chords._features import N_CHANNELS, STRIDE, checked_chroma, features
 from elmark.chords._model import ChordModel
@@ -28,6 +29,7 @@ _PSEUDOCOUNT = 0.1
 _OVERHANG_SECONDS = 5
 
 
+@one_blas_thread()
 def train(
     songs: Iterable[Any],
     labels: Iterable[Any],

@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from elmark import _model_file
+from elmark._blas import one_blas_thread
 from elmark.network import _solvers
 from elmark.network._activations import Batch, activation
 from elmark.network._losses import Loss, loss_function
@@ -210,6 +211,7 @@ class NeuralNet(BaseEstimator):  # type: ignore[misc]
             )
         return loss
 
+    @one_blas_thread()
     def _minimise(self, X: Batch, targets: Batch) -> None:
         loss, parameters = self._loss(targets), self.parameters_
         penalties = np.zeros_like(parameters)

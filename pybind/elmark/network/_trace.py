@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from elmark._blas import one_blas_thread
 from elmark.network._activations import Activation, Batch
 
 
@@ -36,6 +37,7 @@ class Trace:
         The outputs before their activation.
     """
 
+    @one_blas_thread()
     def __init__(
         self,
         parameters: Batch,
@@ -55,6 +57,7 @@ class Trace:
             self._signals.append(activation.apply(sums))
         self.logits, self.outputs = self._sums[-1], self._signals[-1]
 
+    @one_blas_thread()
     def backward(self, gradient: Any, *, at_logits: bool = False) -> Batch:
         """Turn a criterion's gradient at the outputs into its gradient at `parameters_`."""
         result = np.empty_like(self._parameters)
@@ -64,6 +67,7 @@ class Trace:
             delta.sum(axis=0, out=biases)
         return result
 
+    @one_blas_thread()
     def input_gradient(self, gradient: Any, *, at_logits: bool = False) -> Batch:
         """Turn a criterion's gradient at the outputs into its gradient at the inputs."""
         first = self._deltas(gradient, at_logits)[0]
