@@ -108,3 +108,11 @@ def test_a_missing_matplotlib_names_the_extra():
     code = "import sys; sys.modules['matplotlib'] = None; import elmark.plot"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "elmark[plot]" in result.stderr
+
+
+def test_transitions_that_depend_on_inputs():
+    model = hmm.GaussianHMM(2, transitions="table")
+    model.startprob_, model.transmat_ = [1, 0], [np.eye(2), [[0.25, 0.75], [0.5, 0.5]]]
+    assert_allclose(plot.transitions(model, inputs=1).images[0].get_array(), model.transmat_[1])
+    with pytest.raises(ValueError, match="choose one with inputs="):
+        plot.transitions(model)

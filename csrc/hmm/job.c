@@ -133,6 +133,8 @@ static int find_impossible_frame(const job *self, const plan *cuts, int64_t *fra
 static int run_plan(job *self, plan *cuts, schedule *tasks, bool may_be_impossible,
                     int64_t *impossible_frame) {
     TRY(elmark_plan(self, cuts));
+    if (may_be_impossible && elmark_suits_both_ends(self, cuts))
+        return elmark_score_from_both_ends(self);
     TRY(elmark_schedule_init(tasks, self, cuts));
     TRY(elmark_schedule_run(tasks, false));
     if (cuts->has_seams)

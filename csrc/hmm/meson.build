@@ -1,6 +1,7 @@
 plain_sources += files(
   'array_mul.c',
   'best_paths.c',
+  'both_ends.c',
   'chain.c',
   'chain_views.c',
   'emissions/emissions.c',

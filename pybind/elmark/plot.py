@@ -86,10 +86,15 @@ def posteriors(
     return ax
 
 
-def transitions(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw a model's transition matrix. Steps that it forbids are left grey."""
-    matrix = model.transmat_
+def transitions(model: Any, *, inputs: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw a model's transition matrix. Steps that it forbids are left grey.
+
+    Where transitions depend on inputs, `inputs` is the one symbol or row of covariates to show.
+    """
+    matrix = model.transmat_ if inputs is None else model.transition_matrices([inputs])[0]
     matrix = real_array(matrix.toarray() if hasattr(matrix, "toarray") else matrix, "transmat_")
+    if matrix.ndim != 2:
+        raise ValueError("the model has a table for each input; choose one with inputs=")
     ax = _axes(ax, (5.6, 4.8))
     shades = plt.get_cmap("Blues").with_extremes(bad="0.85")
     image = ax.imshow(np.ma.masked_equal(matrix, 0), cmap=shades, vmin=0, vmax=matrix.max())

@@ -113,6 +113,8 @@ def test_single_precision(backend, seed):
         (7, 45, 900, "banded", "mild", 50),
         (10, 46, 900, "wide_band", "mild", 20),
         (11, 71, 300, "wide_band", "comebacks", 20),
+        (12, 3, 12000, "left_to_right", "comebacks", None),
+        (13, 4, 9001, "cycle", "forbidden", None),
         (8, 200, 30, "dense", "mild", None),
         (9, 390, 6, "zeros", "sharp", None),
     ],

@@ -173,3 +173,13 @@ def test_small_differences_do_not_slip_through_many_seams():
 def test_a_total_beyond_the_range_is_an_error():
     with pytest.raises(ValueError, match="too large"):
         trellis.log_likelihood(START, TRANSMAT, np.full((3, 2), 8e307))
+
+
+@pytest.mark.parametrize("rows", [(5, 6), (9_999, 10_000), (5, 19_000), (18_000, 19_999)])
+def test_a_score_from_both_ends_sees_a_contradiction_anywhere(rows):
+    loglik = np.zeros((20_000, 3))
+    loglik[rows[0], 1:] = -np.inf
+    problem = [0.25, 0.25, 0.5], np.eye(3), loglik
+    assert trellis.log_likelihood(*problem) == pytest.approx(np.log(0.25), rel=1e-12)
+    loglik[rows[1], 0] = -np.inf
+    assert trellis.log_likelihood(*problem) == -np.inf

@@ -1,5 +1,5 @@
 /* One step of the chain: the product of a message and the transition matrix, in either semiring. */
-#include "hmm/chain.h"
+#include "hmm/walk/walk.h"
 #include "runtime/memory.h"
 #include "runtime/pool.h"
 
@@ -18,8 +18,8 @@ typedef struct {
 /* The edges whose blocks are the rows of a message. */
 static const edge_blocking ROW_EDGES = ACROSS_PIECES ? SINGLY : BY_DIAGONALS;
 
-/* A step of so many multiplications is worth a task: some microseconds. */
-enum { CELLS_PER_TASK = ACROSS_PIECES ? 1 << 16 : 1 << 15 };
+/* Across pieces a multiplication takes half as long. */
+enum { CELLS_PER_TASK = STEP_TASK_CELLS << ACROSS_PIECES };
 
 static bool transition_init(transition *self, const chain *model, direction way, semiring ring,
                             bool may_split, real *margined) {

@@ -34,6 +34,9 @@ typedef struct {
     int (*log_likelihoods)(const job *work, void *out);
 } walk_kernels;
 
+/* Across states, a part of a step with so many multiplications is worth a task. */
+enum { STEP_TASK_CELLS = 1 << 15 };
+
 /* A backward pass keeps this much of the forward pass at once, and recomputes the rest. */
 enum { LATTICE_BYTES = 32 << 20 };
 
