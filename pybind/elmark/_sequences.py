@@ -21,7 +21,8 @@ def whole_numbers(values: object, name: str) -> NDArray[np.int64]:
         if not whole.all():
             index = whole.argmin()
             raise ValueError(f"{name}[{index}] is {array[index]}; it must be a whole number")
-    return np.require(array, np.int64, ["C", "A"])
+    whole_array = np.ascontiguousarray(array, np.int64)
+    return whole_array if whole_array.flags.aligned else whole_array.copy()
 
 
 def offsets_of(lengths: object, n_frames: int) -> NDArray[np.int64]:
@@ -29,13 +30,12 @@ def offsets_of(lengths: object, n_frames: int) -> NDArray[np.int64]:
     sizes = whole_numbers(lengths, "lengths")
     offsets = np.zeros(len(sizes) + 1, dtype=np.int64)
     # Read as unsigned, a negative length is too large as well.
-    outside = sizes.view(np.uint64) > n_frames
-    if outside.any():
-        index = outside.argmax()
+    index = sizes.view(np.uint64).argmax() if len(sizes) else None
+    if index is not None and not 0 <= sizes.item(index) <= n_frames:
         raise ValueError(
             f"lengths[{index}] is {sizes[index]}; it must be from 0 to the {n_frames} frames given"
         )
-    sizes.cumsum(out=offsets[1:])
+    np.add.accumulate(sizes, out=offsets[1:])
     if offsets[-1] != n_frames:
         raise ValueError(f"lengths sum to {offsets[-1]}, but there are {n_frames} frames")
     return offsets

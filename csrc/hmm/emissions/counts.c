@@ -127,6 +127,35 @@ typedef struct {
     bool valid, any_missing, any_large;
 } frames;
 
+/* log(x!) for whole x below TABULATED; any other value sets its lane of `others`. */
+INLINE vec look_up_factorials(vec x, vec *others) {
+    vec magic = v_set(BY_PRECISION(0x1p52, 0x1p23f)), whole = v_clamp(x, 0, TABULATED - 1) + magic,
+        logs = x;
+    *others = v_select(v_equal(whole - magic, x), *others, v_set(1));
+    vbits index = (vbits)whole & (TABULATED - 1);
+    UNROLL for (int i = 0; i < WIDTH; i++) logs[i] = (real)log_factorials[index[i]];
+    return logs;
+}
+
+/* Sets the terms of one step's frames if, as is usual, all of them are small counts. */
+static bool read_small_counts(const counts *self, const frames *f, int s) {
+    vec others = v_zero();
+    EACH_HALF(at) {
+        vec constant = v_zero(), trials = v_zero();
+        for (ptrdiff_t k = 0, d = self->base.n_features; k < d; k++) {
+            vec x = v_load(panel_row(f->counts, s, k) + at);
+            constant -= look_up_factorials(x, &others);
+            trials += x;
+        }
+        if (self->multinomial)
+            constant += look_up_factorials(trials, &others);
+        others = v_select(v_less(v_set(LARGE_COUNT), trials), v_set(1), others);
+        v_store(panel_row(f->constant, s, 0) + at, constant);
+        v_store(panel_row(f->observed, s, 0) + at, v_set(1));
+    }
+    return !v_any(v_less(v_zero(), others));
+}
+
 static frames read_frames(const counts *self, const frame_block *block, real *scratch) {
     ptrdiff_t d = self->base.n_features, stride = d * PANEL_LANES, size = stride * block->steps;
     frames f = {{scratch, stride},
@@ -136,6 +165,8 @@ static frames read_frames(const counts *self, const frame_block *block, real *sc
                 .valid = true};
     panel_read(block, NULL, f.counts, f.missing.data);
     for (int s = 0; s < block->steps; s++) {
+        if (read_small_counts(self, &f, s))
+            continue;
         for (int lane = 0; lane < PANEL_LANES; lane++) {
             real *x = panel_row(f.counts, s, 0) + lane;
             double constant = 0, trials = 0;

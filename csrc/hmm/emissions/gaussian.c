@@ -42,19 +42,30 @@ static bool read_frames(const gaussian *self, const frame_block *block, real *sc
     return true;
 }
 
-/* Replaces the log densities of one emitter's components by densities relative to the highest.
- * Returns the highest, and their sum in `total`. */
-INLINE vec relative_densities(real *components, int count, vec *total) {
-    vec highest = v_set(-REAL_MAX);
-    for (ptrdiff_t m = 0; m < count; m++)
-        highest = v_max(highest, v_load(components + m * PANEL_LANES));
-    *total = v_zero();
-    for (ptrdiff_t m = 0; m < count; m++) {
-        vec density = v_exp(v_load(components + m * PANEL_LANES) - highest);
-        v_store(components + m * PANEL_LANES, density);
-        *total += density;
+/* Replaces one step's log densities by densities relative to the highest of each emitter, whose
+ * logarithm goes to `highest` unless that is NULL. */
+static void relative_densities(const gaussian *self, real *components, real *highest) {
+    ptrdiff_t size = self->n_mixtures * (ptrdiff_t)PANEL_LANES;
+    for (ptrdiff_t i = 0, n = self->base.n_emitters; i < n; i++) {
+        real *own = components + i * size;
+        vec top[TILE_VECTORS];
+        EACH_HALF(at) top[at / WIDTH] = v_set(-REAL_MAX);
+        for (ptrdiff_t k = 0; k < size; k += PANEL_LANES)
+            EACH_HALF(at) top[at / WIDTH] = v_max(top[at / WIDTH], v_load(own + k + at));
+        for (ptrdiff_t k = 0; k < size; k += PANEL_LANES)
+            EACH_HALF(at) v_store(own + k + at, v_load(own + k + at) - top[at / WIDTH]);
+        if (highest)
+            tile_store(1, TILE_VECTORS, top, highest + i * PANEL_LANES, 0);
     }
-    return highest;
+    panel_exp(components, self->n_components);
+}
+
+/* At least 1, unless every component has the density zero. */
+INLINE vec total_density(const real *components, ptrdiff_t count) {
+    vec total = v_zero();
+    for (ptrdiff_t k = 0; k < count; k++)
+        total += v_load(components + k * PANEL_LANES);
+    return total;
 }
 
 static bool log_likelihoods(const emissions *base, const frame_block *block, panel out,
@@ -66,11 +77,14 @@ static bool log_likelihoods(const emissions *base, const frame_block *block, pan
     int m = self->n_mixtures;
     covariance_of(self)->log_densities(self, &frames, m == 1 ? out : frames.components);
     for (int s = 0; m > 1 && s < block->steps; s++) {
-        for (int i = 0; i < base->n_emitters; i++) {
+        real *components = panel_row(frames.components, s, 0), *result = panel_row(out, s, 0);
+        relative_densities(self, components, result);
+        for (ptrdiff_t i = 0, n = base->n_emitters; i < n;
+             i++, components += m * PANEL_LANES, result += PANEL_LANES) {
             EACH_HALF(at) {
-                vec total, highest = relative_densities(panel_row(frames.components, s, i * m) + at,
-                                                        m, &total);
-                v_store(panel_row(out, s, i) + at, highest + v_log_wide((vwide){total, v_zero()}));
+                vec total = total_density(components + at, m),
+                    value = v_load(result + at) + v_log_normal(total);
+                v_store(result + at, v_select(v_equal(total, v_zero()), v_set(-INFINITY), value));
             }
         }
     }
@@ -93,6 +107,8 @@ static void share_weights(const gaussian *self, const gaussian_frames *frames, p
     if (m > 1)
         covariance_of(self)->log_densities(self, frames, frames->components);
     for (int s = 0; s < frames->steps; s++) {
+        if (m > 1)
+            relative_densities(self, panel_row(frames->components, s, 0), NULL);
         EACH_HALF(at) {
             vec counts = frames->any_missing
                              ? observed(panel_row(frames->features, s, self->n_regressors) + at,
@@ -100,13 +116,12 @@ static void share_weights(const gaussian *self, const gaussian_frames *frames, p
                              : v_set(1);
             for (int i = 0; i < self->base.n_emitters; i++) {
                 real *shares = panel_row(frames->components, s, i * m) + at;
-                vec weight = v_load(panel_row(weights, s, i) + at) * counts, total;
+                vec weight = v_load(panel_row(weights, s, i) + at) * counts;
                 if (m == 1) {
                     v_store(shares, weight);
                     continue;
                 }
-                relative_densities(shares, m, &total);
-                weight /= v_max(total, v_set(1));
+                weight /= v_max(total_density(shares, m), v_set(1));
                 for (ptrdiff_t k = 0; k < m; k++)
                     v_store(shares + k * PANEL_LANES, v_load(shares + k * PANEL_LANES) * weight);
             }
