@@ -148,7 +148,8 @@ int main(void) {
 
     elmark_hmm *hmm;
     double log_prob = 0;
-    elmark_sequences data = {.frames = {frames, ELMARK_FLOAT64, T, .columns = 1}};
+    /* One frame over and over, and enough of it to want threads at any vector width. */
+    elmark_sequences data = {.frames = {frames, ELMARK_FLOAT64, 10 * T, 1, 0, sizeof(double)}};
     CHECK(create(ELMARK_FIXED, true, &hmm) == ELMARK_OK &&
           elmark_hmm_score(hmm, &data, &log_prob, NULL) == ELMARK_OK);
     CHECK(threads > 0 && log_prob < 0);
