@@ -105,10 +105,6 @@ static void close_lanes(walker *w, const tile *t, int s, const real *filtered,
 }
 
 /* The shift of a step is the log of all that its filtered message was divided by. */
-INLINE vec shift_at(const real *shifts, int s, int v) {
-    return ACROSS_PIECES ? row_load(shifts, s, v) : v_set(shifts[s]);
-}
-
 INLINE void add_to_shift(real *shifts, int s, int v, vec amount) {
     if (ACROSS_PIECES)
         row_store(shifts, s, v, row_load(shifts, s, v) + amount);
