@@ -90,6 +90,7 @@ int elmark_hmm_best_paths(const elmark_hmm *hmm, const elmark_sequences *data, i
     TRY(elmark_job_init(&work, hmm, data));
     REQUIRE(work.n_sequences == 1, "the best paths are those of one sequence, not of %lld",
             (long long)work.n_sequences);
+    REQUIRE(!is_stretch(&work), "the best paths are those of a whole sequence");
     REQUIRE(k >= 1, "k must be at least 1, not %d", k);
     REQUIRE(log_probs && (paths || work.frames.rows == 0), "an output array is NULL");
     search s = {&hmm->chain, elmark_log_transitions(&hmm->chain), work.frames.rows, k,

@@ -15,8 +15,8 @@ bool elmark_suits_both_ends(const job *work, const plan *cuts) {
     const chain *model = &work->hmm->chain;
     bool only_scores = !work->backward && !work->maximise && !work->filtered &&
                        !work->log_filtered && !work->log_predicted;
-    bool is_plain = work->n_sequences == 1 && !work->continuation && !work->labels &&
-                    model->kind == ELMARK_FIXED;
+    bool is_plain =
+        work->n_sequences == 1 && !is_stretch(work) && !work->labels && model->kind == ELMARK_FIXED;
     /* Larger dense steps are shared among any number of threads instead. */
     bool steps_are_small = model->use_edges || model->n_cells < 2 * STEP_TASK_CELLS;
     return only_scores && is_plain && steps_are_small && cuts->n_pieces == 1 &&

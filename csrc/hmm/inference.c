@@ -5,12 +5,16 @@
 #include "runtime/memory.h"
 #include "runtime/status.h"
 
-/* Starts a job whose main output is `output`, which only an empty batch may leave NULL. */
+/* Only an empty batch may leave its main output NULL. */
+static int require_output(const job *work, const void *output) {
+    REQUIRE(output || work->frames.rows == 0, "an output array is NULL");
+    return ELMARK_OK;
+}
+
 static int start(job *work, const elmark_hmm *hmm, const elmark_sequences *data,
                  const void *output) {
     TRY(elmark_job_init(work, hmm, data));
-    REQUIRE(output || work->frames.rows == 0, "an output array is NULL");
-    return ELMARK_OK;
+    return require_output(work, output);
 }
 
 static int finish(job *work, bool may_be_impossible, double *log_prob) {
@@ -40,9 +44,12 @@ int elmark_hmm_log_likelihoods(const elmark_hmm *hmm, const elmark_sequences *da
 static int find_path(const elmark_hmm *hmm, const elmark_sequences *data, backward_pass backward,
                      uint64_t seed, double *log_prob, int64_t *path) {
     job work;
-    TRY(start(&work, hmm, data, path));
-    work.backward = backward;
+    TRY(elmark_job_init(&work, hmm, data));
     work.maximise = backward == TRACE_BEST;
+    if (work.maximise && work.seams.next_prediction && !work.seams.next_posterior)
+        return finish(&work, false, log_prob);
+    TRY(require_output(&work, path));
+    work.backward = backward;
     work.always_wide = backward == TRACE_SAMPLE;
     work.seed = seed;
     work.path = path;
@@ -123,6 +130,7 @@ int elmark_hmm_forward_backward(const elmark_hmm *hmm, const elmark_sequences *d
     TRY(start(&work, hmm, data, log_alpha ? log_c : NULL));
     REQUIRE(!log_beta || hmm->chain.kind != ELMARK_LOGISTIC,
             "logistic transitions give no log_beta");
+    REQUIRE(!log_beta || !is_stretch(&work), "a stretch of a sequence gives no log_beta");
     work.log_filtered = log_alpha;
     work.log_c = log_c;
     TRY(finish(&work, false, log_prob));

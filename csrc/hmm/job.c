@@ -4,12 +4,20 @@
 #include <string.h>
 
 #include "hmm/inputs.h"
+#include "hmm/probabilities.h"
 #include "hmm/schedule.h"
 #include "linalg/matrix.h"
 #include "runtime/fpmode.h"
 #include "runtime/memory.h"
 #include "runtime/sizes.h"
 #include "runtime/status.h"
+
+void elmark_job_set_seams(job *self, const elmark_seams *seams) {
+    self->seams = *seams;
+    self->whole_batch[0] = seams->prediction ? -1 : 0;
+    self->whole_batch[1] = self->frames.rows + (seams->next_prediction != NULL);
+    self->offsets = self->whole_batch;
+}
 
 int elmark_job_init(job *self, const elmark_hmm *hmm, const elmark_sequences *data) {
     REQUIRE(hmm && data, "the model or the data is NULL");
@@ -19,7 +27,8 @@ int elmark_job_init(job *self, const elmark_hmm *hmm, const elmark_sequences *da
     REQUIRE(data->frames.columns == family->n_columns,
             "%s has %lld columns, but the model expects %d", family->frames_name,
             (long long)data->frames.columns, family->n_columns);
-    TRY(elmark_check_input_shape(&hmm->chain, &data->inputs, frames));
+    bool goes_on = data->seams && data->seams->next_prediction;
+    TRY(elmark_check_input_shape(&hmm->chain, &data->inputs, frames + goes_on));
     *self = (job){hmm,          data->frames, data->n_sequences,         data->offsets,
                   data->labels, data->inputs, .whole_batch = {0, frames}};
     if (!data->offsets) {
@@ -36,7 +45,28 @@ int elmark_job_init(job *self, const elmark_hmm *hmm, const elmark_sequences *da
         REQUIRE(data->labels[t] >= -1 && data->labels[t] < family->n_emitters,
                 "states[%lld] is %lld; it must be from 0 to %d, or -1 if unknown", (long long)t,
                 (long long)data->labels[t], family->n_emitters - 1);
+    if (!data->seams)
+        return ELMARK_OK;
+    REQUIRE(self->n_sequences == 1 && frames > 0, "seams need one sequence of at least one frame");
+    REQUIRE(data->seams->frames_before >= 0 && data->seams->frames_before < INT64_MAX / 2,
+            "frames_before is out of range");
+    for (int i = 0; data->seams->prediction && i < hmm->chain.n_states; i++)
+        REQUIRE(data->seams->prediction[i] < 1, "prediction[%d] is not a log probability", i);
+    elmark_job_set_seams(self, data->seams);
     return ELMARK_OK;
+}
+
+static int check_next_posterior(const job *self) {
+    const double *message = self->seams.next_posterior;
+    int n = self->hmm->chain.n_states;
+    if (!self->backward || !self->seams.next_prediction)
+        return ELMARK_OK;
+    REQUIRE(message, "a stretch that is not the last needs next_posterior");
+    REQUIRE(self->backward == SMOOTH || (*message >= 0 && *message <= n - 1),
+            "next_posterior is not from a call that gives a path");
+    return self->backward == SMOOTH
+               ? elmark_check_distribution(message, n, "next_posterior", -1, NULL)
+               : ELMARK_OK;
 }
 
 static seam *seam_of(piece *p, direction way) {
@@ -159,21 +189,25 @@ static int run_plan(job *self, plan *cuts, schedule *tasks, bool may_be_impossib
     }
     for (piece *p = first; self->per_sequence && p <= last; p++)
         self->per_sequence[sequence_of(self, p->begin)] += p->continued_log_prob;
-    if (self->continuation)
-        memcpy(self->continuation, last->forward.leaving,
-               self->hmm->chain.n_states * sizeof(double));
+    if (self->seams.next_prediction)
+        memcpy(self->seams.next_prediction, last->forward.leaving,
+               message_size(self, FORWARD) * sizeof(double));
+    if (self->backward && self->seams.prediction && self->seams.posterior)
+        memcpy(self->seams.posterior, first->backward.leaving,
+               message_size(self, BACKWARD) * sizeof(double));
     return ELMARK_OK;
 }
 
 static int explain_bad_value(const job *self) {
     for (int64_t k = 0; self->hmm->chain.kind != ELMARK_FIXED && k < self->n_sequences; k++)
         for (int64_t t = max64(self->offsets[k], 0) + 1;
-             t < min64(self->offsets[k + 1], self->frames.rows); t++)
+             t < min64(self->offsets[k + 1], self->inputs.rows); t++)
             TRY(elmark_check_input(&self->hmm->chain, &self->inputs, t));
     return elmark_emissions_explain(self->hmm->emissions, &self->frames);
 }
 
 int elmark_job_run(job *self, bool may_be_impossible) {
+    TRY(check_next_posterior(self));
     if (self->per_sequence)
         memset(self->per_sequence, 0, self->n_sequences * sizeof(double));
     if (self->statistics)
@@ -193,13 +227,14 @@ int elmark_job_run(job *self, bool may_be_impossible) {
         explain_bad_value(self);
     } else if (status == ELMARK_IMPOSSIBLE) {
         int64_t sequence = sequence_of(self, frame);
-        elmark_fail(status,
-                    "sequence %lld has probability zero under the model: no state that it can be "
-                    "in%s can emit "
-                    "its frame %lld (row %lld of %s)",
-                    (long long)sequence, self->labels ? ", given the known states," : "",
-                    (long long)(self->frames_before + frame - max64(self->offsets[sequence], 0)),
-                    (long long)frame, self->hmm->emissions->frames_name);
+        elmark_fail(
+            status,
+            "sequence %lld has probability zero under the model: no state that it can be "
+            "in%s can emit "
+            "its frame %lld (row %lld of %s)",
+            (long long)sequence, self->labels ? ", given the known states," : "",
+            (long long)(self->seams.frames_before + frame - max64(self->offsets[sequence], 0)),
+            (long long)frame, self->hmm->emissions->frames_name);
     } else {
         elmark_report(status);
     }

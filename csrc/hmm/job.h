@@ -33,11 +33,9 @@ typedef struct {
     backward_pass backward;
     uint64_t seed;
 
-    /* For a stretch of one longer sequence, whose offsets are then -1 and T + 1: the log
-     * prediction for its first frame, which is replaced by that for the frame after its last.
-     * Under inputs, that lacks the step between the two. */
-    double *continuation;
-    int64_t frames_before;
+    /* Where the one sequence goes on beyond the frames, its offset is -1 or T + 1. If the inputs
+     * have no row for the frame after the last, `next_prediction` lacks the step to it. */
+    elmark_seams seams;
 
     /* Outputs; NULL where not wanted. */
     double *per_sequence;
@@ -58,6 +56,13 @@ typedef struct {
 
 /* Checks the batch, and starts a job with no outputs. */
 int elmark_job_init(job *self, const elmark_hmm *hmm, const elmark_sequences *data);
+
+/* Makes the job's frames a stretch of one longer sequence. */
+void elmark_job_set_seams(job *self, const elmark_seams *seams);
+
+static inline bool is_stretch(const job *self) {
+    return self->seams.prediction || self->seams.next_prediction;
+}
 
 /* A log_prob of -inf is an error unless `may_be_impossible`. */
 int elmark_job_run(job *self, bool may_be_impossible);

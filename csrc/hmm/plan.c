@@ -143,10 +143,11 @@ static int cut_evenly(const job *work, int64_t count, int64_t margin, plan *out)
         p->backward = (seam){values + 2 * n, values + 2 * n + backward_values, false,
                              min64(margin, sequence_end - p->end)};
     }
-    if (work->continuation) {
-        memcpy(out->pieces->forward.entering, work->continuation, n * sizeof(double));
-        out->pieces->forward.given = true;
-    }
+    seam *first = &out->pieces[0].forward, *last = &out->pieces[count - 1].backward;
+    if ((first->given = work->seams.prediction != NULL))
+        memcpy(first->entering, work->seams.prediction, n * sizeof(double));
+    if ((last->given = backward_values && work->seams.next_prediction))
+        memcpy(last->entering, work->seams.next_posterior, backward_values * sizeof(double));
     return ELMARK_OK;
 }
 
@@ -230,8 +231,8 @@ size_t elmark_plan_bytes(const job *work) {
 
 int elmark_plan(const job *work, plan *out) {
     int64_t wanted = wanted_walks(work), lanes = lanes_of(work), frames = work->frames.rows;
-    TRY(work->continuation ? cut_evenly(work, 1, 0, out)
-                           : cut_between_sequences(work, wanted * lanes, out));
+    TRY(is_stretch(work) ? cut_evenly(work, 1, 0, out)
+                         : cut_between_sequences(work, wanted * lanes, out));
     double uncut_time = time_of_plan(work, out, wanted);
     double probe_time = LIKELY_MARGIN + 4000 / (elmark_frame_cycles(work) * (double)lanes);
     if (frames < 2 * lanes * LIKELY_MARGIN ||

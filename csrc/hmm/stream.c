@@ -122,13 +122,11 @@ static int catch_up(elmark_stream *self, const job *work, double *predictions) {
 }
 
 static int run_stretch(elmark_stream *self, job *work, int64_t frames_before, double *predictions) {
-    work->frames_before = frames_before;
+
     if (self->hmm->chain.kind != ELMARK_FIXED && frames_before > 0 && work->frames.rows > 0)
         TRY(catch_up(self, work, predictions));
-    work->whole_batch[0] = -1;
-    work->whole_batch[1] = work->frames.rows + 1;
-    work->offsets = work->whole_batch;
-    work->continuation = predictions;
+    elmark_job_set_seams(work,
+                         &(elmark_seams){predictions, predictions, .frames_before = frames_before});
     return elmark_job_run(work, false);
 }
 
@@ -187,6 +185,7 @@ int64_t elmark_stream_push(elmark_stream *self, const elmark_sequences *data, vo
     REQUIRE(self, "the stream is NULL");
     job work;
     TRY(elmark_job_init(&work, self->hmm, data));
+    REQUIRE(!data->seams, "a stream keeps its own seams");
     REQUIRE(work.n_sequences == 1, "a stream takes frames of one sequence, not of %lld",
             (long long)work.n_sequences);
     int64_t count = decisions_after(self, self->n_frames + work.frames.rows) -

@@ -172,6 +172,22 @@ typedef struct {
     const double *coefficients; /* E x M x (D - R) x R */
 } elmark_emissions;
 
+/* For a sequence that does not fit in memory: the ends of one stretch of it, which has at least one
+ * frame. Go through the stretches forward, keeping each one's `prediction`. That gives scores and
+ * filtered probabilities. For anything else go through them again, from the last to the first.
+ * Each message is N values, and only good for the kind of call that gave it; predictions from
+ * elmark_hmm_score are good for all but elmark_hmm_viterbi. */
+typedef struct {
+    const double *prediction; /* the `next_prediction` of the stretch before; NULL for the first */
+    /* Output; NULL for the last stretch. Otherwise `inputs` has one more row, the next frame's. */
+    double *next_prediction;
+    /* The `posterior` of the stretch after. Without it, elmark_hmm_viterbi only goes forward in a
+     * stretch that is not the last, and needs no `path`. */
+    const double *next_posterior;
+    double *posterior;     /* output; may be NULL */
+    int64_t frames_before; /* in the sequence; for messages and random numbers */
+} elmark_seams;
+
 /* Sequences, one after another. */
 typedef struct {
     elmark_matrix frames; /* T rows */
@@ -182,6 +198,9 @@ typedef struct {
     /* NULL, or T known emitters with -1 for unknown. Only paths that agree with them count. */
     const int64_t *labels;
     elmark_matrix inputs; /* T x 1 or T x K; all zero for fixed transitions */
+    /* NULL, unless the frames are a stretch of one sequence. Not for streams, best paths or
+     * log_beta. */
+    const elmark_seams *seams;
 } elmark_sequences;
 
 /* A checked copy of a model's parameters, in the forms that the kernels read. Banded, sparse and

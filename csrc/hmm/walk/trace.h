@@ -10,7 +10,8 @@ static double uniform_at(const walker *w, int lane, int64_t step) {
         bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
         bits ^= bits >> 31;
         if (round == 0)
-            bits += (uint64_t)(w->origin[lane] + step + 1) * UINT64_C(0x9e3779b97f4a7c15);
+            bits += (uint64_t)(w->job->seams.frames_before + w->origin[lane] + step + 1) *
+                    UINT64_C(0x9e3779b97f4a7c15);
     }
     return (double)(bits >> 11) * 0x1p-53;
 }

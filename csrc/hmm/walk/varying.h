@@ -8,6 +8,10 @@ static int64_t first_input(const walker *w, int64_t frame) {
     return frame + (w->job->way == FORWARD);
 }
 
+static bool lacks_last_input(const walker *w) {
+    return w->job->seams.next_prediction && w->job->inputs.rows == w->job->frames.rows;
+}
+
 /* The slow way, for runs with a value that names no table. That is allowed where it is not read. */
 static bool sift_symbols(const walker *w, int lane, int64_t first, int count, int *symbols) {
     int n_tables = w->chain->n_inputs;
@@ -28,7 +32,7 @@ static bool load_symbols(walker *w, const tile *t) {
         int *symbols = w->symbols + lane * w->tile_length;
         int64_t first = first_input(w, w->origin[lane] + t->first);
         int count = (int)min64(t->length, inputs->rows - first);
-        symbols[t->length - 1] = w->job->continuation ? n_tables : 0;
+        symbols[t->length - 1] = lacks_last_input(w) ? n_tables : 0;
         int highest = elmark_matrix_indices(inputs, first, count, n_tables, symbols);
         if ((highest < 0 || highest == n_tables) && !sift_symbols(w, lane, first, count, symbols))
             return false;
@@ -133,7 +137,7 @@ static void publish_matrices(walker *w, const tile *t, number_form form) {
         panel rows = matrix_panel(w, form);
         panel_scatter(&runs, (panel){panel_row(rows, 0, i * w->n), rows.stride}, w->block.steps);
     }
-    for (int lane = 0; w->job->continuation && lane < LANES; lane++)
+    for (int lane = 0; lacks_last_input(w) && lane < LANES; lane++)
         for (ptrdiff_t k = 0;
              w->origin[lane] + t->first + t->length == w->job->frames.rows && k < w->n * w->n; k++)
             matrices[(t->length - 1) * step + k / w->n * w->size + k % w->n * LANES + lane] =
