@@ -19,7 +19,8 @@ def main() -> None:
     builder = cffi.FFI()
     builder.cdef(declarations(header))
     builder.cdef('extern "Python" int check_signals(void);')
-    builder.set_source("elmark._elmark", f'#include "{header.name}"')
+    builder.cdef("void watch_signals(unsigned long main_thread);")
+    builder.set_source("elmark._elmark", '#include "signals.h"')
     builder.emit_c_code(str(output))
 
 

@@ -3,9 +3,11 @@
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "elmark.h"
 #include "runtime/sizes.h"
 
 enum { PATH_BYTES = 1024 };
@@ -60,7 +62,7 @@ int elmark_cgroup_cpus(const char *membership, const char *root) {
     return (int)cpus;
 }
 
-int elmark_usable_cpus(void) {
+static int usable_cpus(void) {
     int64_t cpus = sysconf(_SC_NPROCESSORS_ONLN);
 #ifdef __linux__
     cpu_set_t allowed;
@@ -69,4 +71,16 @@ int elmark_usable_cpus(void) {
     cpus = min64(cpus, elmark_cgroup_cpus("/proc/self/cgroup", "/sys/fs/cgroup"));
 #endif
     return (int)max64(cpus, 1);
+}
+
+static int64_t setting(const char *name, int64_t otherwise) {
+    const char *text = getenv(name);
+    int64_t value = text ? strtol(text, NULL, 10) : 0;
+    return value > 0 ? value : otherwise;
+}
+
+int elmark_default_threads(void) {
+    /* joblib, Dask and batch systems give each of their processes its share in OpenMP's name. */
+    int64_t share = min64(usable_cpus(), setting("OMP_NUM_THREADS", INT_MAX));
+    return (int)min64(setting("ELMARK_NUM_THREADS", share), ELMARK_MAX_THREADS);
 }

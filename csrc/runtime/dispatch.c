@@ -11,6 +11,7 @@ static bool runs_generic(void) { return true; }
 #if defined(__x86_64__)
 /* The builtin also checks that the operating system saves the registers. */
 static bool runs_avx2(void) {
+    __builtin_cpu_init(); /* a constructor may call before that of the compiler's library has run */
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 }
 static bool runs_avx512(void) { return runs_avx2() && __builtin_cpu_supports("avx512f"); }

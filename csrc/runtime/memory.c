@@ -1,6 +1,7 @@
 #include "runtime/memory.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,6 +33,7 @@ static _Thread_local struct {
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static header *idle[MAX_IDLE_BLOCKS]; /* oldest first */
 static size_t n_idle, idle_bytes;
+static atomic_size_t refused_bytes;
 
 static void lock(void) { pthread_mutex_lock(&mutex); }
 static void unlock(void) { pthread_mutex_unlock(&mutex); }
@@ -97,13 +99,15 @@ void *elmark_allocate(size_t bytes) {
 }
 
 void *elmark_allocate_lasting(size_t bytes) {
-    if (bytes > PTRDIFF_MAX - sizeof(header))
-        return NULL;
     header *block = reuse(bytes);
-    if (!block)
+    if (!block && bytes <= PTRDIFF_MAX - sizeof(header))
         block = obtain(bytes);
+    if (!block)
+        refused_bytes = bytes;
     return block ? block + 1 : NULL;
 }
+
+size_t elmark_refused_bytes(void) { return refused_bytes; }
 
 void elmark_release(void *memory) {
     if (!memory)

@@ -13,6 +13,8 @@ void *elmark_allocate(size_t bytes);
 /* The same for what outlives the call. */
 void *elmark_allocate_lasting(size_t bytes);
 bool elmark_has_workspace(void);
+/* The size of the latest block, for any thread, that the system had no memory for. */
+size_t elmark_refused_bytes(void);
 /* Takes NULL too. */
 void elmark_release(void *block);
 

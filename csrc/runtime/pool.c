@@ -1,6 +1,7 @@
 #include "runtime/pool.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -16,7 +17,9 @@
 
 enum {
     SPIN_NS = 100000, /* about the cost of a sleep and a wake-up */
+    YIELD_NS = 5000,
     INTERRUPT_CHECK_NS = 40000000,
+    THREAD_RETRY_NS = 100000000,
     LOCK_SPINS = 200,
 };
 
@@ -40,7 +43,7 @@ static struct {
     batch *first, *last;
     int n_threads; /* 0 until first needed */
     int n_workers;
-    int64_t last_id, last_owner;
+    int64_t last_id, last_owner, next_thread_retry;
 } pool = {.mutex = PTHREAD_MUTEX_INITIALIZER,
           .work_added = PTHREAD_COND_INITIALIZER,
           .work_finished = PTHREAD_COND_INITIALIZER};
@@ -79,15 +82,33 @@ static void lock(void) {
 
 static void unlock(void) { pthread_mutex_unlock(&pool.mutex); }
 
-/* Drops the lock for a short spin. Returns whether `counter` has moved. */
+/* Drops the lock for a short spin. Returns whether `counter` has moved.
+ *
+ * A worker offers its processor to others now, while it holds no task. Otherwise the scheduler
+ * would take it in the middle of one, and the caller would wait out a whole time slice. */
 static bool spin_on(const atomic_uint *counter) {
     unsigned seen = *counter;
     unlock();
-    for (int64_t end = now_ns() + SPIN_NS; *counter == seen && now_ns() < end;)
+    int64_t start = now_ns(), next_yield = this_thread.is_worker ? start : INT64_MAX;
+    for (int64_t now = start; *counter == seen && now < start + SPIN_NS; now = now_ns()) {
+        if (now >= next_yield) {
+            sched_yield();
+            next_yield = now + YIELD_NS;
+        }
         relax();
+    }
     lock();
     return *counter != seen;
 }
+
+/* A thread that ended inside a call would leave the lock taken, or workers reading its stack. */
+static int defer_cancellation(void) {
+    int previous;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous);
+    return previous;
+}
+
+static void restore_cancellation(int state) { pthread_setcancelstate(state, &state); }
 
 static void record_failure(batch *tasks, int status) {
     int none = ELMARK_OK;
@@ -142,14 +163,18 @@ static void *work(void *unused) {
     return unused;
 }
 
-/* If the system refuses a thread, the pool goes on with those it has. */
+/* If the system refuses a thread, the pool goes on with those it has, and asks again later. */
 static void start_workers(void) {
+    if (now_ns() < pool.next_thread_retry)
+        return;
     sigset_t all, previous; /* signals are for the program's own threads */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     for (pthread_t thread; pool.n_workers + 1 < pool.n_threads; pool.n_workers++) {
-        if (pthread_create(&thread, NULL, work, NULL) != 0)
+        if (pthread_create(&thread, NULL, work, NULL) != 0) {
+            pool.next_thread_retry = now_ns() + THREAD_RETRY_NS;
             break;
+        }
         pthread_detach(thread);
     }
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
@@ -157,9 +182,9 @@ static void start_workers(void) {
 
 static int thread_count(void) {
     if (pool.n_threads == 0) {
-        const char *setting = getenv("ELMARK_NUM_THREADS");
-        int64_t wanted = setting ? strtol(setting, NULL, 10) : 0;
-        pool.n_threads = (int)min64(wanted > 0 ? wanted : elmark_usable_cpus(), ELMARK_MAX_THREADS);
+        int cancellation = defer_cancellation(); /* it reads files */
+        pool.n_threads = elmark_default_threads();
+        restore_cancellation(cancellation);
     }
     return pool.n_threads;
 }
@@ -187,16 +212,18 @@ static void await_completion(void) {
     pthread_cond_timedwait(&pool.work_finished, &pool.mutex, &until);
 }
 
-/* The first submitted task with this id or of this owner, among the unstarted ones if so asked. */
+/* The first submitted task with this id or of this owner, among the unstarted ones if so asked.
+ * Ids ascend along the queue. */
 static batch *find_submitted(int64_t id, int64_t owner, bool unstarted) {
-    batch *tasks = pool.first;
-    while (tasks && ((tasks->id != id && tasks->owner != owner) || (unstarted && tasks->started)))
-        tasks = tasks->next;
-    return tasks;
+    for (batch *tasks = pool.first; tasks && (id < 0 || tasks->id <= id); tasks = tasks->next)
+        if ((tasks->id == id || tasks->owner == owner) && !(unstarted && tasks->started))
+            return tasks;
+    return NULL;
 }
 
 /* One of the arguments is -1. While a worker has the task, the thread runs others of its own. */
 static void join_submitted(int64_t id, int64_t owner) {
+    int cancellation = defer_cancellation();
     for (batch *tasks; (tasks = find_submitted(id, owner, false));) {
         if (tasks->started)
             tasks = this_thread.owner ? find_submitted(-1, this_thread.owner, true) : NULL;
@@ -205,18 +232,24 @@ static void join_submitted(int64_t id, int64_t owner) {
         else
             await_completion();
     }
+    restore_cancellation(cancellation);
 }
 
-/* The child has none of the other threads, so their calls are gone and their tasks start anew. */
+/* The child has none of the other threads. Submitted tasks start anew, and calls are cancelled:
+ * this thread is inside one only if its interrupt check has forked. */
 static void restart_in_child(void) {
     pool.n_workers = 0;
     pool.work_added = pool.work_finished = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    this_thread.running = NULL;
     for (batch *tasks = pool.first, *next; tasks; tasks = next) {
         next = tasks->next;
-        if (tasks->id)
+        if (tasks->id) {
             tasks->started = 0;
-        else
+        } else {
+            tasks->started = tasks->finished = tasks->count;
+            tasks->status = ELMARK_CANCELLED;
             dequeue(tasks);
+        }
     }
     unlock();
 }
@@ -248,6 +281,7 @@ int elmark_parallel_for(int64_t count, elmark_task task, void *context) {
             run_task(&tasks, index);
         return tasks.status;
     }
+    int cancellation = defer_cancellation();
     lock();
     enqueue(&tasks);
     while (tasks.started < count)
@@ -261,13 +295,14 @@ int elmark_parallel_for(int64_t count, elmark_task task, void *context) {
         }
     }
     unlock();
+    restore_cancellation(cancellation);
     return tasks.status;
 }
 
 int64_t elmark_submit(elmark_task task, const void *arguments, size_t bytes) {
     batch *tasks = malloc(sizeof *tasks + bytes);
     if (!tasks)
-        return elmark_report(ELMARK_NO_MEMORY);
+        return elmark_fail(ELMARK_NO_MEMORY, "out of memory for a task");
     *tasks = (batch){.task = task, .context = tasks->arguments, .count = 1, .allocation = tasks};
     memcpy(tasks->arguments, arguments, bytes);
     lock();

@@ -39,5 +39,8 @@ int elmark_fail(int status, const char *format, ...) {
 int elmark_report(int status) {
     if (status == ELMARK_NO_MEMORY && elmark_has_workspace())
         return elmark_fail(status, "out of memory, or the workspace is too small for this call");
+    if (status == ELMARK_NO_MEMORY)
+        return elmark_fail(status, "out of memory: the call needs a block of %.3g GB",
+                           1e-9 * (double)elmark_refused_bytes());
     return status == ELMARK_OK ? status : elmark_fail(status, "%s", elmark_status_message(status));
 }

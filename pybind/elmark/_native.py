@@ -1,5 +1,6 @@
 """The one module that loads the cffi extension: the library, views of arrays, and errors."""
 
+import os
 import threading
 from collections.abc import Callable
 from types import TracebackType
@@ -114,4 +115,5 @@ def _check_signals() -> int:
 
 
 ffi.def_extern("check_signals", error=1, onerror=_keep_exception)(_check_signals)
-lib.elmark_set_interrupt_check(lib.check_signals)
+lib.watch_signals(threading.main_thread().ident)
+os.register_at_fork(after_in_child=lambda: lib.watch_signals(threading.get_ident()))

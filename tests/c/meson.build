@@ -17,7 +17,16 @@ endforeach
 
 wrappers = '-Wl,--wrap=posix_memalign,--wrap=pthread_create'
 if cc.has_link_argument(wrappers)
-  test('workspace', executable('test_workspace', 'test_workspace.c', c_args: c_flags,
-                               link_args: wrappers, dependencies: internals),
-       timeout: 600)
+  foreach part : ['workspace', 'fuzz']
+    test(part, executable(f'test_@part@', f'test_@part@.c', c_args: c_flags,
+                          link_args: wrappers, dependencies: internals),
+         timeout: 600)
+  endforeach
+endif
+
+if host_machine.system() == 'linux' and cc.sizeof('void *') == 8
+  large = executable('test_large', 'test_large.c', c_args: c_flags,
+                     dependencies: [elmark_dep, system_libraries])
+  test('far_apart', large)
+  test('billions', large, args: 'billions', suite: 'slow', timeout: 600)
 endif

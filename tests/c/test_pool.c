@@ -1,6 +1,7 @@
 /* The pool under stress, and the reading of CPU quotas. */
 #include <limits.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -11,7 +12,7 @@
 #include "runtime/cpus.h"
 #include "runtime/pool.h"
 
-enum { CALLERS = 4, ROUNDS = 200, COLUMNS = 16 };
+enum { CALLERS = 12, ROUNDS = 200, COLUMNS = 16 };
 
 static int add_index(void *total, int64_t index) {
     atomic_fetch_add((atomic_llong *)total, index);
@@ -54,21 +55,28 @@ static void *call_repeatedly(void *unused) {
     return unused;
 }
 
+/* The locks of the sanitizers and of qemu do not survive a fork among threads. */
+static bool may_fork(void) {
+#ifdef ELMARK_SANITIZED
+    return false;
+#else
+    return !getenv("ELMARK_TEST_EMULATED");
+#endif
+}
+
 static void fork_and_use_the_pool(void) {
-#ifndef ELMARK_SANITIZED /* the sanitizers' own locks do not survive a fork among threads */
     pid_t child = fork();
     if (child == 0)
         _exit(nested_sum_is_right() && array_muls_are_right(false) ? 0 : 1);
     int status = -1;
     CHECK(waitpid(child, &status, 0) == child && status == 0);
-#endif
 }
 
 static void test_many_callers_with_forks_and_resizing(void) {
     pthread_t callers[CALLERS];
     for (int i = 0; i < CALLERS; i++)
         CHECK(pthread_create(callers + i, NULL, call_repeatedly, NULL) == 0);
-    for (int i = 0; i < 10 && !getenv("ELMARK_TEST_EMULATED"); i++)
+    for (int i = 0; i < 50 && may_fork(); i++)
         fork_and_use_the_pool();
     for (int i = 0; i < CALLERS; i++)
         pthread_join(callers[i], NULL);
@@ -94,6 +102,98 @@ static void test_failure_and_interruption_stop_all_tasks(void) {
     CHECK(elmark_parallel_for(1000, poll_forever, NULL) == ELMARK_CANCELLED);
     elmark_set_interrupt_check(NULL);
     CHECK(nested_sum_is_right());
+}
+
+static atomic_int in_flight;
+static atomic_bool released;
+
+static int wait_for_release(void *unused, int64_t index) {
+    (void)unused, (void)index;
+    in_flight++;
+    while (!released && elmark_poll() == ELMARK_OK)
+        usleep(100);
+    return ELMARK_OK;
+}
+
+static void *call_until_released(void *status) {
+    *(int *)status = elmark_parallel_for(3, wait_for_release, NULL);
+    pthread_testcancel();
+    return NULL;
+}
+
+static void test_a_cancelled_thread_finishes_its_call(void) {
+    pthread_t caller;
+    int status = 1;
+    void *result;
+    elmark_set_num_threads(3);
+    CHECK(pthread_create(&caller, NULL, call_until_released, &status) == 0);
+    while (in_flight < 3)
+        sched_yield();
+    pthread_cancel(caller);
+    usleep(20000);
+    released = true;
+    CHECK(pthread_join(caller, &result) == 0 && result == PTHREAD_CANCELED && status == ELMARK_OK);
+    CHECK(nested_sum_is_right());
+}
+
+static pid_t forked = -1;
+
+static int fork_once(void) {
+    if (in_flight < 3 || forked >= 0)
+        return 0;
+    forked = fork();
+    released = true;
+    CHECK(nested_sum_is_right());
+    return 0;
+}
+
+/* As a signal handler of Python's may. */
+static void test_the_interrupt_check_may_fork(void) {
+    in_flight = 0;
+    released = false;
+    elmark_set_interrupt_check(fork_once);
+    int status = elmark_parallel_for(3, wait_for_release, NULL);
+    elmark_set_interrupt_check(NULL);
+    if (forked == 0)
+        _exit(status != ELMARK_CANCELLED || !nested_sum_is_right() || finish());
+    CHECK(status == ELMARK_OK);
+    CHECK(waitpid(forked, &status, 0) == forked && status == 0);
+}
+
+static int count_up(void *counter, int64_t index) {
+    (void)index;
+    ++**(atomic_int **)counter;
+    return ELMARK_OK;
+}
+
+static void *submit_and_leave(void *id) {
+    *(int64_t *)id = elmark_submit(count_up, &(atomic_int *){&in_flight}, sizeof(atomic_int *));
+    return NULL;
+}
+
+static void test_a_task_outlives_its_thread(int threads) {
+    pthread_t submitter;
+    int64_t id = 0;
+    elmark_set_num_threads(threads);
+    in_flight = 0;
+    CHECK(pthread_create(&submitter, NULL, submit_and_leave, &id) == 0 &&
+          pthread_join(submitter, NULL) == 0);
+    CHECK(elmark_join(id) == ELMARK_OK && in_flight == 1);
+}
+
+static int never_end(void *unused, int64_t index) {
+    (void)unused, (void)index;
+    while (pause())
+        ;
+    return ELMARK_OK;
+}
+
+/* The test is that main then returns: with two tasks running, and more in the queue. */
+static void leave_tasks_pending(void) {
+    elmark_set_num_threads(3);
+    for (int i = 0; i < 10; i++)
+        CHECK(elmark_submit(never_end, "", 0) > 0);
+    usleep(10000);
 }
 
 static void test_bad_tasks(void) {
@@ -131,7 +231,13 @@ static void test_quotas(void) {
 int main(void) {
     test_many_callers_with_forks_and_resizing();
     test_failure_and_interruption_stop_all_tasks();
+    test_a_cancelled_thread_finishes_its_call();
+    if (may_fork())
+        test_the_interrupt_check_may_fork();
+    test_a_task_outlives_its_thread(1);
+    test_a_task_outlives_its_thread(3);
     test_bad_tasks();
     test_quotas();
+    leave_tasks_pending();
     return finish();
 }

@@ -177,6 +177,37 @@ def test_the_default_thread_count_follows_the_affinity():
     assert run_python(code, ELMARK_NUM_THREADS="5") == "5"
 
 
+def test_a_process_keeps_to_the_share_that_joblib_or_dask_gives_it():
+    code = "import elmark; print(elmark.get_num_threads())"
+    assert run_python(code, ELMARK_NUM_THREADS="", OMP_NUM_THREADS="1") == "1"
+    assert run_python(code, ELMARK_NUM_THREADS="3", OMP_NUM_THREADS="1") == "3"
+
+
+@on_linux
+def test_python_exits_while_a_daemon_thread_is_in_a_call():
+    # Python ends a thread that enters it during the exit, though workers still use its stack.
+    still_there = run_python(
+        """
+        import os, sys, threading, time, numpy as np
+        from elmark import trellis
+        endless = np.broadcast_to(np.zeros(4), (10**13, 4))
+        problem = np.full(4, 0.25), np.full((4, 4), 0.25), endless
+        caller = threading.Thread(target=trellis.log_likelihood, args=problem, daemon=True)
+        caller.start()
+        time.sleep(0.1)
+        class SlowExit:
+            tools = time.sleep, os.write, os.access, f"/proc/self/task/{caller.native_id}"
+            def __del__(self):
+                sleep, write, exists, thread = self.tools
+                sleep(0.2)
+                write(1, b"%d" % exists(thread, 0))
+        sys.slow_exit = SlowExit()
+        """,
+        ELMARK_NUM_THREADS="3",
+    )
+    assert still_there == "1"
+
+
 def test_threadpoolctl_governs_the_pool(set_threads):
     set_threads(3)
     with threadpoolctl.threadpool_limits(1):
