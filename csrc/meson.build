@@ -25,6 +25,7 @@ plain_sources = files(
 kernel_sources = files('linalg/logarithm_kernel.c')
 subdir('elm')
 subdir('hmm')
+subdir('start')
 
 # The same back ends as ELMARK_EACH_BACKEND in runtime/dispatch.h.
 backends = {'generic': {'bytes': get_option('generic_vector_bytes'), 'flags': []}}

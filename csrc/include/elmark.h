@@ -317,6 +317,30 @@ int64_t elmark_stream_finish(elmark_stream *stream, int64_t *decided);
 /* log P(the sequence's frames so far). */
 double elmark_stream_log_prob(const elmark_stream *stream);
 
+/* ---- Clustering, from which a fit can start ---- */
+
+enum { ELMARK_MAX_SPARE_CLUSTERS = 1024 };
+
+typedef struct {
+    const float *points; /* n_points x width; values are not checked */
+    int64_t n_points;
+    int width, n_clusters;
+    int n_spare;         /* further clusters that are found and merged, so that few are missed */
+    int64_t sample_size; /* the most points of a group that its centres are found from */
+    uint64_t seed;
+    int n_groups;
+    const int64_t *groups; /* NULL for one group, or that of each point */
+    const int64_t *known;  /* NULL, or the cluster of each point, with -1 for unknown */
+} elmark_clustering;
+
+/* Runs k-means in each group. A point's label is its group * n_clusters + its cluster. */
+int elmark_kmeans(const elmark_clustering *task, int64_t *labels);
+
+/* For the rows of `values` that have each label, and each column: the number that are not NaN,
+ * their mean or 0, and their squared deviations from it. `scatter` may be NULL. */
+int elmark_group_moments(const double *values, int64_t count, int width, const int64_t *labels,
+                         int n_groups, double *seen, double *means, double *scatter);
+
 /* ---- Extreme learning machines ----
  *
  * X is samples x D inputs, H samples x L neurons, and T and Y are samples x C outputs. Training

@@ -1,19 +1,11 @@
 /* The backward pass for one path, the best or a random one. The forward pass keeps no pointers:
  * the predecessor is worked out here, for the one state on the path. */
 #include "hmm/lattice.h"
+#include "runtime/random.h"
 
-/* A number in [0, 1) that depends on the frame alone, not on who asks (SplitMix64's mixing). */
-static double uniform_at(const walker *w, int lane, int64_t step) {
-    uint64_t bits = w->job->seed;
-    for (int round = 0; round < 2; round++) {
-        bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-        bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
-        bits ^= bits >> 31;
-        if (round == 0)
-            bits += (uint64_t)(w->job->seams.frames_before + w->origin[lane] + step + 1) *
-                    UINT64_C(0x9e3779b97f4a7c15);
-    }
-    return (double)(bits >> 11) * 0x1p-53;
+/* A number in [0, 1) that depends on the frame alone, not on who asks. */
+static double uniform_of(const walker *w, int lane, int64_t step) {
+    return uniform_at(w->job->seed, w->job->seams.frames_before + w->origin[lane] + step);
 }
 
 /* The first position whose running sum passes `target`; never one of weight zero. */
@@ -29,7 +21,8 @@ static void sample_predecessors(walker *w, const tile *t, int s, real *states) {
         predecessors from = predecessors_of(w, t, s, lane, (int)states[lane]);
         if (from.count)
             states[lane] = (real)source_at(
-                from, draw(w->weights, from.count, from.total * uniform_at(w, lane, t->first + s)));
+                from, draw(w->weights, from.count,
+                           from.total * uniform_of(w, lane, t->first + s)));
     }
 }
 
@@ -38,7 +31,8 @@ static int last_state(walker *w, const tile *t, int s, int lane) {
     real total = lane_total(w, filtered, lane);
     if (w->backward == TRACE_SAMPLE) {
         read_lane(w, filtered, lane, w->weights);
-        return (int)draw(w->weights, w->n, total * uniform_at(w, lane, t->first + s));
+        return (int)draw(w->weights, w->n,
+                         total * uniform_of(w, lane, t->first + s));
     }
     int state = 0;
     while (state < w->n - 1 && filtered[(ptrdiff_t)state * LANES + lane] != total)

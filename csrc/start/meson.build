@@ -1,0 +1,2 @@
+plain_sources += files('groups.c', 'kmeans.c', 'ward.c')
+kernel_sources += files('nearest.c')
