@@ -21,8 +21,7 @@ static void sample_predecessors(walker *w, const tile *t, int s, real *states) {
         predecessors from = predecessors_of(w, t, s, lane, (int)states[lane]);
         if (from.count)
             states[lane] = (real)source_at(
-                from, draw(w->weights, from.count,
-                           from.total * uniform_of(w, lane, t->first + s)));
+                from, draw(w->weights, from.count, from.total * uniform_of(w, lane, t->first + s)));
     }
 }
 
@@ -31,8 +30,7 @@ static int last_state(walker *w, const tile *t, int s, int lane) {
     real total = lane_total(w, filtered, lane);
     if (w->backward == TRACE_SAMPLE) {
         read_lane(w, filtered, lane, w->weights);
-        return (int)draw(w->weights, w->n,
-                         total * uniform_of(w, lane, t->first + s));
+        return (int)draw(w->weights, w->n, total * uniform_of(w, lane, t->first + s));
     }
     int state = 0;
     while (state < w->n - 1 && filtered[(ptrdiff_t)state * LANES + lane] != total)
