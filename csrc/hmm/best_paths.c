@@ -93,7 +93,7 @@ int elmark_hmm_best_paths(const elmark_hmm *hmm, const elmark_sequences *data, i
     REQUIRE(!is_stretch(&work), "the best paths are those of a whole sequence");
     REQUIRE(k >= 1, "k must be at least 1, not %d", k);
     REQUIRE(log_probs && (paths || work.frames.rows == 0), "an output array is NULL");
-    search s = {&hmm->chain, elmark_log_transitions(&hmm->chain), work.frames.rows, k,
+    search s = {&hmm->chain, elmark_log_transitions(&hmm->chain, FORWARD), work.frames.rows, k,
                 .inputs = &work.inputs};
     void *memory = s.into.matrix || s.into.edges ? arena_allocate(lay_out, &s) : NULL;
     if (!memory)

@@ -131,7 +131,7 @@ static bool is_band(const chain *self) {
     for (int i = 0; i < self->n_states; i++) {
         int64_t first = self->row_starts[i], last = self->row_starts[i + 1] - 1;
         int64_t width = max64(self->columns[last], i) - min64(self->columns[first], i);
-        spanned += width + SHARING_STATES;
+        spanned += width + BAND_ROWS;
     }
     return spanned <= 2 * self->n_entries;
 }

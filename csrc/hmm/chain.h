@@ -19,8 +19,9 @@ typedef enum {
 } number_form;
 
 /* How edges group the totals of consecutive states; see `edges`. */
-typedef enum { SINGLY, BY_DIAGONALS, BY_SOURCES, N_BLOCKINGS } edge_blocking;
-enum { SHARING_STATES = 4 };
+typedef enum { SINGLY, BY_DIAGONALS, BY_SOURCES, BY_LONG_DIAGONALS, N_BLOCKINGS } edge_blocking;
+enum { BAND_ROWS = 4 };
+enum { PRUNED_FROM_STATES = 48 }; /* see walk/pruning.h */
 
 typedef struct {
     int n_states, n_emitters;
@@ -71,6 +72,10 @@ static inline bool is_above_jump(const chain *self, int from, int to, double val
     return value > self->jump_from[from] * self->jump_to[to] * (1 + 8 * DBL_EPSILON);
 }
 
+static inline bool suits_pruning(const chain *self) {
+    return self->kind == ELMARK_FIXED && !self->use_edges && self->n_states >= PRUNED_FROM_STATES;
+}
+
 static inline int input_columns(const chain *self) {
     return self->kind == ELMARK_LOGISTIC ? self->n_inputs : 1;
 }
@@ -95,7 +100,9 @@ void elmark_chain_export(const chain *self, const double *statistics, const elma
  * as long as the chain; NULL means that there is no memory. */
 
 /* Row r has the weight of each state in the total of state r. Tables follow one another, and
- * after them comes the identity. Logistic coefficients keep their order, whatever is asked. */
+ * after them comes the identity. If it `suits_pruning`, the logarithms have two more rows: the
+ * diagonal, and the largest of the rest of each row. Logistic coefficients keep their order,
+ * whatever is asked. */
 const void *elmark_chain_dense(const chain *self, direction way, number_form form);
 int64_t elmark_chain_dense_stride(const chain *self);
 /* The same with no padding. */
@@ -105,7 +112,8 @@ const void *elmark_chain_packed(const chain *self, direction way, number_form fo
  *   SINGLY         One state a block.
  *   BY_DIAGONALS   A vector of states. A term's sources are as many states from `source` on, which
  *                  may stick out by almost a vector on either side.
- *   BY_SOURCES     SHARING_STATES states, which all take the term's one source. For bands. */
+ *   BY_SOURCES     BAND_ROWS states, which all take the term's one source. For bands.
+ *   BY_LONG_DIAGONALS   BY_DIAGONALS with BAND_ROWS vectors of states. For bands. */
 typedef struct {
     int64_t *block_starts;
     int *sources; /* ascending within a block of one state */

@@ -57,22 +57,47 @@ static void read_band(const chain *self, const double *table, direction way, int
             band[r * stride + i] = table[i * n + first + r];
 }
 
+/* Of a row of logarithms: its diagonal entry, which is spoilt, and the largest of the rest. */
+static void bound_row(double *logs, int64_t n, int64_t row, double *stay, double *leave) {
+    double highest[BAND];
+    *stay = logs[row];
+    *leave = logs[row] = -INFINITY;
+    memcpy(highest, logs + n - BAND, sizeof highest);
+    for (int64_t i = 0; i < n - BAND; i += BAND)
+        for (int k = 0; k < BAND; k++)
+            highest[k] = logs[i + k] > highest[k] ? logs[i + k] : highest[k];
+    for (int k = 0; k < BAND; k++)
+        *leave = highest[k] > *leave ? highest[k] : *leave;
+}
+
 static void *build_dense(const chain *self, direction way, number_form form, int64_t stride) {
     int64_t n = self->n_states;
     int64_t n_tables = self->kind == ELMARK_TABLES ? self->n_inputs + 1 : 1;
-    void *view =
-        elmark_allocate_lasting(n_tables * n * stride * elmark_real_bytes(self->precision));
-    double *band = elmark_allocate_lasting(BAND * stride * sizeof(double));
-    for (int64_t k = 0; view && band && k < n_tables; k++) {
+    int64_t n_bounds = form == LOGARITHMS && suits_pruning(self) ? 2 * stride : 0;
+    void *view = elmark_allocate_lasting((n_tables * n * stride + n_bounds) *
+                                         elmark_real_bytes(self->precision));
+    double *band = elmark_allocate_lasting((BAND * stride + n_bounds) * sizeof(double));
+    if (!view || !band) {
+        elmark_release(band ? band : view);
+        return NULL;
+    }
+    double *bounds = band + BAND * stride;
+    for (int64_t i = 0; i < n_bounds; i++)
+        bounds[i] = -INFINITY;
+    for (int64_t k = 0; k < n_tables; k++) {
         for (int64_t first = 0; first < n; first += BAND) {
             int64_t rows = min64(BAND, n - first);
             read_band(self, k * n * n < self->n_entries ? self->values + k * n * n : NULL, way,
                       first, rows, stride, band);
             put(self, band, rows * stride, form, view, (k * n + first) * stride);
+            for (int64_t row = first; n_bounds && row < first + rows; row++)
+                bound_row(band + (row - first) * stride, n, row, bounds + row,
+                          bounds + stride + row);
         }
     }
-    elmark_release(band ? band : view);
-    return band ? view : NULL;
+    put(self, bounds, n_bounds, PROBABILITIES, view, n * stride);
+    elmark_release(band);
+    return view;
 }
 
 static void *build_logistic(const chain *self) {
@@ -219,14 +244,13 @@ static void lay_out_edges(arena *memory, void *owner) {
 
 static edges *build_edges(const chain *self, direction way, number_form form,
                           edge_blocking blocking) {
-    int width = blocking == SINGLY       ? 1
-                : blocking == BY_SOURCES ? SHARING_STATES
-                                         : self->vector_width;
+    bool diagonal = blocking == BY_DIAGONALS || blocking == BY_LONG_DIAGONALS;
+    int width = (diagonal ? self->vector_width : 1) * (blocking >= BY_SOURCES ? BAND_ROWS : 1);
     builder b = {self,
                  way,
                  form,
                  width,
-                 blocking == BY_DIAGONALS,
+                 diagonal,
                  .with_jump = self->jump_from && form != WIDE_NUMBERS,
                  .n_blocks = ceil_div(self->n_states, width)};
     void *working_memory = arena_allocate_lasting(lay_out_builder, &b);

@@ -101,20 +101,16 @@ int elmark_hmm_filter(const elmark_hmm *hmm, const elmark_sequences *data, doubl
 /* The backward variables are the predictions of the reversed chain over the reversed frames. */
 static int run_reversed(const job *forward, void *log_beta) {
     int64_t frames = forward->frames.rows, count = forward->n_sequences;
-    int64_t *offsets =
-        elmark_allocate((count + 1 + (forward->labels ? frames : 0)) * sizeof(int64_t));
+    int64_t *offsets = elmark_allocate((count + 1) * sizeof(int64_t));
     if (!offsets)
         return elmark_report(ELMARK_NO_MEMORY);
-    int64_t *labels = forward->labels ? offsets + count + 1 : NULL;
     for (int64_t k = 0; k <= count; k++)
         offsets[k] = frames - forward->offsets[count - k];
-    for (int64_t t = 0; labels && t < frames; t++)
-        labels[t] = forward->labels[frames - 1 - t];
     job work = {forward->hmm,
                 elmark_matrix_reversed(&forward->frames),
                 count,
                 offsets,
-                labels,
+                forward->labels,
                 elmark_matrix_reversed(&forward->inputs),
                 .way = BACKWARD,
                 .always_wide = true,

@@ -147,7 +147,7 @@ static int find_impossible_frame(const job *self, const plan *cuts, int64_t *fra
     int status = ELMARK_OK;
     for (int64_t end = dead->end; end - half.begin > 1 && status == ELMARK_OK;) {
         half.end = half.begin + (end - half.begin) / 2;
-        status = self->hmm->across_states->walk(self, &(walk_request){pieces, 1, .alone = true});
+        status = self->hmm->across_states->walk(self, &(walk_request){pieces, .n_pieces = 1});
         if (half.log_prob > -INFINITY) {
             half.begin = half.end;
             memcpy(messages, messages + n, n * sizeof(double));
@@ -160,22 +160,31 @@ static int find_impossible_frame(const job *self, const plan *cuts, int64_t *fra
     return status;
 }
 
+static int judge_log_prob(const job *self, const plan *cuts, bool may_be_impossible,
+                          int64_t *impossible_frame) {
+    if (self->log_prob == INFINITY)
+        return ELMARK_INVALID;
+    if (self->log_prob > -INFINITY || may_be_impossible)
+        return ELMARK_OK;
+    TRY(find_impossible_frame(self, cuts, impossible_frame));
+    return ELMARK_IMPOSSIBLE;
+}
+
 static int run_plan(job *self, plan *cuts, schedule *tasks, bool may_be_impossible,
                     int64_t *impossible_frame) {
     TRY(elmark_plan(self, cuts));
-    if (may_be_impossible && elmark_suits_both_ends(self, cuts))
-        return elmark_score_from_both_ends(self);
+    if (elmark_suits_both_ends(self, cuts)) {
+        TRY(self->hmm->across_states->walk_from_both_ends(self));
+        if (self->per_sequence)
+            *self->per_sequence = self->log_prob;
+        return judge_log_prob(self, cuts, may_be_impossible, impossible_frame);
+    }
     TRY(elmark_schedule_init(tasks, self, cuts));
     TRY(elmark_schedule_run(tasks, false));
     if (cuts->has_seams)
         TRY(settle(self, cuts, FORWARD));
     self->log_prob = total_log_prob(cuts);
-    if (self->log_prob == INFINITY)
-        return ELMARK_INVALID;
-    if (!(self->log_prob > -INFINITY) && !may_be_impossible) {
-        TRY(find_impossible_frame(self, cuts, impossible_frame));
-        return ELMARK_IMPOSSIBLE;
-    }
+    TRY(judge_log_prob(self, cuts, may_be_impossible, impossible_frame));
     if (cuts->has_seams && self->backward)
         TRY(settle(self, cuts, BACKWARD));
 

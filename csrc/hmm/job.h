@@ -27,7 +27,8 @@ typedef struct {
     elmark_matrix inputs;
     int64_t whole_batch[2]; /* the offsets of a single sequence */
 
-    direction way;    /* BACKWARD runs the chain in reverse, from a message of ones */
+    direction
+        way; /* BACKWARD runs the chain from a message of ones, over reversed frames and inputs */
     bool maximise;    /* over paths, in logarithms; otherwise sums */
     bool always_wide; /* keeps every probability exact, however small */
     backward_pass backward;

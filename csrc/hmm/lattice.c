@@ -10,10 +10,10 @@ static inline double at(const chain *model, const void *reals, int64_t index) {
                                               : ((const float *)reals)[index];
 }
 
-log_transitions elmark_log_transitions(const chain *model) {
+log_transitions elmark_log_transitions(const chain *model, direction way) {
     if (model->use_edges)
-        return (log_transitions){.edges = elmark_chain_edges(model, FORWARD, LOGARITHMS, SINGLY)};
-    return (log_transitions){.matrix = elmark_chain_dense(model, FORWARD, LOGARITHMS)};
+        return (log_transitions){.edges = elmark_chain_edges(model, way, LOGARITHMS, SINGLY)};
+    return (log_transitions){.matrix = elmark_chain_dense(model, way, LOGARITHMS)};
 }
 
 void elmark_lattice_options(const chain *model, log_transitions into, lattice_row row, int next,

@@ -14,7 +14,7 @@ typedef struct {
     const edges *edges;
 } log_transitions;
 
-log_transitions elmark_log_transitions(const chain *model);
+log_transitions elmark_log_transitions(const chain *model, direction way);
 
 /* One frame of the lattice. */
 typedef struct {

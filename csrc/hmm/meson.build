@@ -1,7 +1,6 @@
 plain_sources += files(
   'array_mul.c',
   'best_paths.c',
-  'both_ends.c',
   'chain.c',
   'chain_views.c',
   'emissions/emissions.c',
@@ -29,4 +28,5 @@ kernel_sources += files(
   'panel.c',
   'walk/across_pieces.c',
   'walk/across_states.c',
+  'walk/pruning.c',
 )

@@ -40,10 +40,13 @@ void panel_scatter(const lane_runs *to, panel from, int steps) {
 
 void panel_read(const frame_block *block, const double *origin, panel out, real *buffer) {
     lane_runs runs = {.stride = block->matrix->columns, .columns = block->matrix->columns};
+    real *rows =
+        origin ? NULL : (real *)elmark_matrix_in_place(block->matrix, PRECISION, &runs.stride);
     for (int lane = 0; lane < PANEL_LANES; lane++)
-        runs.lanes[lane] =
-            (real *)elmark_matrix_rows(block->matrix, block->first[lane], block->steps, origin,
-                                       PRECISION, buffer + lane * block->steps * runs.columns);
+        runs.lanes[lane] = rows ? rows + block->first[lane] * runs.stride
+                                : (real *)elmark_matrix_rows(
+                                      block->matrix, block->first[lane], block->steps, origin,
+                                      PRECISION, buffer + lane * block->steps * runs.columns);
     panel_gather(out, &runs, block->steps);
 }
 

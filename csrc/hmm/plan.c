@@ -17,27 +17,49 @@ enum {
     MARGINS_PER_PIECE = 24, /* keeps the frames that are run twice to 4% */
     LIKELY_MARGIN = 16,
     MAX_PROBE_STEPS = 16384,
+    MIN_MEETING_FRAMES = 32, /* with fewer, laying out the reversed matrix would not pay */
 };
 
 static int lanes_of(const job *work) { return work->hmm->across_pieces->lanes; }
 
+static bool is_pruned(const job *work) {
+    return work->maximise && suits_pruning(&work->hmm->chain);
+}
+
 double elmark_frame_cycles(const job *work) {
     const elmark_hmm *hmm = work->hmm;
-    double operations = (double)hmm->chain.n_cells + (double)hmm->emissions->operations +
-                        16.0 * hmm->chain.n_states;
+    double n = hmm->chain.n_states;
+    double cells = is_pruned(work) ? PRUNED_FROM_STATES * n : (double)hmm->chain.n_cells;
+    double operations = cells + (double)hmm->emissions->operations + 16 * n;
     return operations / (2 * hmm->across_pieces->vector_width) + 1;
 }
 
-/* How many pieces a walk across pieces must have to beat as many walks across states. */
-static double break_even(const job *work) {
+/* The same in a walk across states. */
+static double lone_frame_cycles(const job *work) {
     const chain *model = &work->hmm->chain;
-    double frame = elmark_frame_cycles(work), latency = (double)min64(4 * model->n_states, 64) + 20;
+    double latency = (double)min64(4 * model->n_states, 64) + 20;
     /* Alone, each weight is loaded for one use; beyond the first cache, that sets the pace. */
     bool cached =
         model->n_cells * (int64_t)elmark_real_bytes(model->precision) <= FIRST_CACHE_BYTES;
     double loads = (double)model->n_cells / model->vector_width * (cached ? 0.25 : 1);
-    double alone = frame + loads + model->n_states + latency;
-    return (frame * lanes_of(work) + 20) / alone;
+    return elmark_frame_cycles(work) + (is_pruned(work) ? 0 : loads) + model->n_states + latency;
+}
+
+/* How many pieces a walk across pieces must have to beat as many walks across states. */
+static double break_even(const job *work) {
+    return (elmark_frame_cycles(work) * lanes_of(work) + 20) / lone_frame_cycles(work);
+}
+
+static bool may_run_from_both_ends(const job *work) {
+    bool has_forward_outputs = work->filtered || work->log_filtered || work->log_predicted;
+    return work->n_sequences == 1 && !is_stretch(work) && work->way == FORWARD &&
+           work->hmm->chain.kind == ELMARK_FIXED && work->backward != TRACE_SAMPLE &&
+           !has_forward_outputs && work->frames.rows >= MIN_MEETING_FRAMES &&
+           (double)work->frames.rows * lone_frame_cycles(work) >= 4 * WALK_CYCLES;
+}
+
+bool elmark_suits_both_ends(const job *work, const plan *cuts) {
+    return cuts->n_pieces == 1 && may_run_from_both_ends(work);
 }
 
 static bool has_backward_pass(const job *work) { return work->backward != NO_BACKWARD_PASS; }

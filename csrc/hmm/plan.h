@@ -16,6 +16,9 @@ typedef struct {
 /* Needs at least one frame. Gives a bare status. */
 int elmark_plan(const job *work, plan *out);
 
+/* Whether the plan has left one long sequence whole, which can be run from both ends. */
+bool elmark_suits_both_ends(const job *work, const plan *cuts);
+
 /* Bounds for the job's plan, which hold for fewer frames and for a lesser backward pass too. */
 int64_t elmark_most_pieces(const job *work);
 size_t elmark_plan_bytes(const job *work);

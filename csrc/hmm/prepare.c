@@ -25,11 +25,18 @@ static int64_t largest_walk(job *work) {
     const walk_kernels *layouts[] = {work->hmm->across_pieces, work->hmm->across_states};
     int64_t bytes = 0;
     for (work->backward = TRACE_BEST; work->backward >= SMOOTH; work->backward--) {
+        work->maximise = work->backward == TRACE_BEST;
         for (int k = 0; k < 4; k++) {
             walk_request request = {.backward = true,
                                     .statistics = k / 2 ? work->statistics : NULL};
             bytes = max64(bytes,
                           (int64_t)layouts[k % 2]->walk_bytes(work, &request, work->frames.rows));
+            size_t half = layouts[1]->walk_bytes(work, &request, ceil_div(work->frames.rows, 2));
+            size_t meeting =
+                (work->n_statistics + 3 * (size_t)work->hmm->chain.n_states) * sizeof(double) +
+                6 * CACHE_LINE;
+            bytes = max64(
+                bytes, (int64_t)(2 * half + layouts[1]->walk_bytes(work, &request, 1) + meeting));
         }
     }
     return bytes;

@@ -30,7 +30,8 @@ static int run_task(void *context, int64_t task) {
     const job *work = self->work;
     if (self->only_corrected && !any_corrected(self, task))
         return ELMARK_OK;
-    walk_request request = {.backward = self->backward, .alone = self->n_tasks == 1};
+    walk_request request = {.backward = self->backward,
+                            .threads = self->n_tasks == 1 ? elmark_get_num_threads() : 1};
     if (self->statistics)
         request.statistics = memset(self->statistics + task * statistics_stride(work), 0,
                                     work->n_statistics * sizeof(double));

@@ -7,10 +7,6 @@
 /* Runs the first `count` of cuts->order, and gathers no statistics. */
 int elmark_run_pieces(const job *work, plan *cuts, int64_t count, bool backward);
 
-/* For a score alone, of one sequence that the plan has left whole; see both_ends.c. */
-bool elmark_suits_both_ends(const job *work, const plan *cuts);
-int elmark_score_from_both_ends(job *work);
-
 /* All of a plan's pieces, dealt to a fixed number of tasks that each have their own statistics. */
 typedef struct {
     const job *work;

@@ -61,7 +61,7 @@ int elmark_stream_create(const elmark_hmm *hmm, int lag, elmark_stream **out) {
     REQUIRE(hmm && out, "an argument is NULL");
     REQUIRE(lag >= -1, "the lag must be at least 0, or -1 for no decoding, not %d", lag);
     size_t row_bytes = hmm->chain.n_states * elmark_real_bytes(hmm->chain.precision);
-    elmark_stream draft = {hmm, elmark_log_transitions(&hmm->chain), lag,
+    elmark_stream draft = {hmm, elmark_log_transitions(&hmm->chain, FORWARD), lag,
                            ceil_div(STREAM_CHUNK_BYTES, row_bytes), .row_bytes = row_bytes};
     if (!(*out = draft.into.matrix || draft.into.edges ? arena_allocate_lasting(lay_out, &draft)
                                                        : NULL))

@@ -97,6 +97,17 @@ int elmark_matrix_check(const elmark_matrix *matrix, const char *name) {
     return ELMARK_OK;
 }
 
+const void *elmark_matrix_in_place(const elmark_matrix *matrix, elmark_type precision,
+                                   ptrdiff_t *stride) {
+    elmark_matrix m = with_strides(*matrix);
+    int64_t bytes = element_bytes(precision);
+    bool aligned = ((uintptr_t)m.data | (uintptr_t)m.row_stride) % (uintptr_t)bytes == 0;
+    if (m.type != precision || !aligned || (m.column_stride != bytes && m.columns != 1))
+        return NULL;
+    *stride = m.row_stride / bytes;
+    return m.data;
+}
+
 const void *elmark_matrix_rows(const elmark_matrix *matrix, int64_t first, int64_t count,
                                const double *origin, elmark_type precision, void *buffer) {
     elmark_matrix m = with_strides(*matrix);

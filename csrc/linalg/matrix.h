@@ -33,4 +33,8 @@ static inline size_t elmark_real_bytes(elmark_type precision) {
     return precision == ELMARK_FLOAT32 ? sizeof(float) : sizeof(double);
 }
 
+/* The first row, if the rows can be read where they are, `*stride` values apart; otherwise NULL. */
+const void *elmark_matrix_in_place(const elmark_matrix *matrix, elmark_type precision,
+                                   ptrdiff_t *stride);
+
 #endif

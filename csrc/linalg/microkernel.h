@@ -23,6 +23,12 @@ INLINE vec semiring_step(semiring ring, vec a, vec b, vec total) {
     return ring == MAX_PLUS ? v_max(total, a + b) : v_fma(a, b, total);
 }
 
+/* The same for entry `index` of a large tile, where the pace is not set by latency. */
+INLINE vec semiring_step_in_tile(semiring ring, int index, vec a, vec b, vec total) {
+    return ring == MAX_PLUS && index % 2 ? v_max(total, v_add_aside(a, b))
+                                         : semiring_step(ring, a, b, total);
+}
+
 /* Entry (row, k) is data[row * row_stride + k * depth_stride]. Its entries are broadcast one by
  * one, so any strides will do. */
 typedef struct {
@@ -53,7 +59,8 @@ INLINE void tile_accumulate(semiring ring, int rows, int vectors, ptrdiff_t dept
             vec a = v_set(left.data[r * left.row_stride + k * left.depth_stride]);
             UNROLL for (int v = 0; v < vectors; v++) {
                 vec b = v_load(right.data + k * right.depth_stride + v * WIDTH);
-                tile[r * vectors + v] = semiring_step(ring, a, b, tile[r * vectors + v]);
+                tile[r * vectors + v] =
+                    semiring_step_in_tile(ring, r * vectors + v, a, b, tile[r * vectors + v]);
             }
         }
     }

@@ -6,11 +6,18 @@ enum { REGISTERS = 16 };
 typedef vec vmask;
 
 INLINE vec v_fma(vec a, vec b, vec c) { return X86(fmadd)(a, b, c); }
+/* Zen adds and compares on the same two pipes. The compiler must not see that the factor is 1. */
+INLINE vec v_add_aside(vec a, vec b) {
+    vec one = X86(set1)(1);
+    __asm__("" : "+v"(one));
+    return v_fma(a, one, b);
+}
 INLINE vec v_max(vec a, vec b) { return X86(max)(a, b); }
 INLINE vec v_min(vec a, vec b) { return X86(min)(a, b); }
 INLINE vmask v_less(vec a, vec b) { return X86(cmp)(a, b, _CMP_LT_OQ); }
 INLINE vmask v_equal(vec a, vec b) { return X86(cmp)(a, b, _CMP_EQ_OQ); }
 INLINE vec v_select(vmask mask, vec a, vec b) { return X86(blendv)(b, a, mask); }
+INLINE uint32_t v_bits(vmask mask) { return (uint32_t)X86(movemask)(mask); }
 INLINE bool v_any(vmask mask) { return X86(movemask)(mask) != 0; }
 
 INLINE void v_transpose(vec rows[WIDTH]) {

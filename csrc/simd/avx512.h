@@ -6,12 +6,14 @@
 enum { REGISTERS = 32 };
 typedef BY_PRECISION(__mmask8, __mmask16) vmask;
 
+INLINE vec v_add_aside(vec a, vec b) { return a + b; }
 INLINE vec v_fma(vec a, vec b, vec c) { return X86(fmadd)(a, b, c); }
 INLINE vec v_max(vec a, vec b) { return X86(max)(a, b); }
 INLINE vec v_min(vec a, vec b) { return X86(min)(a, b); }
 INLINE vmask v_less(vec a, vec b) { return X86_COMPARE(a, b, _CMP_LT_OQ); }
 INLINE vmask v_equal(vec a, vec b) { return X86_COMPARE(a, b, _CMP_EQ_OQ); }
 INLINE vec v_select(vmask mask, vec a, vec b) { return X86(mask_blend)(mask, b, a); }
+INLINE uint32_t v_bits(vmask mask) { return mask; }
 INLINE bool v_any(vmask mask) { return mask != 0; }
 
 INLINE vec v_zip(vec a, vec b, int from) {

@@ -3,6 +3,7 @@
 enum { REGISTERS = ELMARK_VECTOR_BYTES == 64 ? 32 : 16 };
 typedef vbits vmask;
 
+INLINE vec v_add_aside(vec a, vec b) { return a + b; }
 INLINE vec v_fma(vec a, vec b, vec c) { return a * b + c; }
 INLINE vmask v_less(vec a, vec b) { return (vmask)(a < b); }
 INLINE vmask v_equal(vec a, vec b) { return (vmask)(a == b); }
@@ -12,11 +13,12 @@ INLINE vec v_select(vmask mask, vec a, vec b) {
 INLINE vec v_max(vec a, vec b) { return v_select(v_less(b, a), a, b); }
 INLINE vec v_min(vec a, vec b) { return v_select(v_less(a, b), a, b); }
 
-INLINE bool v_any(vmask mask) {
-    real_bits any = 0;
-    UNROLL for (int i = 0; i < WIDTH; i++) any |= mask[i];
-    return any != 0;
+INLINE uint32_t v_bits(vmask mask) {
+    uint32_t bits = 0;
+    UNROLL for (int i = 0; i < WIDTH; i++) bits |= (uint32_t)mask[i] & UINT32_C(1) << i;
+    return bits;
 }
+INLINE bool v_any(vmask mask) { return v_bits(mask) != 0; }
 
 INLINE vec v_zip(vec a, vec b, int from) {
     vec zipped = a;

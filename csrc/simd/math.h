@@ -1,5 +1,5 @@
 /* Exponentials, logarithms and powers of two over the vocabulary. All need round-to-nearest, and
- * none takes NaN. The polynomials are Chebyshev fits, good to about one unit in the last place. */
+ * none takes NaN. The polynomials are Chebyshev fits, good to about two units in the last place. */
 #ifndef ELMARK_SIMD_MATH_H
 #define ELMARK_SIMD_MATH_H
 
@@ -56,9 +56,9 @@ INLINE vwide v_widen(vec x) {
 /* Of (exp(r) - 1 - r) / r^2 for |r| <= LN2 / 2. */
 static const real EXP_SERIES[] = {
 #if ELMARK_BITS == 64
-    2.510038549551032e-08,  2.7620088445409746e-07, 2.7557268459997064e-06, 2.4801521295954376e-05,
-    0.00019841269863053618, 0.0013888888917213717,  0.008333333333330062,   0.04166666666662413,
-    0.16666666666666669,    0.5000000000000001
+    2.7476783291118864e-07, 2.7635006283049167e-06, 2.4801931848865004e-05, 0.00019841185202457102,
+    0.0013888888516009944,  0.00833333337089256,    0.041666666668137634,   0.1666666666661151,
+    0.49999999999998324
 #else
     0.00139261836f, 0.00836317905f, 0.0416665546f, 0.16666577f, 0.5f
 #endif
@@ -76,18 +76,19 @@ INLINE vec v_exp_remainder(vec x, vec k) {
 }
 
 /* exp(x) for x <= EXPONENT_BIAS * LN2; zero below the normal range, -inf included. In place,
- * for a constant n of at most MAX_LOCKSTEP vectors. */
+ * for a constant n of at most MAX_LOCKSTEP vectors. The rounding of LN2 counts for no more than
+ * that of x itself. */
 INLINE void v_exps(int n, vec *x) {
     vec scales[MAX_LOCKSTEP], series[MAX_LOCKSTEP];
     UNROLL for (int k = 0; k < n; k++) {
         x[k] = v_max(x[k], v_set((real)(-EXPONENT_BIAS * LN2)));
         vec biased = v_fma(x[k], v_set((real)LOG2E), v_set(EXPONENT_MAGIC));
         scales[k] = (vec)((vbits)biased << MANTISSA_BITS);
-        x[k] = v_exp_remainder(x[k], biased - EXPONENT_MAGIC);
+        x[k] = v_fma(biased - EXPONENT_MAGIC, v_set((real)-LN2), x[k]);
     }
     v_polynomials(n, x, EXP_SERIES, EXP_TERMS, series);
     UNROLL for (int k = 0; k < n; k++) x[k] =
-        v_fma(v_fma(x[k] * x[k], series[k], x[k]), scales[k], scales[k]);
+        v_fma(v_fma(series[k], x[k], v_set(1)), x[k], v_set(1)) * scales[k];
 }
 
 INLINE vec v_exp(vec x) {

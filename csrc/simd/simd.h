@@ -5,10 +5,12 @@
  * header adds what the compiler cannot be trusted to find:
  *
  *   v_fma(a, b, c)         a * b + c
+ *   v_add_aside(a, b)      a + b, on units that v_max leaves free
  *   v_max, v_min           unspecified for NaN
  *   v_less, v_equal        a `vmask`; false for NaN
  *   v_select(mask, a, b)   a where the mask is set, otherwise b
  *   v_any(mask)
+ *   v_bits(mask)           bit i is lane i
  *   v_transpose(rows)      of a square of WIDTH vectors, in place
  */
 #ifndef ELMARK_SIMD_H

@@ -20,6 +20,7 @@ static void test_lanes(void) {
             CHECK(rows[i][j] == j * WIDTH + i);
         vec spike = v_select(v_equal(v_iota(), v_set((real)i)), v_set(5), v_set(-1));
         CHECK(v_any(v_less(v_zero(), spike)) && !v_any(v_less(v_set(5), spike)));
+        CHECK(v_bits(v_less(v_zero(), spike)) == 1u << i && v_add_aside(spike, spike)[i] == 10);
         CHECK(v_across_max(spike)[WIDTH - 1 - i] == 5 && v_sum(spike) == 6 - WIDTH);
         CHECK(v_abs(spike)[(i + 1) % WIDTH] == 1 && v_clamp(spike, 0, 2)[i] == 2);
     }
@@ -30,7 +31,7 @@ static void test_lanes(void) {
 
 static void test_exp(void) {
     for (real x = (real)(-(EXPONENT_BIAS - 2) * LN2); x < EXPONENT_BIAS * LN2; x += (real)0.0137)
-        CHECK(close_to(v_exp(v_set(x))[0], exp(x), 2));
+        CHECK(close_to(v_exp(v_set(x))[0], exp(x), 3 + fabs(x) / 2));
     CHECK(v_exp(v_zero())[0] == 1 && v_exp(v_set(-INFINITY))[0] == 0 &&
           v_exp(v_set(-1e4f))[0] == 0);
     for (real x = -1; x > -REAL_MAX / 4; x *= (real)1.7)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import reference
 from elmark import trellis
-from elmark._engine import Emissions, Engine
+from elmark._engine import Emissions, Engine, Family
 from elmark._sequences import Sequences
 
 
@@ -115,6 +115,11 @@ def test_single_precision(backend, seed):
         (11, 71, 300, "wide_band", "comebacks", 20),
         (12, 3, 12000, "left_to_right", "comebacks", None),
         (13, 4, 9001, "cycle", "forbidden", None),
+        (14, 61, 1500, "sticky", "mild", None),
+        (15, 67, 700, "dense", "long_gap", 40),
+        (16, 130, 90, "zeros", "forbidden", None),
+        (17, 50, 400, "tiny", "comebacks", 20),
+        (18, 150, 700, "wide_band", "mild", None),
         (8, 200, 30, "dense", "mild", None),
         (9, 390, 6, "zeros", "sharp", None),
     ],
@@ -122,3 +127,40 @@ def test_single_precision(backend, seed):
 )
 def test_long_sequences_and_many_states(backend, settings):
     check_everything(*solved(*settings), 1e-9)
+
+
+def test_ties_between_many_states_go_to_the_lowest(backend):
+    n = 70
+    loglik = np.random.default_rng(0).integers(-3, 1, (400, n)).astype(float)
+    _, path = trellis.viterbi(np.full(n, 1 / n), np.full((n, n), 1 / n), loglik, [10] * 40)
+    assert (path == loglik.argmax(1)).all()
+
+
+def test_an_unreachable_leader_costs_no_digits_where_both_ends_meet(backend):
+    startprob, transmat, loglik, _ = problems.make(0, 2, 20_000, "identity")
+    loglik[:, 1] = loglik[:, 0] + 1e-4
+    expected = trellis.posteriors(startprob * 0 + 0.5, transmat, loglik)[1]
+    with_leader = np.c_[loglik, np.full(len(loglik), 1e4)]
+    posteriors = trellis.posteriors([0.5, 0.5, 0], np.eye(3), with_leader)[1]
+    assert_allclose(expected[:, 1], 1 / (1 + np.exp(-2)), atol=1e-9)
+    assert_allclose(posteriors[:, :2], expected, atol=1e-9)
+
+
+def test_labels_and_gaussian_statistics_from_both_ends(backend):
+    startprob, transmat, _, _ = problems.make(0, 4, 1, "left_to_right")
+    rng, means = np.random.default_rng(1), np.arange(4.0).reshape(4, 1, 1)
+    states = np.repeat(np.arange(4), [1000, 4000, 2000, 5000])
+    frames = rng.normal(states, 2)[:, None]
+    labels = np.where(rng.random(len(states)) < 0.002, states, -1)
+    engine = Engine(startprob, transmat, Emissions(Family.GAUSSIAN, means, means * 0 + 4))
+    loglik = engine.log_likelihoods(Sequences(frames))
+    loglik[(labels[:, None] >= 0) & (labels[:, None] != np.arange(4))] = -np.inf
+    expected = reference.infer(startprob, transmat, loglik)
+    data = Sequences(frames, labels=labels)
+    counts = engine.expected_counts(data)
+    assert_allclose(counts.transitions, expected.transitions, rtol=1e-9, atol=1e-9)
+    first = (expected.posteriors * (frames - means.ravel())).sum(0)
+    assert_allclose(counts.first.ravel(), first, rtol=1e-9)
+    assert engine.viterbi(data)[0] == pytest.approx(expected.viterbi, rel=1e-12)
+    slopes = (expected.posteriors * (means.ravel() - frames)).sum(1) / 4
+    assert_allclose(engine.gradient(data)[1].ravel(), slopes, atol=1e-9)

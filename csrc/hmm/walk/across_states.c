@@ -1,6 +1,8 @@
 #define ACROSS_PIECES 0
 #include "hmm/walk/passes.h"
 
+#include "hmm/walk/both_ends.h"
+
 static int write_log_likelihoods(walker *w, real *out) {
     for (int64_t first = 0; first < w->steps; first += w->tile_length) {
         tile t = tile_at(w, first, 0);
@@ -26,5 +28,9 @@ static int log_likelihoods(const job *work, void *out) {
     return status;
 }
 
-const walk_kernels VARIANT(elmark_walk_across_states) = {LANES, WIDTH, walk, walk_bytes,
+const walk_kernels VARIANT(elmark_walk_across_states) = {LANES,
+                                                         WIDTH,
+                                                         walk,
+                                                         walk_bytes,
+                                                         .walk_from_both_ends = walk_from_both_ends,
                                                          .log_likelihoods = log_likelihoods};

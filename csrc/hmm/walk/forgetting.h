@@ -1,6 +1,8 @@
 /* Measures how soon the chain forgets its start. Each pair of lanes runs over the same frames, one
  * from a flat message and one from an uneven one. */
 
+enum { PATIENT_STEPS = 24 };
+
 static void read_relative_logs(const walker *w, int lane, double *logs) {
     read_logs(w, (any_message){w->message, w->ledger.wide ? w->message_exponents : NULL}, lane, 0,
               logs);
@@ -11,11 +13,24 @@ static void read_relative_logs(const walker *w, int lane, double *logs) {
         logs[i] -= highest;
 }
 
-static bool pair_agrees(const walker *w, int lane) {
+static const double *read_pair(const walker *w, int lane) {
     double *other = (double *)w->rescued; /* idle, and large enough */
     read_relative_logs(w, lane, w->weights);
     read_relative_logs(w, lane + 1, other);
-    return messages_agree(w->weights, other, w->chain->n_states, PRECISION, 1);
+    return other;
+}
+
+static bool pair_agrees(const walker *w, int lane) {
+    return messages_agree(w->weights, read_pair(w, lane), w->chain->n_states, PRECISION, 1);
+}
+
+/* Whether the pair is still about as far apart as it started. */
+static bool pair_is_stuck(const walker *w, int lane) {
+    const double *other = read_pair(w, lane);
+    for (ptrdiff_t i = 0; i < w->n; i++)
+        if (fabs(w->weights[i] - other[i]) > 1)
+            return true;
+    return false;
 }
 
 static int run_until_pairs_agree(walker *w, int64_t *steps) {
@@ -36,6 +51,8 @@ static int run_until_pairs_agree(walker *w, int64_t *steps) {
             *steps = done;
             break;
         }
+        if (done >= max64(w->steps / 5, PATIENT_STEPS) && pair_is_stuck(w, agreed))
+            break;
     }
     return ELMARK_OK;
 }
@@ -43,7 +60,8 @@ static int run_until_pairs_agree(walker *w, int64_t *steps) {
 static int time_to_forget(const job *work, int64_t budget, int64_t *steps) {
     fpmode mode = fpmode_enter(FLUSH_DENORMALS);
     walker w;
-    int status = walker_init(&w, work, &(walk_request){.alone = true}, budget);
+    int status =
+        walker_init(&w, work, &(walk_request){.threads = elmark_get_num_threads()}, budget);
     for (int lane = 0; lane < LANES; lane++)
         place_lane(&w, lane, (work->frames.rows - budget) * (lane | 1) / LANES);
     *steps = -1;

@@ -5,7 +5,7 @@ static void forbid_other_emitters(const walker *w, panel logs) {
     for (int s = 0; s < w->block.steps; s++) {
         real labels[PANEL_LANES];
         for (int lane = 0; lane < PANEL_LANES; lane++)
-            labels[lane] = (real)w->job->labels[w->block.first[lane] + s];
+            labels[lane] = (real)w->job->labels[row_of(w, w->block.first[lane] + s)];
         EACH_HALF(at) {
             vec label = v_load(labels + at),
                 penalty = v_select(v_less(label, v_zero()), v_zero(), v_set(-INFINITY));

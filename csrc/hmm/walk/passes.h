@@ -19,10 +19,21 @@
 #include "hmm/walk/posteriors.h"
 #include "hmm/walk/trace.h"
 
-static int forward_window(walker *w, int64_t first) {
-    for (int64_t offset = 0; offset < w->window && first + offset < w->steps;
-         offset += w->tile_length) {
-        tile t = tile_at(w, first + offset, offset);
+/* The first window is the short one, since all but the last are computed twice. */
+static int64_t window_start(const walker *w, int64_t k) {
+    return max64(w->steps - (ceil_div(w->steps, w->window) - k) * w->window, 0);
+}
+
+static tile tile_in_window(const walker *w, int64_t k, int64_t offset) {
+    tile t = tile_at(w, window_start(w, k) + offset, offset);
+    t.length = (int)min64(t.length, window_start(w, k + 1) - t.first);
+    return t;
+}
+
+static int forward_window(walker *w, int64_t k) {
+    int64_t length = window_start(w, k + 1) - window_start(w, k);
+    for (int64_t offset = 0; offset < length; offset += w->tile_length) {
+        tile t = tile_in_window(w, k, offset);
         TRY(forward_tile(w, &t));
         if (w->backward)
             w->tile_is_wide[offset / w->tile_length] = t.wide;
@@ -30,10 +41,10 @@ static int forward_window(walker *w, int64_t first) {
     return ELMARK_OK;
 }
 
-static int backward_window(walker *w, int64_t first) {
-    for (int64_t index = (min64(w->window, w->steps - first) - 1) / w->tile_length; index >= 0;
-         index--) {
-        tile t = tile_at(w, first + index * w->tile_length, index * w->tile_length);
+static int backward_window(walker *w, int64_t k) {
+    int64_t length = window_start(w, k + 1) - window_start(w, k);
+    for (int64_t index = (length - 1) / w->tile_length; index >= 0; index--) {
+        tile t = tile_in_window(w, k, index * w->tile_length);
         if (w->tile_is_wide[index])
             make_wide(w, &t);
         TRY(elmark_poll());
@@ -51,25 +62,29 @@ static int backward_window(walker *w, int64_t first) {
     return w->failure;
 }
 
-static int run_passes(walker *w) {
+static int run_forward(walker *w) {
     int64_t last = (w->steps - 1) / w->window;
-    size_t checkpoint_bytes = 2 * w->stride * sizeof(real);
+
     for (int64_t k = 0; k <= last; k++) {
         if (k < last) {
-            memcpy(w->checkpoints + 2 * k * w->stride, w->message, checkpoint_bytes);
+            memcpy(w->checkpoints + 2 * k * w->stride, w->message, 2 * w->stride * sizeof(real));
             w->checkpoint_ledgers[k] = w->ledger;
         }
-        TRY(forward_window(w, k * w->window));
+        TRY(forward_window(w, k));
     }
     for (int lane = 0; lane < LANES; lane++)
         w->pieces[lane]->log_prob = w->ledger.log_prob[lane];
-    for (int64_t k = last; w->backward && k >= 0; k--) {
+    return ELMARK_OK;
+}
+
+static int run_backward(walker *w) {
+    for (int64_t last = (w->steps - 1) / w->window, k = last; w->backward && k >= 0; k--) {
         if (k < last) {
-            memcpy(w->message, w->checkpoints + 2 * k * w->stride, checkpoint_bytes);
+            memcpy(w->message, w->checkpoints + 2 * k * w->stride, 2 * w->stride * sizeof(real));
             w->ledger = w->checkpoint_ledgers[k];
-            TRY(forward_window(w, k * w->window));
+            TRY(forward_window(w, k));
         }
-        TRY(backward_window(w, k * w->window));
+        TRY(backward_window(w, k));
     }
     return ELMARK_OK;
 }
@@ -80,19 +95,27 @@ static void place_lane(walker *w, int lane, int64_t frame) {
     w->cursor[lane] = sequence_of(w->job, w->origin[lane]);
 }
 
-static int walk(const job *work, const walk_request *request) {
+/* Needs walker_free even if it fails. */
+static int start_walk(walker *w, const job *work, const walk_request *request) {
     int64_t steps = 0;
     for (int k = 0; k < request->n_pieces; k++)
         steps = max64(steps, span_of(request->pieces[k], request->backward));
-    fpmode mode = fpmode_enter(FLUSH_DENORMALS);
-    walker w;
-    int status = walker_init(&w, work, request, steps);
+    TRY(walker_init(w, work, request, steps));
     for (int lane = 0; lane < LANES; lane++) {
         const piece *p = request->pieces[lane < request->n_pieces ? lane : 0];
-        place_lane(&w, lane, p->begin - lead_of(p));
+        place_lane(w, lane, p->begin - lead_of(p));
     }
+    return ELMARK_OK;
+}
+
+static int walk(const job *work, const walk_request *request) {
+    fpmode mode = fpmode_enter(FLUSH_DENORMALS);
+    walker w;
+    int status = start_walk(&w, work, request);
     if (status == ELMARK_OK)
-        status = run_passes(&w);
+        status = run_forward(&w);
+    if (status == ELMARK_OK)
+        status = run_backward(&w);
     walker_free(&w);
     fpmode_restore(mode);
     return status;

@@ -37,7 +37,7 @@ static void write_maxima(const walker *w, panel posteriors) {
         }
         for (int lane = 0; lane < PANEL_LANES; lane++)
             if (s >= w->owned_from[lane] && s < w->owned_to[lane])
-                w->job->path[w->block.first[lane] + s] = (int64_t)best[lane];
+                w->job->path[row_of(w, w->block.first[lane] + s)] = (int64_t)best[lane];
     }
 }
 

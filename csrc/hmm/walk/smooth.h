@@ -47,7 +47,7 @@ static void leave_pieces(const walker *w, const tile *t, int s, const real *post
         if (!(w->starts[s] >> lane & 1)) {
             if (at)
                 read_lane(w, posterior, lane, at->leaving);
-        } else if (w->request.statistics && owns(w, lane, t->first + s)) {
+        } else if (w->request.statistics && w->job->way == FORWARD && owns(w, lane, t->first + s)) {
             for (ptrdiff_t i = 0; i < w->n; i++)
                 w->request.statistics[i] += posterior[i * LANES + lane];
         }

@@ -103,8 +103,7 @@ static void write_frames(const walker *w, panel from, ptrdiff_t columns, real *o
     lane_runs runs = {.stride = reversed ? -columns : columns, .columns = columns};
     real *targets[PANEL_LANES];
     for (int lane = 0; lane < PANEL_LANES; lane++) {
-        int64_t first = w->block.first[lane];
-        targets[lane] = out + (reversed ? w->job->frames.rows - 1 - first : first) * columns;
+        targets[lane] = out + row_of(w, w->block.first[lane]) * columns;
         bool whole = w->owned_from[lane] == 0 && w->owned_to[lane] == steps;
         runs.lanes[lane] = whole ? targets[lane]
                                  : w->spill + (lane * steps + (reversed ? steps - 1 : 0)) * columns;

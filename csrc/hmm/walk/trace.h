@@ -230,7 +230,7 @@ INLINE void trace_steps(int few, walker *w, const tile *t, log_transitions from)
 static int trace_tile(walker *w, const tile *t) {
     log_transitions from = {0};
     if (w->backward == TRACE_BEST) {
-        from = elmark_log_transitions(w->chain);
+        from = elmark_log_transitions(w->chain, w->job->way);
         if (!from.edges && !from.matrix)
             return ELMARK_NO_MEMORY;
     }
@@ -238,12 +238,13 @@ static int trace_tile(walker *w, const tile *t) {
     const int *emitter_of_state = w->chain->emitter_of_state;
     for (int lane = 0, first, end; lane < LANES; lane++) {
         owned_steps(w, t, lane, &first, &end);
-        int64_t *path = w->job->path + w->origin[lane] + t->first;
+        int64_t *path = w->job->path + row_of(w, w->origin[lane] + t->first),
+                onward = w->job->way == FORWARD ? 1 : -1;
         const real *states = w->states + lane;
         for (int s = first; s < end && !emitter_of_state; s++)
-            path[s] = (int64_t)states[s * LANES];
+            path[s * onward] = (int64_t)states[s * LANES];
         for (int s = first; s < end && emitter_of_state; s++)
-            path[s] = emitter_of_state[(int)states[s * LANES]];
+            path[s * onward] = emitter_of_state[(int)states[s * LANES]];
     }
     return w->failure;
 }

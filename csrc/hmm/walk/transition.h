@@ -1,4 +1,5 @@
 /* One step of the chain: the product of a message and the transition matrix, in either semiring. */
+#include "hmm/walk/pruning.h"
 #include "hmm/walk/walk.h"
 #include "runtime/memory.h"
 #include "runtime/pool.h"
@@ -8,34 +9,37 @@ typedef struct {
     const real *matrix; /* NULL if there are edges */
     ptrdiff_t stride;
     const edges *edges;
-    bool by_sources;
-    int *failure;   /* where a split step leaves an interruption */
-    real *margined; /* across states: room for a message, with a vector of zeros on either side */
-    int n_tasks;    /* column blocks that a dense step is split into */
-    bool varies;    /* with the inputs; `matrix` then has the tables or the coefficients */
+    bool is_band;
+    pruning *pruning; /* NULL unless it is worth trying */
+    int *failure;     /* where a split step leaves an interruption */
+    real *margined;   /* across states: room for a message, with MARGIN zeros on either side */
+    int n_tasks;      /* column blocks that a dense step is split into */
+    bool varies;      /* with the inputs; `matrix` then has the tables or the coefficients */
 } transition;
 
 /* The edges whose blocks are the rows of a message. */
 static const edge_blocking ROW_EDGES = ACROSS_PIECES ? SINGLY : BY_DIAGONALS;
 
+static const edge_blocking BAND_EDGES = ACROSS_PIECES ? BY_SOURCES : BY_LONG_DIAGONALS;
+enum { MARGIN = BAND_ROWS * WIDTH };
+
 /* Across pieces a multiplication takes half as long. */
 enum { CELLS_PER_TASK = STEP_TASK_CELLS << ACROSS_PIECES };
 
 static bool transition_init(transition *self, const chain *model, direction way, semiring ring,
-                            bool may_split, real *margined) {
+                            int threads, real *margined) {
     number_form form = ring == MAX_PLUS ? LOGARITHMS : PROBABILITIES;
     *self = (transition){model->n_states, rows_for(model->n_states),
                          .stride = elmark_chain_dense_stride(model), .margined = margined,
                          .n_tasks = 1};
     if ((self->varies = model->kind != ELMARK_FIXED))
         return (self->matrix = elmark_chain_dense(model, opposite(way), form)) != NULL;
-    self->by_sources = ACROSS_PIECES && model->is_band;
+    self->is_band = model->is_band && self->rows >= BAND_ROWS;
     if (model->use_edges)
-        return (self->edges = elmark_chain_edges(
-                    model, way, form, self->by_sources ? BY_SOURCES : ROW_EDGES)) != NULL;
-    if (may_split && !elmark_has_workspace() && model->n_cells * LANES >= 2 * CELLS_PER_TASK)
-        self->n_tasks =
-            (int)min64(model->n_cells * LANES / CELLS_PER_TASK, elmark_get_num_threads());
+        return (self->edges = elmark_chain_edges(model, way, form,
+                                                 self->is_band ? BAND_EDGES : ROW_EDGES)) != NULL;
+    if (threads > 1 && !elmark_has_workspace() && model->n_cells * LANES >= 2 * CELLS_PER_TASK)
+        self->n_tasks = (int)min64(model->n_cells * LANES / CELLS_PER_TASK, threads);
     /* Broadcasts run along the weights of one total; vectors, along the totals of one source. */
     return (self->matrix = elmark_chain_dense(model, ACROSS_PIECES ? way : opposite(way), form)) !=
            NULL;
@@ -103,7 +107,9 @@ INLINE void dense_rows(semiring ring, const transition *self, const real *in, pt
     ptrdiff_t n = self->n_states, depth = ACROSS_PIECES || n < DEPTH_BLOCKED_FROM ? n : DEPTH_BLOCK;
     for (ptrdiff_t from = 0; from < n; from += depth) {
         for (ptrdiff_t row = first, count; row < end; row += count) {
-            count = block_size(end - row, BLOCK_ROWS);
+            /* A maximum needs two more registers, for its sum and its v_add_aside. */
+            count =
+                block_size(end - row, BLOCK_ROWS - (ring == MAX_PLUS && BLOCK_ROWS < MAX_BLOCK));
 #define ROWS_OF(size) dense_block(ring, size, self, in, from, min64(from + depth, n), row, out)
             WITH_BLOCK_SIZE(count, BLOCK_ROWS, ROWS_OF);
         }
@@ -112,7 +118,7 @@ INLINE void dense_rows(semiring ring, const transition *self, const real *in, pt
 
 /* A copy of the message that edges may read beyond on both sides. */
 INLINE const real *with_margins(const real *message, ptrdiff_t rows, real *room) {
-    return ACROSS_PIECES ? message : memcpy(room + WIDTH, message, rows * sizeof(vec));
+    return ACROSS_PIECES ? message : memcpy(room + MARGIN, message, rows * sizeof(vec));
 }
 
 INLINE vec term_source(const edges *list, int64_t term, const real *message, int v) {
@@ -156,23 +162,24 @@ INLINE void edge_rows(semiring ring, const transition *self, const real *in, rea
 
 INLINE void band_rows(semiring ring, const transition *self, const real *in, real *out) {
     const edges list = *self->edges;
-    for (ptrdiff_t block = 0, row = 0; row < self->rows; block++, row += SHARING_STATES) {
-        vec tile[SHARING_STATES * VECTORS];
-        tile_clear(ring, SHARING_STATES, VECTORS, tile);
+    in = with_margins(in, self->rows, self->margined);
+    for (ptrdiff_t block = 0, row = 0; row < self->rows; block++, row += BAND_ROWS) {
+        vec tile[BAND_ROWS * VECTORS];
+        tile_clear(ring, BAND_ROWS, VECTORS, tile);
         for (int64_t term = list.block_starts[block], end = list.block_starts[block + 1];
-             term < end; term++)
-            tile_accumulate(
-                ring, SHARING_STATES, VECTORS, 1,
-                (left_operand){(const real *)list.coefficients + term * SHARING_STATES, 1, 0},
-                (right_operand){in + (ptrdiff_t)list.sources[term] * ROW, 0}, tile);
-        UNROLL for (int r = 0; r < SHARING_STATES; r++) if (row + r < self->rows)
+             term < end; term++) {
+            UNROLL for (int k = 0; k < BAND_ROWS * VECTORS; k++) tile[k] = semiring_step_in_tile(
+                ring, k, per_state(list.coefficients, term * BAND_ROWS + k / VECTORS),
+                term_source(&list, term, in, ACROSS_PIECES ? k % VECTORS : k), tile[k]);
+        }
+        UNROLL for (int r = 0; r < BAND_ROWS; r++) if (row + r < self->rows)
             tile_store(1, VECTORS, tile + r * VECTORS, out + (row + r) * ROW, 0);
     }
 }
 
 INLINE void any_rows(semiring ring, const transition *self, const real *in, ptrdiff_t first,
                      ptrdiff_t end, real *out) {
-    if (ACROSS_PIECES && self->by_sources)
+    if (self->is_band)
         band_rows(ring, self, in, out);
     else if (self->edges)
         edge_rows(ring, self, in, out);
@@ -230,6 +237,8 @@ INLINE void multiply_few(semiring ring, int few, const transition *self, const r
 INLINE void multiply(semiring ring, int few, const transition *self, const real *in, real *out) {
     if (few)
         multiply_few(ring, few, self, in, out);
+    else if (ring == MAX_PLUS && self->pruning && multiply_pruned(self->pruning, in, out))
+        return;
     else if (self->n_tasks == 1)
         multiply_rows(ring, self, in, 0, self->rows, out);
     else if (*self->failure == ELMARK_OK)

@@ -134,6 +134,9 @@ static void count_logistic(walker *w, const tile *t, panel filtered, panel ratio
 
 static void count_transitions(walker *w, const tile *t, panel filtered, panel ratios,
                               panel posteriors, double *counts) {
+    /* Only fixed transitions are counted in reverse, where each step leads the other way. */
+    panel from = w->job->way == FORWARD ? filtered : ratios,
+          to = w->job->way == FORWARD ? ratios : filtered;
     if (w->chain->kind == ELMARK_LOGISTIC)
         count_logistic(w, t, filtered, ratios, posteriors, counts);
     else if (w->chain->kind == ELMARK_TABLES && w->chain->n_entries <= MASKED_CELLS)
@@ -141,16 +144,17 @@ static void count_transitions(walker *w, const tile *t, panel filtered, panel ra
     else if (w->chain->kind == ELMARK_TABLES)
         count_tables(w, t, filtered, ratios, counts);
     else if (w->chain->columns)
-        count_sparse(w, filtered, ratios, counts);
+        count_sparse(w, from, to, counts);
     else
-        count_dense(w, filtered, ratios, w->block.steps, 0, counts);
+        count_dense(w, from, to, w->block.steps, 0, counts);
 }
 
 /* Adds to the count of a single transition, at step s of one lane. */
 static void count_one(const walker *w, int s, int lane, int from, int to, double count) {
     const chain *model = w->chain;
     double *counts = w->request.statistics + w->n;
-    int64_t entry = elmark_chain_entry(model, from, to);
+    int64_t entry = w->job->way == FORWARD ? elmark_chain_entry(model, from, to)
+                                           : elmark_chain_entry(model, to, from);
     if (model->kind != ELMARK_LOGISTIC) {
         counts[entry + (model->kind == ELMARK_TABLES
                             ? w->symbols[lane * w->tile_length + s] * w->n * w->n

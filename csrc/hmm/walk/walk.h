@@ -14,7 +14,7 @@ typedef struct {
     piece *const *pieces;
     int n_pieces;       /* at most `lanes` */
     bool backward;      /* whether to run the job's backward pass */
-    bool alone;         /* no other walk runs, so a large step may use the pool */
+    int threads;        /* that a large step may be shared among */
     double *statistics; /* added to, unless NULL */
 } walk_request;
 
@@ -30,6 +30,9 @@ typedef struct {
     /* Across pieces alone: adds to each row of log_beta what scales it like log_alpha and log_c. */
     int (*scale_log_beta)(int64_t n_frames, int n_states, const void *log_alpha, const void *log_c,
                           void *log_beta);
+    /* Across states alone: a whole job of one sequence of three frames or more, with fixed
+     * transitions and no outputs of the forward pass. It stops at a log_prob that is not finite. */
+    int (*walk_from_both_ends)(job *work);
     /* Across states alone: writes the log-likelihoods of all frames, of which there are some. */
     int (*log_likelihoods)(const job *work, void *out);
 } walk_kernels;

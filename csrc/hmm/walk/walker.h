@@ -33,6 +33,7 @@ typedef struct {
     ptrdiff_t n, rows, size, stride; /* states; rows and values of a message; values between two */
     vec padding;                     /* inf where the last row has no state, otherwise 0 */
     transition ahead, back;
+    pruning pruning;
     int failure;
 
     piece *pieces[LANES], no_piece;
@@ -127,7 +128,12 @@ static void lay_out_walker(arena *memory, void *owner) {
     w->rescued = arena_take(memory, 1, message);
     w->weights = arena_take(memory, w->n, sizeof(double));
     for (int i = 0; i < 2; i++)
-        w->margined[i] = arena_take(memory, !ACROSS_PIECES, message + 2 * sizeof(vec));
+        w->margined[i] = arena_take(memory, !ACROSS_PIECES, message + 2 * MARGIN * sizeof(real));
+    if (w->ring == MAX_PLUS && suits_pruning(w->chain)) {
+        w->pruning.by_lane =
+            arena_take(memory, 3 * LANES * elmark_chain_dense_stride(w->chain), sizeof(real));
+        w->pruning.sources = arena_take(memory, LANES * (w->n + PRUNED_GROUP), sizeof(int));
+    }
     w->starts = arena_take(memory, length + 1, sizeof(uint32_t));
     w->seams = arena_take(memory, length + 1, sizeof(uint32_t));
     w->marks = arena_take(memory, length + 1, sizeof(uint32_t));
@@ -229,17 +235,32 @@ static size_t walk_bytes(const job *work, const walk_request *request, int64_t s
     return arena_size(lay_out_walker, &w) + 2 * wide_size(&w) * sizeof(real) + 2 * CACHE_LINE;
 }
 
+static bool start_pruning(walker *w) {
+    pruning *self = w->ahead.pruning = &w->pruning;
+    *self = (pruning){elmark_chain_dense(w->chain, opposite(w->job->way), LOGARITHMS),
+                      w->n,
+                      w->ahead.stride,
+                      LANES,
+                      self->by_lane,
+                      self->sources,
+                      .reach = 3};
+    fill(self->by_lane, 3 * LANES * self->stride, 0);
+    return self->rows != NULL;
+}
+
 /* Starts every lane from a flat message; the caller sets the origins. Needs walker_free even if
  * it fails. */
 static int walker_init(walker *w, const job *work, const walk_request *request, int64_t steps) {
     const chain *model = &work->hmm->chain;
     walker_shape(w, work, request, steps);
     if (!(w->memory = arena_allocate(lay_out_walker, w)) ||
-        !transition_init(&w->ahead, model, work->way, w->ring, request->alone, w->margined[0]) ||
-        (w->backward == SMOOTH &&
-         !transition_init(&w->back, model, BACKWARD, w->ring, request->alone, w->margined[0])))
+        !transition_init(&w->ahead, model, work->way, w->ring, request->threads, w->margined[0]) ||
+        (w->backward == SMOOTH && !transition_init(&w->back, model, opposite(work->way), w->ring,
+                                                   request->threads, w->margined[0])))
         return ELMARK_NO_MEMORY;
 
+    if (w->pruning.sources && !start_pruning(w))
+        return ELMARK_NO_MEMORY;
     w->ahead.failure = w->back.failure = &w->failure;
     if (model->kind == ELMARK_TABLES && few_states(&w->ahead) &&
         !(w->packed_tables = elmark_chain_packed(model, opposite(work->way),
@@ -248,7 +269,7 @@ static int walker_init(walker *w, const job *work, const walk_request *request, 
     for (int lane = 0; lane < LANES; lane++)
         w->pieces[lane] = lane < request->n_pieces ? request->pieces[lane] : &w->no_piece;
     for (int i = 0; i < 2 && !ACROSS_PIECES; i++)
-        fill(w->margined[i], w->size + 2 * WIDTH, 0);
+        fill(w->margined[i], w->size + 2 * MARGIN, 0);
 
     fill(w->posterior, w->size, 0);
     fill(w->message, w->size, w->ring == MAX_PLUS ? 0 : 1);
@@ -279,6 +300,11 @@ static bool make_wide(walker *w, tile *t) {
     t->mantissas = w->wide_lattice + (t->filtered - w->filtered);
     t->exponents = t->mantissas + half;
     return true;
+}
+
+/* Where a frame of the job is in the caller's arrays. */
+INLINE int64_t row_of(const walker *w, int64_t frame) {
+    return w->job->way == FORWARD ? frame : w->job->frames.rows - 1 - frame;
 }
 
 static bool owns(const walker *w, int lane, int64_t step) {

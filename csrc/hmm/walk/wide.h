@@ -179,7 +179,7 @@ static predecessors predecessors_of(walker *w, const tile *t, int s, int lane, i
             exponents[i] = step.exponent[0];
         }
     } else {
-        const edges *list = elmark_chain_edges(w->chain, FORWARD, WIDE_NUMBERS, SINGLY);
+        const edges *list = elmark_chain_edges(w->chain, w->job->way, WIDE_NUMBERS, SINGLY);
         if (!list) {
             w->failure = ELMARK_NO_MEMORY;
             return (predecessors){0};

@@ -1,0 +1,104 @@
+/* One sequence that cannot be cut, on two threads. The chain runs from the first frame and the
+ * reversed chain from the last. Where they meet, their messages give the middle frame's posterior
+ * or best state, and from that each goes back over its own half. */
+
+typedef struct {
+    job jobs[2];
+    piece halves[2], *lists[2];
+    walk_request requests[2];
+    walker walkers[2];
+    double *logs[2], *middle, *statistics; /* N values each, and the reversed half's statistics */
+} meeting;
+
+static void lay_out_meeting(arena *memory, void *owner) {
+    meeting *both = owner;
+    size_t n = both->jobs->hmm->chain.n_states;
+    for (int way = 0; way < 2; way++)
+        both->logs[way] = arena_take(memory, n, sizeof(double));
+    both->middle = arena_take(memory, n, sizeof(double));
+    if (both->jobs->statistics)
+        both->statistics = arena_take(memory, both->jobs->n_statistics, sizeof(double));
+}
+
+static int approach(void *context, int64_t way) {
+    meeting *both = context;
+    fpmode mode = fpmode_enter(FLUSH_DENORMALS);
+    int status = run_forward(both->walkers + way);
+    fpmode_restore(mode);
+    return status;
+}
+
+static int retreat(void *context, int64_t way) {
+    meeting *both = context;
+    fpmode mode = fpmode_enter(FLUSH_DENORMALS);
+    int status = run_backward(both->walkers + way);
+    fpmode_restore(mode);
+    return status;
+}
+
+/* The log of the product of both messages, less its highest value, which is returned. A state may
+ * lag far in one message and yet lead the product, so exponents are subtracted before rounding. */
+static double join_messages(const meeting *both, double *logs) {
+    ptrdiff_t n = both->walkers->n, best = 0;
+    double *const *sides = both->logs;
+    for (ptrdiff_t i = 1; i < n; i++)
+        best = sides[0][i] + sides[1][i] > sides[0][best] + sides[1][best] ? i : best;
+    double highest = sides[0][best] + sides[1][best];
+    for (ptrdiff_t i = 0; i < n && highest > -INFINITY; i++) {
+        double rest = 0, exponent = 0;
+        for (const walker *w = both->walkers; w < both->walkers + 2; w++) {
+            any_message mantissas = {w->message, NULL};
+            rest += log_of(w, mantissas, i) - log_of(w, mantissas, best);
+            if (w->ledger.wide)
+                exponent += (double)w->message_exponents[i] - w->message_exponents[best];
+        }
+        logs[i] = rest + exponent * LN2;
+    }
+    return highest;
+}
+
+static int meet(meeting *both, job *work) {
+    int64_t middle = work->frames.rows / 2, rest = work->frames.rows - middle - 1;
+    double *statistics[] = {work->statistics, both->statistics};
+    if (both->statistics)
+        memset(both->statistics, 0, work->n_statistics * sizeof(double));
+    for (direction way = FORWARD; way <= BACKWARD; way++) {
+        both->halves[way] =
+            (piece){0, way == FORWARD ? middle : rest, .forward.leaving = both->logs[way],
+                    .backward = {both->middle, .given = true}};
+        both->lists[way] = both->halves + way;
+        both->requests[way] = (walk_request){both->lists + way, 1, work->backward,
+                                             elmark_get_num_threads() / 2, statistics[way]};
+        TRY(start_walk(both->walkers + way, both->jobs + way, both->requests + way));
+    }
+    TRY(elmark_parallel_for(2, approach, both));
+
+    double *joined = both->walkers->weights, highest = join_messages(both, joined);
+    work->log_prob = both->halves[FORWARD].log_prob + both->halves[BACKWARD].log_prob + highest;
+    if (!(work->log_prob > -INFINITY))
+        return ELMARK_OK;
+    piece centre = {middle, middle + 1, .forward = {joined, both->logs[FORWARD], .given = true},
+                    .backward = {both->logs[BACKWARD], both->middle}};
+    TRY(walk(both->jobs, &(walk_request){&(piece *){&centre}, 1, work->backward,
+                                         .statistics = work->statistics}));
+    work->log_prob += centre.log_prob;
+    if (!work->backward || !isfinite(work->log_prob))
+        return ELMARK_OK;
+    TRY(elmark_parallel_for(2, retreat, both));
+    for (int64_t k = 0; both->statistics && k < work->n_statistics; k++)
+        work->statistics[k] += both->statistics[k];
+    return ELMARK_OK;
+}
+
+static int walk_from_both_ends(job *work) {
+    meeting both = {.jobs = {*work, *work}};
+    both.jobs[FORWARD].per_sequence = both.jobs[BACKWARD].per_sequence = NULL;
+    both.jobs[BACKWARD].way = BACKWARD;
+    both.jobs[BACKWARD].frames = elmark_matrix_reversed(&work->frames);
+    void *memory = arena_allocate(lay_out_meeting, &both);
+    int status = memory ? meet(&both, work) : ELMARK_NO_MEMORY;
+    walker_free(both.walkers + BACKWARD);
+    walker_free(both.walkers + FORWARD);
+    elmark_release(memory);
+    return status;
+}
