@@ -10,6 +10,10 @@ if get_option('b_sanitize') != 'none'
   c_flags += '-DELMARK_SANITIZED'
 endif
 
+if get_option('fuzzer')
+  c_flags += ['-fsanitize=fuzzer-no-link', '-fno-sanitize-coverage=trace-cmp', '-DELMARK_FUZZER']
+endif
+
 # Compiled once.
 plain_sources = files(
   'linalg/cholesky.c',
@@ -27,16 +31,26 @@ subdir('elm')
 subdir('hmm')
 subdir('start')
 
-# The same back ends as ELMARK_EACH_BACKEND in runtime/dispatch.h.
-backends = {'generic': {'bytes': get_option('generic_vector_bytes'), 'flags': []}}
-if host_machine.cpu_family() == 'x86_64'
-  backends += {
-    'avx2': {'bytes': '32', 'flags': ['-mavx2', '-mfma']},
-    'avx512': {'bytes': '64', 'flags': ['-mavx512f', '-mfma']},
-  }
-elif host_machine.cpu_family() == 'aarch64'
-  backends += {'neon': {'bytes': '16', 'flags': []}}
-endif
+# Best last. Those without flags run on every processor of their family.
+known_backends = {
+  'generic': {'family': host_machine.cpu_family(), 'bytes': get_option('generic_vector_bytes'), 'flags': []},
+  'neon': {'family': 'aarch64', 'bytes': '16', 'flags': []},
+  'avx2': {'family': 'x86_64', 'bytes': '32', 'flags': ['-mavx2', '-mfma']},
+  'avx512': {'family': 'x86_64', 'bytes': '64', 'flags': ['-mavx512f', '-mfma']},
+}
+backends = {}
+each_backend = []
+has_baseline = false
+foreach isa, backend : known_backends
+  if isa in get_option('backends') and backend['family'] == host_machine.cpu_family()
+    backends += {isa: backend}
+    each_backend += f'X(@isa@, __VA_ARGS__)'
+    has_baseline = has_baseline or backend['flags'] == []
+  endif
+endforeach
+assert(has_baseline, 'backends needs one that runs on every processor: generic, or neon on Arm')
+configure_file(output: 'backends.h',
+               configuration: {'ELMARK_EACH_BACKEND(X, ...)': ' '.join(each_backend)})
 
 variant_flags = {}
 foreach isa, backend : backends

@@ -7,16 +7,19 @@
 
 #include "runtime/status.h"
 
-static bool runs_generic(void) { return true; }
+/* A build may leave out any back end. */
+#define RUN_TIME_CHECK __attribute__((unused)) static bool
+
+RUN_TIME_CHECK runs_generic(void) { return true; }
 #if defined(__x86_64__)
 /* The builtin also checks that the operating system saves the registers. */
-static bool runs_avx2(void) {
+RUN_TIME_CHECK runs_avx2(void) {
     __builtin_cpu_init(); /* a constructor may call before that of the compiler's library has run */
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 }
-static bool runs_avx512(void) { return runs_avx2() && __builtin_cpu_supports("avx512f"); }
+RUN_TIME_CHECK runs_avx512(void) { return runs_avx2() && __builtin_cpu_supports("avx512f"); }
 #elif defined(__aarch64__)
-static bool runs_neon(void) { return true; }
+RUN_TIME_CHECK runs_neon(void) { return true; }
 #endif
 
 #define DESCRIBE(isa, prefix) {#isa, prefix##isa},

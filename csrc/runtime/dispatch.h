@@ -5,17 +5,8 @@
 #ifndef ELMARK_DISPATCH_H
 #define ELMARK_DISPATCH_H
 
+#include "backends.h" /* from meson.build: ELMARK_EACH_BACKEND, which lists the best last */
 #include "elmark.h"
-
-/* Best last. */
-#if defined(__x86_64__)
-#define ELMARK_EACH_BACKEND(X, ...) \
-    X(generic, __VA_ARGS__) X(avx2, __VA_ARGS__) X(avx512, __VA_ARGS__)
-#elif defined(__aarch64__)
-#define ELMARK_EACH_BACKEND(X, ...) X(generic, __VA_ARGS__) X(neon, __VA_ARGS__)
-#else
-#define ELMARK_EACH_BACKEND(X, ...) X(generic, __VA_ARGS__)
-#endif
 
 /* The position in ELMARK_EACH_BACKEND of the back end in use. */
 int elmark_backend_index(void);

@@ -17,9 +17,9 @@ endforeach
 
 wrappers = '-Wl,--wrap=posix_memalign,--wrap=pthread_create'
 if cc.has_link_argument(wrappers)
-  foreach part : ['workspace', 'fuzz']
+  foreach part, flags : {'workspace': [], 'fuzz': get_option('fuzzer') ? ['-fsanitize=fuzzer'] : []}
     test(part, executable(f'test_@part@', f'test_@part@.c', c_args: c_flags,
-                          link_args: wrappers, dependencies: internals),
+                          link_args: [wrappers, flags], dependencies: internals),
          timeout: 600)
   endforeach
 endif

@@ -392,14 +392,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     int part = pick(16);
     (part < 12 ? fuzz_hmm : part < 15 ? fuzz_elm : fuzz_array_mul)();
     free_arrays();
-#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+#ifdef ELMARK_FUZZER
     if (failures)
         fflush(stdout), abort();
 #endif
     return 0;
 }
 
-#ifndef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+#ifndef ELMARK_FUZZER
 /* Usage: test_fuzz [FIRST_SEED COUNT] */
 int main(int argc, char **argv) {
     int first = argc == 3 ? atoi(argv[1]) : 0, end = first + (argc == 3 ? atoi(argv[2]) : 1500);

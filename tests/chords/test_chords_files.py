@@ -52,6 +52,8 @@ def test_labels_as_people_save_them(tmp_path, text):
         (LAB + "3.5 5 C\n", "line 4: the segment overlaps an earlier one by 0.500"),
         (LAB + "4 5 Am\n", "line 4: 'Am' is not a chord"),
         ("0:00 0:01 C\n" + LAB, "line 1: '0:00'"),
+        ("n/a,9,C\n" + LAB, "line 1: 'n/a'"),
+        (LAB + "#REF!;5;C\n", "line 4: '#REF!'"),
     ],
 )
 def test_bad_labels_are_located(tmp_path, text, message):

@@ -45,7 +45,7 @@ def hmm_case(kind, X, inputs=None, states=None, attributes=(), **settings):
             "history": list(model.monitor_.history),
             "converged": model.monitor_.converged,
         }
-        model.set_params(init_params="", n_iter=1)
+        model.set_params(init_params="", n_iter=1, n_init=1)
         model.fit(X[:45], inputs=None if inputs is None else inputs[:45])
         return answers | {"score after one more step": model.score(X, inputs=inputs)}
 

@@ -4,6 +4,7 @@ import csv
 import gzip
 import math
 import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from elmark.chords._vocabulary import classes_of
 FilePath: TypeAlias = str | os.PathLike[str]
 
 _SLACK_SECONDS = 0.011  # times rounded to hundredths differ by up to this
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # and not a spreadsheet's error, such as #REF!
 
 
 def format_lab(segments: Iterable[tuple[float, float, str]]) -> str:
@@ -90,7 +92,7 @@ def _rows(path: FilePath) -> Iterator[tuple[int, list[str]]]:
     for line, text in _lines(path):
         with _located(path, line):
             fields = _fields(text)
-        if not fields or fields[0].startswith("#"):
+        if not fields or _COMMENT.match(fields[0]):
             continue
         if has_data or not _is_heading(fields):
             has_data = True
@@ -117,7 +119,7 @@ def _fields(text: str) -> list[str]:
             continue
         cells = next(csv.reader([text.strip()], delimiter=separator, skipinitialspace=True), [])
         fields = [cell.strip() for cell in cells if cell.strip() or separator in ";,"]
-        if sum(map(_is_number, fields[:5])) >= 2:
+        if _is_data(fields):
             filled = [index for index, field in enumerate(fields) if field]
             return fields[filled[0] : filled[-1] + 1]
     return text.strip(",; \t\n").split()
@@ -127,7 +129,21 @@ def _is_heading(fields: list[str]) -> bool:
     """Tell a title or the columns' names, which pandas makes of their numbers."""
     if len(fields) >= 24 and fields == list(map(str, range(len(fields)))):
         return True
-    return not fields[0][0].isdigit() and sum(map(_is_number, fields[:5])) < 2
+    return not fields[0][0].isdigit() and not _is_data(fields)
+
+
+def _is_data(fields: list[str]) -> bool:
+    """Tell a row of either kind of file, even if one of its values is wrong."""
+    n_numbers = sum(map(_is_number, fields[:5]))
+    return n_numbers >= 2 or (n_numbers == 1 and len(fields) >= 3 and _is_chord(fields[-1]))
+
+
+def _is_chord(field: str) -> bool:
+    try:
+        classes_of(field)
+    except ValueError:
+        return False
+    return True
 
 
 def _is_number(field: str) -> bool:
