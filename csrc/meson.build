@@ -17,8 +17,10 @@ endif
 # Compiled once.
 plain_sources = files(
   'linalg/cholesky.c',
+  'linalg/eigen.c',
   'linalg/logarithm.c',
   'linalg/matrix.c',
+  'linalg/pseudo_inverse.c',
   'runtime/cpus.c',
   'runtime/dispatch.c',
   'runtime/memory.c',

@@ -165,11 +165,15 @@ typedef struct {
     const double *covariances; /* E x M x D x D, or E x M x D */
     const double *centres;     /* E x M x D, what moments are taken about; NULL for the means */
 
-    /* Switching regression, with full covariances: the first R of the D features are regressors,
-     * given and never missing. The others have the mean `means` + coefficients * (regressors -
-     * their `means`), and covariances of (D - R) x (D - R). Moments are of all D features. */
+    /* Switching regression: the first R of the D features are regressors, given and never missing.
+     * The others have the mean `means` + coefficients * (regressors - their `means`), and the
+     * covariances are theirs alone. Second moments are always D x D. */
     int n_regressors;           /* R */
     const double *coefficients; /* E x M x (D - R) x R */
+
+    /* 0, or how many consecutive variances or matrices are equal, and stored once: D variances for
+     * spherical Gaussians, M or E x M matrices for tied ones. */
+    int n_tied;
 } elmark_emissions;
 
 /* For a sequence that does not fit in memory: the ends of one stretch of it, which has at least one
@@ -202,6 +206,9 @@ typedef struct {
      * log_beta. */
     const elmark_seams *seams;
 } elmark_sequences;
+
+/* Writes the n_sequences + 1 offsets of sequences whose lengths must sum to `n_frames`. */
+int elmark_offsets(const int64_t *lengths, int64_t n_sequences, int64_t n_frames, int64_t *offsets);
 
 /* A checked copy of a model's parameters, in the forms that the kernels read. Banded, sparse and
  * stay-or-jump transitions are detected, and then cost in proportion to their structure. */
@@ -275,7 +282,7 @@ typedef struct {
      */
     double *weights;  /* E: the sum of 1 */
     double *first;    /* E x D: the sum of x; of a symbol, its indicator vector */
-    double *second;   /* Gaussians alone: the sum of x x', shaped like the covariances */
+    double *second;   /* Gaussians alone: the sum of x x', E x D x D, or E x D if diagonal */
     void *posteriors; /* T x E, as elmark_hmm_posteriors gives them */
     /* Logistic alone, with `transitions`: N x N x (1 + K) x (1 + K), the sum over steps of
      * P(state i before it | frames) * P(j | i, u) * u u'. `transitions` less the first column of
@@ -294,6 +301,75 @@ int elmark_hmm_expected_counts(const elmark_hmm *hmm, const elmark_sequences *da
  * rows. */
 int elmark_hmm_sample_states(const elmark_hmm *hmm, int64_t count, int first_state,
                              const elmark_matrix *inputs, const double *uniforms, int64_t *states);
+
+/* ---- Fitting hidden Markov models ----
+ *
+ * These take their working memory from the heap or the workspace, beyond what elmark_hmm_prepare
+ * counts: a few copies of the parameters. After an error no parameter has changed. */
+
+/* What an M-step estimates, and how. */
+typedef struct {
+    /* Where each estimate goes, shaped like its parameter; NULL holds that parameter fixed. It may
+     * be the parameter's own array. A row without counts, or an emitter with a weight below 1e-10,
+     * keeps its values. Logistic transitions have no closed form, and must be fixed. */
+    double *startprob, *transmat, *means, *weights, *covariances, *coefficients;
+
+    /* That of the E-step, which says how many digits the counts have. */
+    elmark_type precision;
+
+    /* With `covariances`: no variance falls below `min_variance`, or if that is 0 below 1e-8 of the
+     * square of its feature's scale, and each matrix stays far enough from singular to factorise.
+     */
+    const double *scales; /* D - R, as elmark_feature_scales gives them */
+    double min_variance;
+
+    /* Priors: NULL, or one finite value for each value of the parameter. Those of probabilities are
+     * Dirichlet concentrations, and leave the zeros of startprob and transmat in place. */
+    const double *startprob_prior, *transmat_prior, *weights_prior;
+    /* A Gaussian mean is drawn to `means_prior` with the weight of `means_weight` frames. Poisson
+     * emitters share `means_prior` events in `means_weight` frames, as they share the frames. */
+    const double *means_prior, *means_weight;
+    /* Added to the scatter, and to the weight that divides it; tied ones are summed first. The
+     * weight has one value for each variance or matrix. */
+    const double *covariances_prior, *covariances_weight;
+
+    /* Nonzero keeps a regression's value where the regressors are 0; `means` follow the slopes. */
+    int fixed_intercepts;
+} elmark_update;
+
+/* One step of Baum-Welch. `log_prob` is the score before it. `weights` is NULL, or if a parameter
+ * of the emissions is estimated, gets those of elmark_counts. It makes a handle on the heap. */
+int elmark_hmm_em_step(const elmark_chain *chain, const elmark_emissions *emissions,
+                       const elmark_sequences *data, const elmark_update *update, double *log_prob,
+                       double *weights);
+
+/* The M-step alone, from the counts of a model that elmark_hmm_create has accepted: those of one
+ * batch, or the sums of many. What only fixed parameters need may be NULL. */
+int elmark_hmm_reestimate(const elmark_chain *chain, const elmark_emissions *emissions,
+                          const elmark_counts *counts, const elmark_update *update);
+
+enum { ELMARK_MAX_RECOUNTS = 3 }; /* for one step */
+
+/* Returns 1 if a Gaussian is about to move so far that rounding has spoiled its second moments, and
+ * writes the `centres` to count again with. Returns 0 if the counts are good. */
+int elmark_hmm_recentre(const elmark_emissions *emissions, const elmark_counts *counts,
+                        const elmark_update *update, double *centres);
+
+/* Raises `update->covariances` in place to their floors. `emissions` gives the sizes alone. */
+int elmark_hmm_floor_covariances(const elmark_emissions *emissions, const elmark_update *update);
+
+/* For each column, about the standard deviation that it has within a state; 1 for a constant. It
+ * comes from the spacing of sorted values, which neither outliers nor distant levels widen. */
+int elmark_feature_scales(const elmark_matrix *frames, double *scales);
+
+/* The lowest and the highest of the rows' sums that are finite; +inf and -inf if none is. */
+int elmark_row_sum_range(const elmark_matrix *frames, double *lowest, double *highest);
+
+/* Inverts `count` positive semidefinite n x n matrices in place, leaving out each direction that
+ * may be rounding error. `squares`, count x n, are the sums of squares in `precision` that each row
+ * came from, so that units do not matter. */
+int elmark_pseudo_inverses(int64_t count, int n, double *matrices, const double *squares,
+                           elmark_type precision);
 
 /* ---- Streams ---- */
 

@@ -4,7 +4,7 @@
 #include <stddef.h>
 
 /* Column by column, so that the sums of one column are independent of each other. */
-static bool factorise(double *a, ptrdiff_t n) {
+bool elmark_cholesky(double *a, ptrdiff_t n) {
     for (ptrdiff_t j = 0; j < n; j++) {
         for (ptrdiff_t i = j; i < n; i++) {
             double rest = a[i * n + j];
@@ -32,7 +32,7 @@ static void invert_lower(double *a, ptrdiff_t n) {
 }
 
 bool elmark_whitening(double *matrix, int n, double *log_determinant) {
-    if (!factorise(matrix, n))
+    if (!elmark_cholesky(matrix, n))
         return false;
     *log_determinant = 0;
     for (ptrdiff_t i = 0; i < n; i++)

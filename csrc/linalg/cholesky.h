@@ -3,6 +3,10 @@
 #define ELMARK_CHOLESKY_H
 
 #include <stdbool.h>
+#include <stddef.h>
+
+/* Replaces S by the lower triangular L with L L' = S. Returns false if there is none. */
+bool elmark_cholesky(double *matrix, ptrdiff_t n);
 
 /* Replaces S by the lower triangular W with W' W = S^-1, so that W x is white, and gives
  * log det S. Returns false if S is not positive definite. */

@@ -169,6 +169,14 @@ elmark_matrix elmark_matrix_slice(const elmark_matrix *matrix, int64_t first, in
     return m;
 }
 
+elmark_matrix elmark_matrix_column(const elmark_matrix *matrix, int64_t column) {
+    elmark_matrix m = with_strides(*matrix);
+    if (m.rows > 0)
+        m.data = (const char *)m.data + column * m.column_stride;
+    m.columns = 1;
+    return m;
+}
+
 elmark_matrix elmark_matrix_reversed(const elmark_matrix *matrix) {
     elmark_matrix m = with_strides(*matrix);
     if (m.rows > 0)

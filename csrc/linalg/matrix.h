@@ -24,6 +24,9 @@ int elmark_matrix_indices(const elmark_matrix *matrix, int64_t first, int count,
 /* Rows [first, first + count) of the same data. */
 elmark_matrix elmark_matrix_slice(const elmark_matrix *matrix, int64_t first, int64_t count);
 
+/* One column of the same data. */
+elmark_matrix elmark_matrix_column(const elmark_matrix *matrix, int64_t column);
+
 /* The same data with the order of its rows reversed. */
 elmark_matrix elmark_matrix_reversed(const elmark_matrix *matrix);
 

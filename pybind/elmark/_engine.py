@@ -1,10 +1,8 @@
 """A hidden Markov model prepared in C, and the inference that runs on it.
 
-Shapes are checked here and values in C. N counts states, E emitters, M mixture components,
-D features and T frames; elmark.h defines each result.
+N counts states, E emitters and T frames; elmark.h defines each result.
 """
 
-import enum
 import operator
 import threading
 from typing import Any, NamedTuple, TypeAlias
@@ -12,53 +10,28 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from elmark._arrays import real_array
-from elmark._native import NULL, CData, check, element_type, lib, matrix, new, own, pointer
+from elmark._native import NULL, CData, check, element_type, lib, maker, matrix, new, own, pointer
+from elmark._parameters import Doubles, Emissions, Family, Logistic, Parameters, doubles
 from elmark._sequences import Sequences, input_rows
 
-Doubles: TypeAlias = NDArray[np.float64]
+__all__ = [
+    "Counts",
+    "Doubles",
+    "Emissions",
+    "Engine",
+    "Family",
+    "Logistic",
+    "Path",
+    "Reals",
+    "Stream",
+    "doubles",
+]
+
 Reals: TypeAlias = NDArray[np.floating[Any]]
 Path: TypeAlias = NDArray[np.int64]
 
 _MAX_INT = 2**31 - 1
-
-
-class Family(enum.IntEnum):
-    """The emission families of the C core."""
-
-    LOG_LIKELIHOODS = lib.ELMARK_LOG_LIKELIHOODS
-    CATEGORICAL = lib.ELMARK_CATEGORICAL
-    GAUSSIAN = lib.ELMARK_GAUSSIAN
-    POISSON = lib.ELMARK_POISSON
-    MULTINOMIAL = lib.ELMARK_MULTINOMIAL
-
-
-class Emissions(NamedTuple):
-    """Emission parameters. With the defaults, the frames are log-likelihoods themselves."""
-
-    family: Family = Family.LOG_LIKELIHOODS
-    means: Doubles | None = None
-    """(E, D) probabilities or rates; (E, M, D) for Gaussians."""
-    covariances: Doubles | None = None
-    """(E, M, D) variances or (E, M, D, D) matrices."""
-    weights: Doubles | None = None
-    """(E, M); optional if M is 1."""
-    centres: Doubles | None = None
-    """(E, M, D) points that the moments are taken about; the means by default."""
-    coefficients: Doubles | None = None
-    """(E, M, D - R, R), for a regression on the first R features; see elmark.h.
-
-    The covariances are then (E, M, D - R, D - R).
-    """
-
-
-class Logistic(NamedTuple):
-    """Transitions whose logits are linear in K covariates."""
-
-    coefficients: Doubles
-    """(N, N, 1 + K): the intercept first, which is -inf for a forbidden step."""
-    origin: Doubles | None = None
-    """(K,): subtracted from the covariates."""
+_new_handle, _new_double = maker("elmark_hmm **"), maker("double *")
 
 
 class Counts(NamedTuple):
@@ -73,7 +46,7 @@ class Counts(NamedTuple):
     first: Doubles | None
     """Shaped like the means."""
     second: Doubles | None
-    """Shaped like the covariances; (E, M, D, D) for a regression."""
+    """Shaped like the means; with one more axis of D for matrices and for a regression."""
     posteriors: Reals | None
     curvature: Doubles | None
     """(N, N, 1 + K, 1 + K), for logistic transitions."""
@@ -81,35 +54,10 @@ class Counts(NamedTuple):
     """Shaped like the means: the weight with which each feature was imputed; see elmark.h."""
 
 
-def doubles(values: object, name: str) -> Doubles:
-    """Return parameters as a C-ordered array of float64."""
-    array = np.asarray(real_array(values, name), dtype=np.float64, order="C")
-    return array if array.flags.aligned else array.copy()
-
-
-def _shaped(values: object, name: str, *shapes: tuple[int, ...]) -> Doubles | None:
-    if values is None:
-        return None
-    array = doubles(values, name)
-    if array.shape not in shapes:
-        raise ValueError(
-            f"{name} must have shape {' or '.join(map(str, shapes))}, not {array.shape}"
-        )
-    return array
-
-
 class Engine:
-    """A checked, immutable copy of a model's parameters.
+    """A checked, immutable copy of a model's parameters, which `Parameters` describes.
 
-    Parameters
-    ----------
-    startprob : (N,) array
-    transmat : (N, N) array, scipy.sparse matrix, (K, N, N) tables, or Logistic
-    emissions : Emissions
-    emitter_of_state : (N,) array of int, optional
-        Ties the emissions of states. Paths, labels and posteriors then speak of emitters.
-    dtype : float64 or float32
-        The precision of the arithmetic and of per-frame results.
+    `dtype`, float64 or float32, is the precision of the arithmetic and of per-frame results.
     """
 
     def __init__(
@@ -117,93 +65,32 @@ class Engine:
         startprob: object,
         transmat: Any,
         emissions: Emissions,
-        *,
         emitter_of_state: NDArray[np.integer[Any]] | None = None,
         dtype: DTypeLike = np.float64,
     ) -> None:
-        self.dtype = np.dtype(dtype)
-        handle = new("elmark_hmm **")
-        # The fields of the two structs, which hold the arrays alive.
-        chain = self._chain_fields(startprob, transmat, emitter_of_state)
-        emitters = self._emission_fields(emissions)
-        self.fields = chain, emitters
-        check(lib.elmark_hmm_create([chain], [emitters], element_type(self.dtype), handle))
+        given = Parameters(startprob, transmat, emissions, emitter_of_state)
+        self.dtype, self.n_states, self.n_emitters = (
+            np.dtype(dtype),
+            given.n_states,
+            given.n_emitters,
+        )
+        self._sparse, self._is_logistic = given.sparse, given.is_logistic
+        self._transition_shape, self._moment_shapes = given.transmat.shape, given.moment_shapes
+        handle = _new_handle()
+        check(lib.elmark_hmm_create(given.chain, given.emissions, element_type(self.dtype), handle))
         self.handle = own(handle[0], lib.elmark_hmm_destroy)
 
-    def _chain_fields(
-        self, startprob: object, transmat: Any, emitter_of_state: NDArray[Any] | None
-    ) -> tuple[Any, ...]:
-        start = doubles(startprob, "startprob")
-        if start.ndim != 1:
-            raise ValueError(f"startprob must be one-dimensional, not of shape {start.shape}")
-        n = self.n_states = self.n_emitters = len(start)
-        self._sparse = row_starts = columns = origin = None
-        kind, n_inputs, shape = lib.ELMARK_FIXED, 0, tuple[int, ...]((n, n))
-        if isinstance(transmat, Logistic):
-            values = doubles(transmat.coefficients, "the transition coefficients")
-            kind, n_inputs = lib.ELMARK_LOGISTIC, values.shape[-1] - 1 if values.ndim else 0
-            origin = _shaped(transmat.origin, "the origin of the inputs", (n_inputs,))
-            transmat, shape = values, (n, n, 1 + n_inputs)
-        elif hasattr(transmat, "tocsr"):
-            self._sparse = transmat = transmat.tocsr(copy=True)
-            transmat.sum_duplicates()
-            row_starts, columns = transmat.indptr.astype(np.int64), transmat.indices.astype(np.intc)
-            values = doubles(transmat.data, "transmat")
-        else:
-            transmat = values = doubles(transmat, "transmat")
-            if values.ndim == 3:
-                kind, n_inputs, shape = lib.ELMARK_TABLES, len(values), (len(values), n, n)
-        if transmat.shape != shape:
-            raise ValueError(
-                f"transmat must have shape {shape} to match startprob, not {transmat.shape}"
-            )
-        self._is_logistic = kind == lib.ELMARK_LOGISTIC
-        self._transition_shape = values.shape
-        if emitter_of_state is not None:
-            emitter_of_state = np.ascontiguousarray(emitter_of_state, dtype=np.intc).reshape(n)
-            self.n_emitters = int(emitter_of_state.max()) + 1
-        arrays = map(pointer, (start, values, row_starts, columns, emitter_of_state))
-        return (n, *arrays, kind, n_inputs, pointer(origin))
-
-    def _emission_fields(self, emissions: Emissions) -> tuple[Any, ...]:
-        self._moment_shapes: tuple[tuple[int, ...], ...] = ()
-        if emissions.family == Family.LOG_LIKELIHOODS:
-            return (emissions.family, self.n_emitters, self.n_emitters)
-        means = doubles(emissions.means, "means")
-        shape, is_gaussian = means.shape, emissions.family == Family.GAUSSIAN
-        if len(shape) != 2 + is_gaussian or shape[0] != self.n_emitters:
-            raise ValueError(f"emissions of shape {shape} do not fit {self.n_emitters} states")
-        fields = (emissions.family, shape[0], shape[-1], pointer(means))
-        self._moment_shapes = (shape[:-1], shape)
-        if not is_gaussian:
-            return fields
-        regressors = 0 if emissions.coefficients is None else emissions.coefficients.shape[-1]
-        outputs = (*shape[:2], shape[-1] - regressors)
-        covariances = _shaped(emissions.covariances, "covars", outputs, (*outputs, outputs[-1]))
-        is_full = covariances is not None and covariances.ndim == 4
-        self._moment_shapes += ((*shape, shape[-1]) if is_full else shape,)
-        return (
-            *fields,
-            shape[1],
-            pointer(_shaped(emissions.weights, "weights", shape[:2])),
-            is_full,
-            pointer(covariances),
-            pointer(_shaped(emissions.centres, "centres", shape)),
-            regressors,
-            pointer(_shaped(emissions.coefficients, "coefficients", (*outputs, regressors))),
-        )
-
     def _run(self, function: Any, data: Sequences, *outputs: CData) -> float:
-        log_prob = new("double *")
+        log_prob = _new_double()
         check(function(self.handle, data.struct, log_prob, *outputs))
         return float(log_prob[0])
 
     def _path(self, function: Any, data: Sequences, *settings: int) -> tuple[float, Path]:
-        path = np.empty(len(data), dtype=np.int64)
+        path = np.empty(len(data.frames), np.int64)
         return self._run(function, data, *settings, pointer(path)), path
 
     def _distributions(self, function: Any, data: Sequences) -> tuple[float, Reals]:
-        result = np.empty((len(data), self.n_emitters), self.dtype)
+        result = np.empty((len(data.frames), self.n_emitters), self.dtype)
         return self._run(function, data, pointer(result)), result
 
     def score(self, data: Sequences) -> float:
@@ -286,7 +173,9 @@ class Engine:
         ]
         log_prob = self._run(lib.elmark_hmm_expected_counts, data, [tuple(map(pointer, arrays))])
         if transitions and (pattern := self._sparse) is not None:
-            arrays[1] = type(pattern)((arrays[1], pattern.indices, pattern.indptr), pattern.shape)
+            arrays[1] = type(pattern)(
+                (arrays[1], pattern.indices.copy(), pattern.indptr.copy()), pattern.shape
+            )
         return Counts(log_prob, *arrays)
 
     def sample_states(

@@ -1,5 +1,6 @@
 """The one module that loads the cffi extension: the library, views of arrays, and errors."""
 
+import functools
 import os
 import threading
 from collections.abc import Callable
@@ -15,9 +16,11 @@ __all__ = [
     "NULL",
     "CData",
     "check",
+    "double_pointer",
     "element_type",
     "ffi",
     "lib",
+    "maker",
     "matrix",
     "new",
     "own",
@@ -50,6 +53,16 @@ new: Callable[..., CData] = ffi.new
 own: Callable[[CData, Callable[[CData], None]], CData] = ffi.gc
 """``own(handle, destroy)``: the handle, destroyed when it is collected."""
 
+double_pointer: Callable[[NDArray[np.float64]], CData] = functools.partial(
+    ffi.from_buffer, _ARRAY_TYPES[np.dtype(np.float64)]
+)
+"""`pointer` at half the cost, for an array that is known to hold float64."""
+
+
+def maker(ctype: str) -> Callable[..., CData]:
+    """Return `new` for one type."""
+    return functools.partial(ffi.new, ffi.typeof(ctype))
+
 
 def text(string: CData) -> str:
     """Return a C string as text."""
@@ -71,6 +84,8 @@ def element_type(dtype: np.dtype[Any]) -> int:
 
 def readable(array: NDArray[Any]) -> NDArray[Any]:
     """Return a real-valued array as `matrix` takes it: itself, unless C cannot read it in place."""
+    if array.flags.c_contiguous and array.dtype in _ELEMENT_TYPES:
+        return array
     if array.dtype.kind == "b":
         array = array.view(np.uint8)
     elif array.dtype not in _ELEMENT_TYPES:

@@ -6,12 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elmark._arrays import real_array
-from elmark._native import matrix, new, pointer, readable
+from elmark._native import check, lib, maker, matrix, pointer, readable
+
+_INT64 = np.dtype(np.int64)
+_new_sequences = maker("elmark_sequences *")
 
 
 def whole_numbers(values: object, name: str) -> NDArray[np.int64]:
     """Return `values` as a vector of int64, or say which of them is not a whole number."""
     array = real_array(values, name)
+    if array.dtype == _INT64 and array.ndim == 1 and array.flags.carray:
+        return array
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
@@ -28,16 +33,8 @@ def whole_numbers(values: object, name: str) -> NDArray[np.int64]:
 def offsets_of(lengths: object, n_frames: int) -> NDArray[np.int64]:
     """Return where each sequence starts, and `n_frames` last."""
     sizes = whole_numbers(lengths, "lengths")
-    offsets = np.zeros(len(sizes) + 1, dtype=np.int64)
-    # Read as unsigned, a negative length is too large as well.
-    index = sizes.view(np.uint64).argmax() if len(sizes) else None
-    if index is not None and not 0 <= sizes.item(index) <= n_frames:
-        raise ValueError(
-            f"lengths[{index}] is {sizes[index]}; it must be from 0 to the {n_frames} frames given"
-        )
-    np.add.accumulate(sizes, out=offsets[1:])
-    if offsets[-1] != n_frames:
-        raise ValueError(f"lengths sum to {offsets[-1]}, but there are {n_frames} frames")
+    offsets = np.empty(len(sizes) + 1, np.int64)
+    check(lib.elmark_offsets(pointer(sizes), len(sizes), n_frames, pointer(offsets)))
     return offsets
 
 
@@ -63,6 +60,11 @@ class Sequences:
         Row t governs the step from frame t - 1 to frame t.
     """
 
+    n_sequences = 1
+    offsets: NDArray[np.int64] | None = None
+    labels: NDArray[np.int64] | None = None
+    inputs: NDArray[Any] | None = None
+
     def __init__(
         self,
         frames: NDArray[Any],
@@ -70,17 +72,20 @@ class Sequences:
         labels: object = None,
         inputs: object = None,
     ) -> None:
-        self.frames = readable(frames)
-        self.offsets = None if lengths is None else offsets_of(lengths, len(frames))
-        self.n_sequences = 1 if self.offsets is None else len(self.offsets) - 1
-        self.labels = None if labels is None else whole_numbers(labels, "states")
-        if self.labels is not None and len(self.labels) != len(frames):
-            raise ValueError(f"there are {len(self.labels)} states for {len(frames)} frames")
-        fields = matrix(self.frames), self.n_sequences, pointer(self.offsets), pointer(self.labels)
-        self.inputs = None if inputs is None else input_rows(inputs)
-        self.struct = new(
-            "elmark_sequences *", fields if self.inputs is None else (*fields, matrix(self.inputs))
-        )
+        self.frames = frames = readable(frames)
+        struct = self.struct = _new_sequences((matrix(frames),))
+        if lengths is not None:
+            self.offsets = offsets_of(lengths, len(frames))
+            struct.n_sequences = self.n_sequences = len(self.offsets) - 1
+            struct.offsets = pointer(self.offsets)
+        if labels is not None:
+            self.labels = whole_numbers(labels, "states")
+            if len(self.labels) != len(frames):
+                raise ValueError(f"there are {len(self.labels)} states for {len(frames)} frames")
+            struct.labels = pointer(self.labels)
+        if inputs is not None:
+            self.inputs = input_rows(inputs)
+            struct.inputs = matrix(self.inputs)
 
     def __len__(self) -> int:
         return len(self.frames)

@@ -27,11 +27,14 @@ from numpy.typing import ArrayLike
 
 from elmark._arrays import real_array
 from elmark._engine import Doubles, Emissions, Engine, Path, Reals
+from elmark._reuse import reused
 from elmark._sequences import Sequences
 
 __all__ = ["backward", "expected_counts", "forward", "log_likelihood", "posteriors", "viterbi"]
 
-_GIVEN = Emissions()
+
+def _engine(startprob: ArrayLike, transmat: Any, dtype: str) -> Engine:
+    return Engine(startprob, transmat, Emissions(), dtype=dtype)
 
 
 def _prepare(
@@ -44,10 +47,9 @@ def _prepare(
     frames = real_array(loglik, "loglik")
     if frames.ndim != 2:
         raise ValueError(f"loglik must have shape (frames, states), not {frames.shape}")
-    dtype = np.float32 if frames.dtype.char == "f" else np.float64
-    return Engine(startprob, transmat, _GIVEN, dtype=dtype), Sequences(
-        frames, lengths, inputs=inputs
-    )
+    dtype = "f" if frames.dtype.char == "f" else "d"
+    engine = reused(_prepare, _engine, startprob, transmat, dtype)
+    return engine, Sequences(frames, lengths, None, inputs)
 
 
 def log_likelihood(

@@ -17,6 +17,18 @@ static const family_kernels *(*const families[])(elmark_type) = {
     [ELMARK_MULTINOMIAL] = elmark_counts_kernels,
 };
 
+int elmark_check_gaussian_sizes(const elmark_emissions *given) {
+    int64_t count = (int64_t)given->n_mixtures * given->n_emitters;
+    REQUIRE(given->n_mixtures >= 1 && count >= 1 && count <= ELMARK_MAX_STATES,
+            "there must be from 1 to %d mixture components in all", ELMARK_MAX_STATES);
+    REQUIRE(given->n_regressors >= 0 && given->n_regressors < given->n_features,
+            "the Gaussians need at least one feature that is no regressor");
+    int64_t run = given->full_covariance ? count : given->n_features - given->n_regressors;
+    REQUIRE(given->n_tied == 0 || (given->n_tied > 0 && run % given->n_tied == 0),
+            "n_tied is %d; it must divide %lld", given->n_tied, (long long)run);
+    return ELMARK_OK;
+}
+
 int elmark_emissions_create(const elmark_emissions *given, elmark_type precision, emissions **out) {
     REQUIRE((size_t)given->family < sizeof families / sizeof *families, "unknown emission family");
     if (given->family != ELMARK_LOG_LIKELIHOODS) {

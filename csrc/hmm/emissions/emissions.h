@@ -61,6 +61,19 @@ struct emissions {
     size_t scratch_bytes, scratch_bytes_per_step;
 };
 
+/* Where the index-th variance or matrix is stored. */
+static inline int64_t tied_index(const elmark_emissions *given, int64_t index) {
+    return given->n_tied > 1 ? index / given->n_tied : index;
+}
+
+/* Whether second moments are matrices. */
+static inline bool has_cross_moments(const elmark_emissions *given) {
+    return given->full_covariance || given->n_regressors;
+}
+
+/* Checks the sizes of Gaussian mixtures, and none of their arrays. */
+int elmark_check_gaussian_sizes(const elmark_emissions *given);
+
 int elmark_emissions_create(const elmark_emissions *given, elmark_type precision, emissions **out);
 
 /* ELMARK_INVALID, with a message about the first frame that has an objection. */

@@ -31,6 +31,17 @@ static index_text name_of(const elmark_emissions *given, int64_t component) {
     return name;
 }
 
+static const double *matrix_of(const elmark_emissions *given, int64_t c) {
+    int64_t d = given->n_features - given->n_regressors;
+    return given->covariances + tied_index(given, c) * d * d;
+}
+
+static double variance_of(const elmark_emissions *given, int64_t c, int64_t k) {
+    int64_t d = given->n_features - given->n_regressors;
+    return given->full_covariance ? matrix_of(given, c)[k * (d + 1)]
+                                  : given->covariances[tied_index(given, c * d + k)];
+}
+
 static int check_component(const elmark_emissions *given, int64_t c) {
     int64_t all = given->n_features, d = all - given->n_regressors;
     for (int k = 0; k < all; k++) {
@@ -43,10 +54,9 @@ static int check_component(const elmark_emissions *given, int64_t c) {
     for (int64_t k = 0, count = d * given->n_regressors; k < count; k++)
         REQUIRE(isfinite(given->coefficients[c * count + k]), "coefficients[%s] must be finite",
                 name_of(given, c).text);
-    const double *covariance = given->covariances + c * (given->full_covariance ? d * d : d);
-    int64_t diagonal = given->full_covariance ? d + 1 : 1;
+    const double *covariance = given->full_covariance ? matrix_of(given, c) : NULL;
     for (int k = 0; k < d; k++) {
-        double variance = covariance[k * diagonal];
+        double variance = variance_of(given, c, k);
         REQUIRE(variance > 0 && variance < INFINITY,
                 "covars[%s] has the variance %g for feature %d; it must be positive and finite",
                 name_of(given, c).text, variance, k);
@@ -54,9 +64,9 @@ static int check_component(const elmark_emissions *given, int64_t c) {
                 "covars[%s] has the variance %g for feature %d, which is out of range in this "
                 "precision",
                 name_of(given, c).text, variance, k);
-        for (int j = 0; given->full_covariance && j < k; j++)
+        for (int j = 0; covariance && j < k; j++)
             REQUIRE(fabs(covariance[k * d + j] - covariance[j * d + k]) <=
-                        ASYMMETRY * sqrt(variance) * sqrt(covariance[j * diagonal]),
+                        ASYMMETRY * sqrt(variance) * sqrt(covariance[j * (d + 1)]),
                     "covars[%s] must be symmetric and finite, but has %g at [%d, %d] and %g at "
                     "[%d, %d]",
                     name_of(given, c).text, covariance[k * d + j], k, j, covariance[j * d + k], j,
@@ -67,15 +77,10 @@ static int check_component(const elmark_emissions *given, int64_t c) {
 
 static int check(const elmark_emissions *given) {
     int64_t m = given->n_mixtures;
-    REQUIRE(m >= 1 && m * given->n_emitters <= ELMARK_MAX_STATES,
-            "there must be from 1 to %d mixture components in all", ELMARK_MAX_STATES);
+    TRY(elmark_check_gaussian_sizes(given));
     REQUIRE(given->covariances && (given->weights || m == 1),
             "the Gaussians lack covariances or weights");
-    REQUIRE(
-        given->n_regressors == 0 ||
-            (given->n_regressors > 0 && given->n_regressors < given->n_features &&
-             given->coefficients && given->full_covariance),
-        "a regression needs coefficients, full covariances and at least one feature to explain");
+    REQUIRE(given->coefficients || !given->n_regressors, "the regression lacks coefficients");
     for (int64_t i = 0; given->weights && i < given->n_emitters; i++)
         TRY(elmark_check_distribution(given->weights + i * m, m, "weights", i, NULL));
     for (int64_t c = 0; c < given->n_emitters * m; c++)
@@ -121,13 +126,14 @@ static void choose_origin(gaussian *self, const double *means) {
         self->origin = NULL;
 }
 
-static double prepare_diagonal(gaussian *self, int64_t c, const double *variances) {
+static double prepare_diagonal(gaussian *self, int64_t c, const elmark_emissions *given) {
     int64_t d = self->base.n_features;
     double log_peak = 0;
     for (int64_t k = 0; k < d; k++) {
-        double feature_log_peak = -(LOG_2PI + log(variances[k])) / 2;
-        self->scales[c * d + k] = (real)(SQRT_HALF / sqrt(variances[k]));
-        self->variances[c * d + k] = (real)variances[k];
+        double variance = variance_of(given, c, k);
+        double feature_log_peak = -(LOG_2PI + log(variance)) / 2;
+        self->scales[c * d + k] = (real)(SQRT_HALF / sqrt(variance));
+        self->variances[c * d + k] = (real)variance;
         self->feature_log_peaks[c * d + k] = (real)feature_log_peak;
         log_peak += feature_log_peak;
     }
@@ -154,9 +160,14 @@ static void add_regressors(double *whitening, int64_t d, int64_t regressors,
 /* NaN if the matrix is not positive definite. */
 static double prepare_full(gaussian *self, int64_t c, const elmark_emissions *given) {
     int64_t d = self->base.n_features, rows = padded_rows(self), outputs = d - self->n_regressors;
-    double *whitening =
-        memcpy(self->whitenings + c * d * d, given->covariances + c * outputs * outputs,
-               outputs * outputs * sizeof(double));
+    double *whitening = self->whitenings + c * d * d;
+    if (given->full_covariance) {
+        memcpy(whitening, matrix_of(given, c), outputs * outputs * sizeof(double));
+    } else {
+        memset(whitening, 0, outputs * outputs * sizeof(double));
+        for (int64_t k = 0; k < outputs; k++)
+            whitening[k * (outputs + 1)] = variance_of(given, c, k);
+    }
     double log_determinant;
     if (!elmark_whitening(whitening, (int)outputs, &log_determinant))
         return NAN;
@@ -188,8 +199,8 @@ static int prepare(gaussian *self, const elmark_emissions *given) {
             self->means[c * d + k] = (real)(given->means[c * d + k] - origin);
             self->centres[c * d + k] = (real)(centres[c * d + k] - origin);
         }
-        double log_peak = self->full ? prepare_full(self, c, given)
-                                     : prepare_diagonal(self, c, given->covariances + c * d);
+        double log_peak =
+            self->full ? prepare_full(self, c, given) : prepare_diagonal(self, c, given);
         REQUIRE(!isnan(log_peak), "covars[%s] must be positive definite", name_of(given, c).text);
         double log_weight = given->weights ? log(given->weights[c]) : 0;
         self->log_weights[c] = (real)log_weight;
@@ -201,7 +212,7 @@ static int prepare(gaussian *self, const elmark_emissions *given) {
 int gaussian_create(const elmark_emissions *given, emissions **out) {
     TRY(check(given));
     int64_t c = (int64_t)given->n_emitters * given->n_mixtures, d = given->n_features;
-    bool full = given->full_covariance && d > 1;
+    bool full = has_cross_moments(given) && d > 1;
     gaussian draft = {
         .base = {.frames_name = "X",
                  .n_emitters = given->n_emitters,

@@ -1,8 +1,10 @@
 """A hidden Markov model as the structs that the C core received for it."""
 
 from elmark._model_file import FilePath
+from elmark._parameters import Parameters
 from elmark.export._header import Header
 from elmark.hmm._model import LOG_LIKELIHOODS, Model
+from elmark.hmm._stages import unrolled
 
 
 def export_hmm(model: Model, path: FilePath, name: str) -> None:
@@ -16,7 +18,8 @@ def export_hmm(model: Model, path: FilePath, name: str) -> None:
         )
     assert emissions.means is not None
     engine = model._engine(emissions)
-    chain_fields, emission_fields = engine.fields
+    startprob, transitions, emitter_of_state = unrolled(*model._chain())
+    given = Parameters(startprob, transitions, emissions, emitter_of_state)
 
     # With stages the chain has more states, but paths and posteriors speak of the user's.
     n_columns = 1 if model._FRAMES_ARE_SYMBOLS else emissions.means.shape[-1]
@@ -25,8 +28,8 @@ def export_hmm(model: Model, path: FilePath, name: str) -> None:
     header.labels(model.state_labels_)
     header.strings("feature_names", getattr(model, "feature_names_in_", None))
     header.strings("input_names", getattr(model, "input_names_in_", None))
-    header.struct("chain", "elmark_chain", chain_fields)
-    header.struct("emissions", "elmark_emissions", emission_fields)
+    header.struct("chain", "elmark_chain", given.chain_fields)
+    header.struct("emissions", "elmark_emissions", given.emission_fields)
     header.code(f"""
         /* Free the handle with elmark_hmm_destroy. */
         static inline int $create(elmark_hmm **hmm) {{

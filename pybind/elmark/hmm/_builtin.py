@@ -13,14 +13,11 @@ from elmark.hmm._base import BaseHMM, log
 from elmark.hmm._data import Frames, read_frames
 from elmark.hmm._em import MERIT_MARGIN
 from elmark.hmm._model import CHAIN
-from elmark.hmm._moments import Moments, observed_moments
 from elmark.hmm._transitions import Statistics
-
-_MOST_RECOUNTS = 4
 
 
 class BuiltinHMM(BaseHMM, ABC):
-    """A family is its parameters, a guess at them, their update and a sampler."""
+    """A family is its parameters, a guess at them, their priors and a sampler."""
 
     _KEY: ClassVar[str]
     """The letter of the parameter that tells states apart. Its last axis counts features."""
@@ -55,10 +52,6 @@ class BuiltinHMM(BaseHMM, ABC):
         self, frames: Doubles, states: Path, rng: np.random.Generator, *, broad: bool
     ) -> dict[str, Doubles]:
         """Return parameters, by letter, that fit `states` closely or else with room to move."""
-
-    @abstractmethod
-    def _update_emissions(self, moments: Moments) -> None:
-        """Run the family's part of the M-step."""
 
     @abstractmethod
     def _sample_frames(self, states: Path, rng: np.random.Generator) -> Frames:
@@ -102,33 +95,6 @@ class BuiltinHMM(BaseHMM, ABC):
                 message = "%d values are too few for %d free parameters; expect a degenerate fit"
                 log.warning(message, data.frames.size, n_free)
 
-    def _has_own_step(self) -> bool:
-        hooks = ("_accumulate_sufficient_statistics", "_do_mstep")
-        return self._has_own_likelihood() or any(map(self._overrides, hooks))
-
-    def _expect(self, data: Sequences) -> tuple[float, Statistics]:
-        if (self._PARAMETERS.keys() - CHAIN).isdisjoint(self.params):
-            return super()._expect(data)
-        if self._has_own_likelihood():
-            raise TypeError(
-                f"{type(self).__name__} has its own likelihood, so it cannot use the built-in "
-                "update of the emissions: derive from BaseHMM, or set params='st'"
-            )
-        emissions = self._emissions()
-        for attempts_left in reversed(range(_MOST_RECOUNTS)):
-            counts = self._count(emissions, data, moments=True)[0]
-            moments = observed_moments(counts, emissions, self.precision)
-            if not attempts_left or (centres := self._better_centres(moments)) is None:
-                break
-            emissions = emissions._replace(centres=centres)
-        stats = self._statistics(counts, data, data)
-        stats["moments"] = moments
-        return counts.log_prob, stats
-
-    def _better_centres(self, moments: Moments) -> Doubles | None:
-        """Return points to take the moments about again, if rounding has spoiled these."""
-        return None
-
     def _accumulate_sufficient_statistics(
         self,
         stats: Statistics,
@@ -140,11 +106,6 @@ class BuiltinHMM(BaseHMM, ABC):
     ) -> None:
         if posteriors.base is not stats["counts"].posteriors:
             raise TypeError("a built-in family cannot use altered posteriors: derive from BaseHMM")
-
-    def _do_mstep(self, stats: Statistics) -> None:
-        super()._do_mstep(stats)
-        if "moments" in stats:
-            self._update_emissions(stats["moments"])
 
     def _compute_log_likelihood(self, X: Frames) -> Reals:
         if self._overrides("_compute_likelihood"):

@@ -7,10 +7,9 @@ import numpy as np
 
 from elmark._engine import Doubles, Emissions, Family, Path
 from elmark.hmm import _settings
-from elmark.hmm._data import Frames, blocks, centred
-from elmark.hmm._distributions import MAX_TABLE_SIZE, draw, reestimate, shrunk_frequencies
+from elmark.hmm._data import Frames, centred, row_sum_range
+from elmark.hmm._distributions import MAX_TABLE_SIZE, draw, shrunk_frequencies
 from elmark.hmm._kmeans import sums_by_label
-from elmark.hmm._moments import Moments
 from elmark.hmm._table import ProbabilityTableHMM
 
 _VIEW_FEATURES = 16
@@ -76,8 +75,7 @@ class CategoricalHMM(ProbabilityTableHMM):
             self._n_symbols = _settings.at_least(self._n_features, "n_features", 1)
         else:
             # The core refuses an infinite symbol, and says where it is.
-            tops = (block.max(initial=0, where=np.isfinite(block)) for _, block in blocks(frames))
-            self._n_symbols = int(max(tops)) + 1
+            self._n_symbols = int(max(row_sum_range(frames)[1], 0)) + 1
         if self._n_symbols * self.n_components > MAX_TABLE_SIZE:
             raise ValueError(
                 f"symbols up to {self._n_symbols - 1} need an emission table of more than "
@@ -104,10 +102,10 @@ class CategoricalHMM(ProbabilityTableHMM):
         np.add.at(counts, (states[seen], frames[seen, 0].astype(np.int64)), 1)
         return {"e": shrunk_frequencies(counts, broad=broad, rng=rng)}
 
-    def _update_emissions(self, moments: Moments) -> None:
-        self.emissionprob_ = reestimate(
-            self.emissionprob_, moments.first, self.emissionprob_prior, "emissionprob_prior"
-        )
+    def _emission_rules(self, emissions: Emissions) -> dict[str, Any]:
+        if _settings.is_default(prior := self.emissionprob_prior, 1):
+            return {}
+        return {"means_prior": _settings.prior(prior, "emissionprob_prior", self._table().shape)}
 
     def _sample_frames(self, states: Path, rng: np.random.Generator) -> Frames:
         return draw(self._table(), states, rng)[:, None]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elmark._arrays import real_array
+from elmark._native import check, lib, matrix, new, readable
 from elmark._sequences import Sequences
 
 Frames: TypeAlias = NDArray[Any]
@@ -144,6 +145,13 @@ def blocks(frames: Frames) -> Iterator[tuple[int, Frames]]:
 def count_observed(frames: Frames) -> int:
     """Return the number of frames that are not wholly missing."""
     return sum(int((block == block).any(axis=1).sum()) for _, block in blocks(frames))
+
+
+def row_sum_range(frames: Frames) -> tuple[float, float]:
+    """Return the lowest and the highest of the rows' finite sums; inf and -inf if there is none."""
+    frames, ends = readable(frames), new("double[2]")
+    check(lib.elmark_row_sum_range([matrix(frames)], ends, ends + 1))
+    return ends[0], ends[1]
 
 
 def label_order(labels: NDArray[np.integer[Any]], n_labels: int) -> NDArray[np.intp]:

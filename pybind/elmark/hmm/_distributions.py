@@ -1,55 +1,14 @@
-"""Arrays whose rows are probability distributions: estimating, counting and sampling them."""
+"""Arrays whose rows are probability distributions: counting, guessing and sampling them."""
 
 import math
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
-from elmark._engine import Doubles, Path, doubles
-from elmark.hmm import _settings
+from elmark._engine import Doubles, Path
 from elmark.hmm._data import rows_by_label
 
 MAX_TABLE_SIZE = 2**28
-# A smaller total is made of denormal numbers, which have too few digits to normalise.
-_SMALLEST_TOTAL = 1e-290
-
-
-def reestimate(
-    previous: Any, counts: Any, prior: object = None, name: str = "", *, keep_zeros: bool = False
-) -> Any:
-    """Return the mode of each row's Dirichlet posterior. A row without counts stays as it was.
-
-    `previous` and `counts` are both dense or both sparse; `name` is that of the prior.
-    """
-    has_prior = not _settings.is_default(prior, 1)
-    if not isinstance(counts, np.ndarray):
-        return _reestimate_sparse(previous, counts, prior if has_prior else 1.0, name)
-    if has_prior:
-        counts = np.maximum(counts + (_settings.prior(prior, name, counts.shape) - 1), 0)
-        if keep_zeros:
-            counts[doubles(previous, name) == 0] = 0
-    return quotient(counts, np.add.reduce(counts, -1, keepdims=True), _SMALLEST_TOTAL, previous)
-
-
-def quotient(sums: Doubles, weights: Doubles, least: float, otherwise: Any) -> Doubles:
-    """Return ``sums / weights``, and `otherwise` where a weight is not above `least`."""
-    if weights.item(weights.argmin()) > least:  # argmin costs a fraction of min on small arrays
-        return sums / weights
-    is_used = weights > least
-    return np.where(is_used, sums / np.where(is_used, weights, 1), otherwise)
-
-
-def _reestimate_sparse(previous: Any, counts: Any, prior: object, name: str) -> Any:
-    result = previous.tocsr().astype(np.float64)
-    result.sum_duplicates()
-    result.eliminate_zeros()
-    rows, columns = result.nonzero()
-    pseudo_counts = _settings.prior(prior, name, result.shape)[rows, columns] - 1
-    values = np.maximum(scipy.sparse.csr_array(counts)[rows, columns] + pseudo_counts, 0)
-    totals = np.bincount(rows, values)[rows]
-    np.divide(values, totals, out=result.data, where=totals > _SMALLEST_TOTAL)
-    return result
 
 
 def support_size(distributions: Any) -> int:

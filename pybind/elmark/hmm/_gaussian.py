@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from elmark._engine import Doubles, Emissions, Family, Path, doubles
+from elmark._parameters import MATRIX_TYPES
 from elmark.hmm import _covariance, _settings
-from elmark.hmm._covariance import MATRIX_TYPES
 from elmark.hmm._data import Frames
 from elmark.hmm._model import CHAIN
 from elmark.hmm._normal import CovariancePrior, NormalHMM
@@ -87,8 +87,9 @@ class GaussianHMM(NormalHMM):
         return (self.n_components,)
 
     def _emissions(self) -> Emissions:
-        means, covariances = self._gaussians()
-        return Emissions(Family.GAUSSIAN, means[:, None], covariances[:, None])
+        means = self._means()
+        covariances = self._compact_covariances(means)
+        return Emissions(Family.GAUSSIAN, means, covariances, covariance_type=self.covariance_type)
 
     def _guess_emissions(
         self, frames: Doubles, states: Path, rng: np.random.Generator, *, broad: bool

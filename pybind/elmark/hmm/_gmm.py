@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from elmark._engine import Doubles, Emissions, Family, Path
+from elmark._parameters import MATRIX_TYPES
 from elmark.hmm import _covariance, _settings
 from elmark.hmm._data import Frames, centred
-from elmark.hmm._distributions import draw, reestimate
+from elmark.hmm._distributions import draw
 from elmark.hmm._forecast import mixture_moments
 from elmark.hmm._kmeans import cluster, subdivide
 from elmark.hmm._model import CHAIN
-from elmark.hmm._moments import Moments
 from elmark.hmm._normal import CovariancePrior, NormalHMM
 
 _CODE_FEATURES = 32
@@ -92,7 +92,9 @@ class GMMHMM(NormalHMM):
         return _settings.shaped(self.weights_, "weights_", self._leading_shape())
 
     def _emissions(self) -> Emissions:
-        return Emissions(Family.GAUSSIAN, *self._gaussians(), self._weights())
+        means, kind = self._means(), self.covariance_type
+        covariances = self._compact_covariances(means)
+        return Emissions(Family.GAUSSIAN, means, covariances, self._weights(), covariance_type=kind)
 
     def _tol_per_frame(self) -> float:
         """Overlapping Gaussians trade frames for hundreds of steps, and gain next to nothing."""
@@ -118,12 +120,9 @@ class GMMHMM(NormalHMM):
         weights = np.full(self._leading_shape(), 1 / self.n_mix)
         return self._guess_gaussians(frames, labels, broad=broad) | {"w": weights}
 
-    def _update_emissions(self, moments: Moments) -> None:
-        super()._update_emissions(moments)
-        if "w" in self.params:
-            self.weights_ = reestimate(
-                self.weights_, moments.weights, self.weights_prior, "weights_prior"
-            )
+    def _emission_rules(self, emissions: Emissions) -> dict[str, Any]:
+        prior = _settings.concentrations(self.weights_prior, "weights_prior", self._leading_shape())
+        return super()._emission_rules(emissions) | prior
 
     def _means_strength(self, shape: tuple[int, ...]) -> Doubles:
         return _settings.prior(self.means_weight, "means_weight", shape[:-1])[..., None]
@@ -132,7 +131,7 @@ class GMMHMM(NormalHMM):
         """Count the normal prior of each mean as one frame too, as the joint mode does."""
         kind, first, second = self.covariance_type, self.covars_prior, self.covars_weight
         scatter = weight = np.zeros(())
-        if kind in _covariance.MATRIX_TYPES:
+        if kind in MATRIX_TYPES:
             if first is not None:
                 scatter = _settings.prior(first, "covars_prior", shape)
             if second is not None:

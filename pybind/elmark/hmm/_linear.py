@@ -2,23 +2,17 @@
 
 import numpy as np
 
-from elmark._blas import one_blas_thread
-from elmark._engine import Doubles
-
-# By precision: a direction with a smaller share of the sums of squares may be rounding error.
-RESOLUTION = {"double": 1e-12, "single": 1e-5}
+from elmark._native import check, double_pointer, element_type, lib
+from elmark._parameters import Doubles, copied, doubles
 
 
-def pseudo_inverse(matrices: Doubles, squares: Doubles, precision: str) -> Doubles:
+def pseudo_inverse(matrices: Doubles, squares: Doubles, dtype: np.dtype[np.generic]) -> Doubles:
     """Invert positive semidefinite matrices, leaving out the directions that the data do not fix.
 
-    `squares` are the sums of squares that each row came from, so that units do not matter.
+    `squares` are the sums of squares, taken in `dtype`, that each row came from.
     """
-    is_seen = squares > 1e-280
-    scales = is_seen / np.sqrt(np.where(is_seen, squares, 1))
-    with one_blas_thread():
-        values, vectors = np.linalg.eigh(matrices * scales[..., :, None] * scales[..., None, :])
-        vectors *= scales[..., :, None]
-        kept = np.where(values > RESOLUTION[precision], values, np.inf)
-        inverse: Doubles = (vectors / kept[..., None, :]) @ vectors.mT
-    return inverse
+    inverses, n = copied(matrices, "matrices"), matrices.shape[-1]
+    squares = doubles(np.broadcast_to(squares, matrices.shape[:-1]), "squares")
+    arrays = double_pointer(inverses), double_pointer(squares)
+    check(lib.elmark_pseudo_inverses(squares.size // max(n, 1), n, *arrays, element_type(dtype)))
+    return inverses

@@ -34,7 +34,7 @@ _MOST_CUTS, _MOST_STRETCHES, _FACTOR = 3, 12, 4.0
 class LogisticTransitions(Fixed):
     """Each row of the matrix is a multinomial logistic regression on the inputs."""
 
-    takes_inputs = True
+    takes_inputs, has_closed_form = True, False
 
     def argument(self, model: "Model") -> Logistic:
         model._require(["transition_coef_"])
@@ -112,7 +112,7 @@ class Ascent:
         # A higher bound is a bound too, and keeps the step of a transition at odds of 0 finite.
         self._curvature += _LEAST_CURVATURE * self._curvature.sum(axis=1, keepdims=True)
         squares = self._curvature.diagonal(axis1=2, axis2=3)
-        self._inverse = pseudo_inverse(self._curvature, squares, model.precision)
+        self._inverse = pseudo_inverse(self._curvature, squares, model._dtype())
         self.objective = counts.log_prob + self.log_prior()
         self.sure_step = self._damped(self.newton(self.gradient), transitions.origin)
 

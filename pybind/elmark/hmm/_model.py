@@ -11,18 +11,27 @@ from sklearn.exceptions import NotFittedError
 
 from elmark._arrays import real_array
 from elmark._engine import Doubles, Emissions, Engine, Path, Reals
+from elmark._reuse import reused
 from elmark._sequences import Sequences, offsets_of
 from elmark.hmm import _labels, _settings
 from elmark.hmm._data import Frames, read_frames, require_columns
 from elmark.hmm._inputs import read_inputs
 from elmark.hmm._logistic import LogisticTransitions
-from elmark.hmm._stages import Stages, stage_counts
+from elmark.hmm._stages import Stages, stage_counts, unrolled
 from elmark.hmm._transitions import Fixed, Tables
 
 CHAIN = {"s": "startprob_", "t": "transmat_"}
 LOG_LIKELIHOODS = Emissions()
+LIKELIHOOD_HOOKS = ("_compute_log_likelihood", "_compute_likelihood")
 _TRANSITIONS = {"fixed": Fixed(), "table": Tables(), "logistic": LogisticTransitions()}
 _DTYPES: dict[str, np.dtype[Any]] = {"double": np.dtype(np.float64), "single": np.dtype(np.float32)}
+
+
+def _new_engine(
+    startprob: Doubles, transitions: Any, stages: Path | None, dtype: str, emissions: Emissions
+) -> Engine:
+    startprob, transitions, emitter_of_state = unrolled(startprob, transitions, stages)
+    return Engine(startprob, transitions, emissions, emitter_of_state, dtype)
 
 
 class Model(BaseEstimator):  # type: ignore[misc]
@@ -104,12 +113,15 @@ class Model(BaseEstimator):  # type: ignore[misc]
             return vars(self).get("n_features_in_")
         return 1 if self._FRAMES_ARE_SYMBOLS else int(emissions.means.shape[-1])
 
-    def _overrides(self, hook: str) -> bool:
-        """Tell whether the user has replaced a method."""
-        return not (getattr(self, hook).__module__ or "").startswith("elmark.hmm.")
+    def _overrides(self, *hooks: str) -> bool:
+        """Tell whether the user has replaced any of some methods."""
+        for hook in hooks:  # every call passes here, and a generator is slow
+            if not (getattr(self, hook).__module__ or "").startswith("elmark.hmm."):
+                return True
+        return False
 
     def _has_own_likelihood(self) -> bool:
-        return self._overrides("_compute_log_likelihood") or self._overrides("_compute_likelihood")
+        return self._overrides(*LIKELIHOOD_HOOKS)
 
     def _require(self, names: Iterable[str]) -> None:
         for name in names:
@@ -132,21 +144,26 @@ class Model(BaseEstimator):  # type: ignore[misc]
     def _transitions(self) -> Fixed:
         return _settings.chosen(self.transitions, "transitions", _TRANSITIONS)
 
+    def _dtype(self) -> np.dtype[Any]:
+        return _settings.chosen(self.precision, "precision", _DTYPES)
+
+    def _chain(self) -> tuple[Doubles, Any, Path | None]:
+        """Return the start, the transitions as the core takes them, and any counts of stages."""
+        n = self.n_components
+        return (
+            _settings.shaped(self.startprob_, "startprob_", (n,)),
+            self._transitions().argument(self),
+            None if self.n_stages is None else stage_counts(self.n_stages, n),
+        )
+
     def _stages(self) -> Stages | None:
         if self.n_stages is None:
             return None
-        # An error should name a position in the user's matrix, not in the unrolled one.
-        Engine(self.startprob_, self.transmat_, LOG_LIKELIHOODS)
         counts = stage_counts(self.n_stages, self.n_components)
         return Stages(self.startprob_, self.transmat_, counts)
 
     def _engine(self, emissions: Emissions) -> Engine:
-        startprob = _settings.shaped(self.startprob_, "startprob_", (self.n_components,))
-        dtype = _settings.chosen(self.precision, "precision", _DTYPES)
-        transitions = self._transitions().argument(self)
-        if (stages := self._stages()) is None:
-            return Engine(startprob, transitions, emissions, dtype=dtype)
-        return Engine(*stages.chain, emissions, emitter_of_state=stages.state_of_stage, dtype=dtype)
+        return reused(self, _new_engine, *self._chain(), self._dtype().char, emissions)
 
     def _read(
         self,

@@ -8,10 +8,9 @@ import numpy as np
 from elmark._arrays import real_array
 from elmark._engine import Doubles, Emissions, Family, Path
 from elmark.hmm import _settings
-from elmark.hmm._data import Frames, blocks, centred
-from elmark.hmm._distributions import reestimate, shrunk_frequencies
+from elmark.hmm._data import Frames, blocks, centred, row_sum_range
+from elmark.hmm._distributions import shrunk_frequencies
 from elmark.hmm._kmeans import sums_by_label
-from elmark.hmm._moments import Moments
 from elmark.hmm._table import ProbabilityTableHMM
 
 
@@ -61,26 +60,18 @@ class MultinomialHMM(ProbabilityTableHMM):
 
     def _survey(self, frames: Frames) -> None:
         """Check the sums against `n_trials`, or else note whether they are all the same."""
-        stated = None if self.n_trials is None else real_array(self.n_trials, "n_trials")
-        if stated is not None and stated.shape not in ((), (len(frames),)):
+        lowest, highest = row_sum_range(frames)
+        common = highest if lowest == highest else None
+        self._common_sum = common if self.n_trials is None else None
+        if self.n_trials is None:
+            return
+        stated = real_array(self.n_trials, "n_trials")
+        if stated.shape not in ((), (len(frames),)):
             raise ValueError(
                 f"n_trials must be one number, or one for each of {len(frames)} frames"
             )
-        self._common_sum = None
-        for start, block in blocks(frames):
-            sums = np.einsum("td->t", block, dtype=np.float64)
-            if stated is None and self._common_sum is None and not np.isnan(sums).all():
-                self._common_sum = float(np.nanmax(sums))
-            wanted = (self._common_sum or 0) if stated is None else stated
-            wanted = np.broadcast_to(wanted, len(frames))[start : start + len(block)]
-            if (differs := abs(sums - wanted) > 0).any():
-                if stated is None:
-                    self._common_sum = None
-                    return
-                row = differs.argmax()
-                raise ValueError(
-                    f"X[{start + row}] sums to {sums[row]:g}, but n_trials is {wanted[row]:g}"
-                )
+        if stated.ndim or stated.item() != common:
+            _require_sums(frames, np.broadcast_to(stated, len(frames)))
 
     def _trials(self) -> int | None:
         """Return the number of trials in a new frame, if there is one such number."""
@@ -100,9 +91,6 @@ class MultinomialHMM(ProbabilityTableHMM):
         counts = sums_by_label(np.nan_to_num(frames), states, self.n_components)
         return {"e": shrunk_frequencies(counts, broad=broad, rng=rng)}
 
-    def _update_emissions(self, moments: Moments) -> None:
-        self.emissionprob_ = reestimate(self.emissionprob_, moments.first)
-
     def _sample_frames(self, states: Path, rng: np.random.Generator) -> Frames:
         if (n_trials := self._trials()) is None:
             raise ValueError(f"to sample, set n_trials to one number, not {self.n_trials!r}")
@@ -112,3 +100,13 @@ class MultinomialHMM(ProbabilityTableHMM):
     def _emission_moments(self) -> tuple[Doubles, Doubles] | None:
         n_trials, table = self._trials(), self._table()
         return None if n_trials is None else (n_trials * table, n_trials * table * (1 - table))
+
+
+def _require_sums(frames: Frames, wanted: Frames) -> None:
+    for start, block in blocks(frames):
+        sums = np.einsum("td->t", block, dtype=np.float64)
+        if (differs := abs(sums - wanted[start : start + len(block)]) > 0).any():
+            row = differs.argmax()
+            raise ValueError(
+                f"X[{start + row}] sums to {sums[row]:g}, but n_trials is {wanted[start + row]:g}"
+            )

@@ -8,19 +8,15 @@ import numpy as np
 
 from elmark._blas import one_blas_thread
 from elmark._engine import Doubles, Emissions, Family, Path, Reals
+from elmark._parameters import MATRIX_TYPES, covariance_shape
+from elmark._trainer import floored
 from elmark.hmm import _covariance, _settings
 from elmark.hmm._builtin import BuiltinHMM
-from elmark.hmm._covariance import MATRIX_TYPES, RELATIVE_FLOOR, product
+from elmark.hmm._covariance import RELATIVE_FLOOR
 from elmark.hmm._data import Frames, centred, column_means, rows_by_label
-from elmark.hmm._distributions import quotient
 from elmark.hmm._kmeans import sums_by_label
-from elmark.hmm._moments import LEAST_WEIGHT, Moments
 from elmark.hmm._transitions import Statistics
 
-# By precision: the least share of a variance that is left after rounding has had its part.
-_CONDITIONING = {"double": 1e-10, "single": 1e-5}
-# By precision: the squared shift of a mean, in variances, that leaves a variance enough digits.
-_LONGEST_SHIFT = {"double": 1e5, "single": 1e1}
 _LARGEST_SCALE = {"double": 1e140, "single": 1e15}
 # A variance that is on the floor, or rests on few frames, is credited as if it were at least
 # this share of the squared scale.
@@ -73,7 +69,7 @@ class NormalHMM(BuiltinHMM):
         return _settings.shaped(getattr(self, name), name, (*self._leading_shape(), None))
 
     def _compact_covariances(self, means: Doubles) -> Doubles:
-        shape = _covariance.compact_shape(self._kind(), means.shape)
+        shape = covariance_shape(self._kind(), means.shape)
         return _settings.shaped(getattr(self, self._PARAMETERS["c"]), "covars_", shape)
 
     def _gaussians(self) -> tuple[Doubles, Doubles]:
@@ -88,10 +84,6 @@ class NormalHMM(BuiltinHMM):
     def _survey(self, frames: Frames) -> None:
         self._kind()
         self._scales = _covariance.feature_scales(frames)
-        # The limit keeps the square finite; `_neutral_emissions` refuses what exceeds it.
-        self._floors = RELATIVE_FLOOR * np.square(np.minimum(self._scales, 1e150))
-        if self.min_covar is not None and _settings.number(self.min_covar, "min_covar", 0):
-            self._floors = np.minimum(self._floors, self.min_covar)
 
     def _neutral_emissions(self, frames: Frames) -> Emissions:
         limit = _settings.chosen(self.precision, "precision", _LARGEST_SCALE)
@@ -143,76 +135,38 @@ class NormalHMM(BuiltinHMM):
         )
         return {"m": (origin + means).reshape(*leading, width), "c": self._floor(scatter / weights)}
 
+    def _floor_rules(self) -> dict[str, Any]:
+        least = 0 if self.min_covar is None else _settings.number(self.min_covar, "min_covar", 0)
+        return {"scales": self._scales, "min_variance": least}
+
     def _floor(self, compact: Doubles) -> Doubles:
-        kind, floors, least = self.covariance_type, self._floors, self.min_covar
-        if kind not in MATRIX_TYPES:
-            return np.maximum(compact, least or (floors if kind == "diag" else floors.min()))
-        if least:
-            shortfall = np.maximum(least - _covariance.variances(compact, kind), 0)
-            compact = compact + shortfall[..., None] * np.eye(compact.shape[-1])
-        return _covariance.floor_matrices(compact, floors, _CONDITIONING[self.precision])
+        return floored(compact, self.covariance_type, self._floor_rules(), self._dtype())
 
-    def _better_centres(self, moments: Moments) -> Doubles | None:
-        return self._recentred(moments, self.covariance_type, self._floors)
-
-    def _recentred(self, moments: Moments, kind: str, floors: Doubles) -> Doubles | None:
-        if "m" not in self.params or "c" not in self.params:
-            return None
-        first, exposure = moments.first, moments.exposure
-        squares, longest = (
-            _covariance.variances(moments.second, kind),
-            _LONGEST_SHIFT[self.precision],
-        )
-        shift = quotient(first, exposure, LEAST_WEIGHT, 0)
-        explained = first * shift
-        if not np.count_nonzero(is_far := explained > squares * (longest / (1 + longest))):
-            return None
-        is_far &= explained > longest * exposure * floors
-        return moments.centres + shift if is_far.any() else None
-
-    def _update_emissions(self, moments: Moments) -> None:
-        kind, names = self.covariance_type, self._PARAMETERS
-        _, exposure, first, second, centres = moments
-        means = self._means()
-        if first.ndim > means.ndim:  # the core counts a single Gaussian as a mixture of one
-            exposure, first, second, centres = (
-                exposure[:, 0],
-                first[:, 0],
-                second[:, 0],
-                centres[:, 0],
-            )
-
-        has_prior = not _settings.is_default(self.means_weight, 0)
-        pull, total = first, exposure
-        if has_prior:
-            target = _settings.prior(self.means_prior, "means_prior", means.shape)
-            strength = self._means_strength(means.shape)
-            pull, total = first + strength * (target - centres), total + strength
-        if "m" in self.params:
-            means = centres + quotient(pull, total, LEAST_WEIGHT, 0)
-            setattr(self, names["m"], means)
-        if "c" not in self.params:
-            return
-
-        shift = means - centres
-        scatter = second - _covariance.explained(shift, first, exposure, kind)
-        if has_prior:
-            scatter += product(strength * (means - target), means - target, kind)
-        scatter, total = _covariance.pool(scatter, exposure, kind)
-        if self.covars_prior is not None or self.covars_weight is not None:
-            prior = self._covariance_prior(scatter.shape, means.shape[-1])
-            scatter, total = scatter + prior.scatter, total + prior.weight
-        estimate = quotient(scatter, total, LEAST_WEIGHT, getattr(self, names["c"]))
-        setattr(self, names["c"], self._floor(estimate))
+    def _emission_rules(self, emissions: Emissions) -> dict[str, Any]:
+        means: Any = emissions.means
+        rules = self._floor_rules()
+        if not _settings.is_default(self.means_weight, 0):
+            rules["means_prior"] = _settings.prior(self.means_prior, "means_prior", means.shape)
+            rules["means_weight"] = np.broadcast_to(self._means_strength(means.shape), means.shape)
+        if "c" in self.params and (self.covars_prior is not None or self.covars_weight is not None):
+            kind, width = self.covariance_type, len(self._scales)
+            shape = covariance_shape(kind, (*self._leading_shape(), width))
+            scatter, weight = self._covariance_prior(shape, width)
+            # The core sums over the features that share a variance, where a prior has their mean.
+            n_sharing = width if kind == "spherical" else 1
+            each = (*shape[:-2], 1, 1) if kind in MATRIX_TYPES else shape
+            rules["covariances_prior"] = np.broadcast_to(n_sharing * scatter, shape)
+            rules["covariances_weight"] = np.broadcast_to(n_sharing * weight, each)
+        return rules
 
     def _means_strength(self, shape: tuple[int, ...]) -> Doubles:
         return _settings.prior(self.means_weight, "means_weight", shape)
 
     def _unearned_log_prob(self, stats: Statistics) -> float:
-        if self.min_covar or "moments" not in stats or "c" not in self.params:
+        if self.min_covar or stats["emitter_weights"] is None or "c" not in self.params:
             return 0.0
         spreads = _covariance.log_spreads(self._gaussians()[1], self._scales, self.covariance_type)
-        spreads, weights = spreads.reshape(self._n_clusters(), -1), stats["moments"].weights.ravel()
+        spreads, weights = spreads.reshape(self._n_clusters(), -1), stats["emitter_weights"].ravel()
         n_fitted = spreads.shape[1] if self.covariance_type == "full" else 1
         is_thin = (weights < _FEW_FRAMES + n_fitted) & (self.covariance_type != "tied")
         is_suspect = is_thin[:, None] | (spreads < math.log(2 * RELATIVE_FLOOR))

@@ -9,10 +9,8 @@ from elmark._engine import Doubles, Emissions, Family, Path
 from elmark.hmm import _settings
 from elmark.hmm._builtin import BuiltinHMM
 from elmark.hmm._data import Frames, centred, column_means
-from elmark.hmm._distributions import quotient
 from elmark.hmm._kmeans import sums_by_label
 from elmark.hmm._model import CHAIN
-from elmark.hmm._moments import LEAST_WEIGHT, Moments
 
 
 class PoissonHMM(BuiltinHMM):
@@ -87,14 +85,15 @@ class PoissonHMM(BuiltinHMM):
         weight = 0.1 + 0.1 * broad * exposure
         return {"l": (events + weight * overall) / (exposure + weight)}
 
-    def _update_emissions(self, moments: Moments) -> None:
-        events, exposure = moments.first, moments.exposure
-        alpha, beta = self.lambdas_prior, self.lambdas_weight
-        if not (_settings.is_default(alpha, 0) and _settings.is_default(beta, 0)):
-            share = moments.weights[:, None] / max(moments.weights.sum(), LEAST_WEIGHT)
-            events = events + share * _settings.prior(alpha, "lambdas_prior", events.shape)
-            exposure = exposure + share * _settings.prior(beta, "lambdas_weight", events.shape)
-        self.lambdas_ = quotient(events, exposure, LEAST_WEIGHT, self.lambdas_)
+    def _emission_rules(self, emissions: Emissions) -> dict[str, Any]:
+        events, frames = self.lambdas_prior, self.lambdas_weight
+        if _settings.is_default(events, 0) and _settings.is_default(frames, 0):
+            return {}
+        shape = self._rates().shape
+        return {
+            "means_prior": _settings.prior(events, "lambdas_prior", shape),
+            "means_weight": _settings.prior(frames, "lambdas_weight", shape),
+        }
 
     def _sample_frames(self, states: Path, rng: np.random.Generator) -> Frames:
         return rng.poisson(self._rates()[states])

@@ -1,7 +1,6 @@
 """States that each have a linear regression of the frame on the inputs.
 
-The core takes a *joint* frame: the regressors, then the outputs. Given the slopes, the residuals
-are frames of a Gaussian model, whose estimates, priors and floors therefore serve here too.
+The core takes a *joint* frame: the regressors, then the outputs.
 """
 
 from collections.abc import Hashable, Sequence
@@ -10,14 +9,12 @@ from typing import Any
 import numpy as np
 
 from elmark._engine import Doubles, Emissions, Family, Path
-from elmark.hmm import _covariance, _inputs, _settings
-from elmark.hmm._covariance import MATRIX_TYPES
+from elmark._trainer import Trainer
+from elmark.hmm import _inputs, _settings
 from elmark.hmm._data import Frames, centred, rows_by_label
-from elmark.hmm._distributions import quotient
 from elmark.hmm._gaussian import GaussianHMM
 from elmark.hmm._linear import pseudo_inverse
 from elmark.hmm._model import CHAIN
-from elmark.hmm._moments import LEAST_WEIGHT, Moments
 
 
 class RegressionHMM(GaussianHMM):
@@ -79,17 +76,15 @@ class RegressionHMM(GaussianHMM):
         return _settings.shaped(self.coef_, "coef_", (*self._means().shape, None))
 
     def _emissions(self) -> Emissions:
-        (intercepts, covariances), slopes = self._gaussians(), self._slopes()
-        n, width, n_regressors = slopes.shape
-        if self.covariance_type not in MATRIX_TYPES:
-            covariances = covariances[..., None] * np.eye(width)
+        intercepts, slopes = self._means(), self._slopes()
+        n, width, r = slopes.shape
         # Any origin gives the same model; one among the data keeps the most digits.
         origin = vars(self).get("_regressor_origin", ())
-        origin = origin if len(origin) == n_regressors else np.zeros(n_regressors)
-        means = np.hstack([np.tile(origin, (n, 1)), intercepts + slopes @ origin])
-        return Emissions(
-            Family.GAUSSIAN, means[:, None], covariances[:, None], coefficients=slopes[:, None]
-        )
+        origin = origin if len(origin) == r else np.zeros(r)
+        means = np.empty((n, r + width))
+        means[:, :r], means[:, r:] = origin, intercepts + slopes @ origin
+        covariances, kind = self._compact_covariances(intercepts), self.covariance_type
+        return Emissions(Family.GAUSSIAN, means, covariances, None, None, slopes, kind)
 
     def _width(self, emissions: Emissions) -> int:
         return int(self._means().shape[1])
@@ -134,10 +129,10 @@ class RegressionHMM(GaussianHMM):
         views = [residuals, tilts], [values[:, r:], sizes]
         return [self._standardised(np.hstack(view)) for view in views]
 
-    def _solve(self, scatter: Doubles, r: int, squares: Doubles | None = None) -> Doubles:
+    def _solve(self, scatter: Doubles, r: int) -> Doubles:
         """Return the slopes that the scatter of joint frames implies, or 0 where it is silent."""
-        squares = scatter.diagonal(axis1=-2, axis2=-1) if squares is None else squares
-        inverse = pseudo_inverse(scatter[..., :r, :r], squares[..., :r], self.precision)
+        squares = scatter.diagonal(axis1=-2, axis2=-1)
+        inverse = pseudo_inverse(scatter[..., :r, :r], squares[..., :r], self._dtype())
         return np.asarray(np.einsum("...dk,...kr->...dr", scatter[..., r:, :r], inverse))
 
     def _guess_emissions(
@@ -156,35 +151,22 @@ class RegressionHMM(GaussianHMM):
         guess = self._guess_gaussians(frames[:, r:] - explained, states, broad=broad)
         return {"m": guess["m"] - slopes @ origin, "b": slopes, "c": guess["c"]}
 
-    def _better_centres(self, moments: Moments) -> Doubles | None:
-        floors = np.r_[np.full(self._n_regressors(), 1e280), self._floors]
-        return self._recentred(moments, "full", floors)
+    def _emission_rules(self, emissions: Emissions) -> dict[str, Any]:
+        return super()._emission_rules(emissions) | {"fixed_intercepts": "m" not in self.params}
 
-    def _update_emissions(self, moments: Moments) -> None:
-        weights, exposure, first, second, centres = (part[:, 0] for part in moments)
-        slopes, r = self._slopes(), self._n_regressors()
-        if "b" in self.params:
-            # The plane turns about the mean of the state's frames, or about a fixed intercept.
-            pivot = quotient(first, exposure, LEAST_WEIGHT, 0)
-            if "m" not in self.params:
-                pivot = np.hstack([np.zeros((len(slopes), r)), self._means()]) - centres
-            scatter = second - _covariance.explained(pivot, first, exposure, "full")
-            # Solving for the change leaves alone the slopes that the data say nothing of.
-            scatter[:, r:, :r] -= np.einsum("ndk,nkr->ndr", slopes, scatter[:, :r, :r])
-            squares = np.maximum(*(_covariance.variances(m, "full") for m in (second, scatter)))
-            change = self._solve(scatter, r, squares)
-            slopes = self.coef_ = slopes + change * (weights > LEAST_WEIGHT)[:, None, None]
+    def _learned(self) -> dict[str, str]:
+        """Let the core's means, which lie at the origin of the regressors, follow the slopes."""
+        learned = super()._learned()
+        return learned | {"means": "intercept_"} if "coefficients" in learned else learned
 
-        identity = np.broadcast_to(np.eye(slopes.shape[1]), (*slopes.shape[:2], slopes.shape[1]))
-        to_residual = np.concatenate([-slopes, identity], axis=2)
-        second = np.einsum(
-            "nak,nbk->nab", np.einsum("naj,njk->nak", to_residual, second), to_residual
-        )
-        second = (second + second.mT) / 2
-        if self.covariance_type not in MATRIX_TYPES:
-            second = _covariance.variances(second, "full")
-        first, centres = (np.einsum("ndj,nj->nd", to_residual, part) for part in (first, centres))
-        super()._update_emissions(Moments(weights, exposure, first, second, centres))
+    def _adopt(self, trainer: Trainer, learned: dict[str, str]) -> None:
+        """Take copies, so that the slopes never change without the intercepts."""
+        for field, name in learned.items():
+            if field != "means":
+                setattr(self, name, trainer.estimate(field).copy())
+        if "m" in self.params:
+            means, r = trainer.means, trainer.coefficients.shape[-1]
+            self.intercept_ = means[:, r:] - trainer.coefficients @ means[0, :r]
 
     def _add_regression(self, frames: Frames, states: Path, inputs: Frames) -> Frames:
         regressors, slopes = self._regressors(inputs), self._slopes()

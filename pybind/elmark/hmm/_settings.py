@@ -82,6 +82,11 @@ def prior(values: object, name: str, shape: tuple[int, ...]) -> Doubles:
         raise ValueError(f"{name} has shape {array.shape}, which does not fit {shape}") from None
 
 
+def concentrations(values: object, name: str, shape: tuple[int, ...]) -> dict[str, Doubles]:
+    """Return a Dirichlet prior under its name, or nothing if it has no effect."""
+    return {} if is_default(values, 1) else {name: prior(values, name, shape)}
+
+
 def is_default(value: object, default: float) -> bool:
     """Tell whether a prior is None or the scalar that has no effect."""
     return value is None or (isinstance(value, _PLAIN_NUMBER) and value == default)

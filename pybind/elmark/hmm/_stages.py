@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from elmark._engine import Doubles, Path, doubles
+from elmark._engine import Doubles, Emissions, Engine, Path, doubles
 from elmark._sequences import whole_numbers
 
 MAX_STAGES = 1_000_000
@@ -35,10 +35,22 @@ def per_stage(transmat: Doubles, counts: Path) -> Doubles:
     return result
 
 
+def unrolled(
+    startprob: Doubles, transmat: Any, counts: Path | None
+) -> tuple[Any, Any, Path | None]:
+    """Return the start, the transitions and the ties between states of the chain that C runs."""
+    if counts is None:
+        return startprob, transmat, None
+    stages = Stages(startprob, transmat, counts)
+    return *stages.chain, stages.state_of_stage
+
+
 class Stages:
     """The chain of all stages, and the way back from its counts to those of the states."""
 
     def __init__(self, startprob: Doubles, transmat: Any, counts: Path) -> None:
+        # An error should name a position in the user's matrix, not in the unrolled one.
+        Engine(startprob, transmat, Emissions())
         self._is_dense = not scipy.sparse.issparse(transmat)
         entries = scipy.sparse.coo_array(
             doubles(transmat, "transmat_") if self._is_dense else transmat.tocsr()

@@ -6,10 +6,22 @@ import numpy as np
 
 from elmark._engine import Counts, Emissions, Reals
 from elmark._sequences import Sequences
+from elmark._trainer import MAX_RECOUNTS, Trainer
+from elmark.hmm import _settings
 from elmark.hmm._data import Frames, with_labels
-from elmark.hmm._distributions import reestimate, support_size
-from elmark.hmm._model import CHAIN, Model
+from elmark.hmm._distributions import support_size
+from elmark.hmm._model import CHAIN, LIKELIHOOD_HOOKS, LOG_LIKELIHOODS, Model
 from elmark.hmm._transitions import Statistics
+
+# The core's name for the parameter behind each letter of the built-in families.
+_FIELDS = {
+    "s": "startprob",
+    "t": "transmat",
+    "c": "covariances",
+    "w": "weights",
+    "b": "coefficients",
+}
+_FIELDS |= dict.fromkeys("mel", "means")
 
 
 class Trainable(Model):
@@ -35,16 +47,45 @@ class Trainable(Model):
 
     def _do_mstep(self, stats: Statistics) -> None:
         """Update the parameters that `params` names."""
-        if "s" in self.params:
-            self.startprob_ = reestimate(
-                self.startprob_,
-                stats["start"],
-                self.startprob_prior,
-                "startprob_prior",
-                keep_zeros=True,
-            )
+        learned = self._learned()
+        trainer = self._trainer(stats["counted_emissions"], learned)
+        trainer.reestimate(
+            stats["counts"]._replace(start=stats["start"], transitions=stats["trans"])
+        )
+        self._adopt(trainer, learned)
         if "t" in self.params:
             self._transitions().update(self, stats)
+
+    def _learned(self) -> dict[str, str]:
+        """Return the attributes that the core estimates, by its names for them."""
+        params = (
+            self.params if self._transitions().has_closed_form else self.params.replace("t", "")
+        )
+        return {_FIELDS[code]: name for code, name in self._PARAMETERS.items() if code in params}
+
+    def _has_own_step(self) -> bool:
+        return self._overrides(*LIKELIHOOD_HOOKS, "_accumulate_sufficient_statistics", "_do_mstep")
+
+    def _learns_emissions(self) -> bool:
+        return not (self._PARAMETERS.keys() - CHAIN).isdisjoint(self.params)
+
+    def _emission_rules(self, emissions: Emissions) -> dict[str, Any]:
+        """Return the family's priors and floors, as `Trainer` takes them."""
+        return {}
+
+    def _trainer(self, emissions: Emissions, learned: dict[str, str]) -> Trainer:
+        startprob, transitions, _ = self._chain()
+        rules = {} if emissions is LOG_LIKELIHOODS else self._emission_rules(emissions)
+        for field, value in (("startprob", startprob), ("transmat", transitions)):
+            if field in learned:
+                name = field + "_prior"
+                rules |= _settings.concentrations(getattr(self, name), name, value.shape)
+        return Trainer(startprob, transitions, emissions, learned, rules, self._dtype())
+
+    def _adopt(self, trainer: Trainer, learned: dict[str, str]) -> None:
+        """Make the trainer's arrays the model's parameters."""
+        for field, name in learned.items():
+            setattr(self, name, trainer.estimate(field))
 
     def _get_n_fit_scalars_per_param(self) -> dict[str, int]:
         """Return the number of free parameters behind each letter of `params`."""
@@ -57,11 +98,24 @@ class Trainable(Model):
 
     def _expect(self, data: Sequences) -> tuple[float, Statistics]:
         """Run the E-step; return the log-likelihood and the statistics."""
-        counts, evidence = self._count(self._emissions(), data)
-        return counts.log_prob, self._statistics(counts, data, evidence)
+        emissions, has_moments = self._emissions(), self._learns_emissions()
+        if has_moments and self._has_own_likelihood():
+            raise TypeError(
+                f"{type(self).__name__} has its own likelihood, so it cannot use the built-in "
+                "update of the emissions: derive from BaseHMM, or set params='st'"
+            )
+        counts, evidence = self._count(emissions, data, has_moments)
+        for _ in range(MAX_RECOUNTS if counts.second is not None else 0):
+            centres = self._trainer(emissions, self._learned()).better_centres(counts)
+            if centres is None:
+                break
+            emissions = emissions._replace(centres=centres)
+            counts, evidence = self._count(emissions, data, has_moments)
+        counted = emissions if has_moments else LOG_LIKELIHOODS
+        return counts.log_prob, self._statistics(counts, counted, data, evidence)
 
     def _count(
-        self, emissions: Emissions, data: Sequences, *, moments: bool = False
+        self, emissions: Emissions, data: Sequences, moments: bool
     ) -> tuple[Counts, Sequences]:
         """Return the expected counts, and the input that the engine took them from."""
         engine, evidence = self._bind(emissions, data)
@@ -75,13 +129,16 @@ class Trainable(Model):
         )
         return counts, evidence
 
-    def _statistics(self, counts: Counts, data: Sequences, evidence: Sequences) -> Statistics:
+    def _statistics(
+        self, counts: Counts, emissions: Emissions, data: Sequences, evidence: Sequences
+    ) -> Statistics:
         start, transitions = counts.start, self._transitions().steps(counts)
         if (stages := self._stages()) is not None:
             start = start[stages.first]
             transitions = None if transitions is None else stages.fold(transitions)
         stats = self._initialize_sufficient_statistics()
         stats.update(nobs=data.n_sequences, start=start, trans=transitions, counts=counts)
+        stats.update(counted_emissions=emissions, emitter_weights=counts.weights)
         if counts.posteriors is not None:
             for rows in self._spans(data):
                 lattice = None if evidence.frames is data.frames else evidence.frames[rows]
@@ -92,9 +149,9 @@ class Trainable(Model):
 
     def _occupancy(self, stats: Statistics) -> Any:
         """Return the expected number of frames in each state, if the E-step has counted them."""
+        if (weights := stats["emitter_weights"]) is not None:
+            return weights if weights.ndim == 1 else np.add.reduce(weights, 1)
         counts: Counts = stats["counts"]
-        if counts.weights is not None:
-            return np.add.reduce(counts.weights.reshape(self.n_components, -1), 1)
         if counts.transitions is not None:
             arrivals = np.reshape(stats["trans"].sum(axis=-2), (-1, self.n_components))
             return stats["start"] + np.ravel(arrivals.sum(axis=0))

@@ -13,7 +13,7 @@ from elmark._engine import Counts, Doubles, Emissions, Engine, doubles
 from elmark._sequences import Sequences
 from elmark.hmm import _inputs
 from elmark.hmm._data import Frames
-from elmark.hmm._distributions import MAX_TABLE_SIZE, reestimate
+from elmark.hmm._distributions import MAX_TABLE_SIZE
 
 if TYPE_CHECKING:
     from elmark.hmm._model import Model
@@ -26,10 +26,13 @@ class Fixed:
     """One matrix governs every step."""
 
     takes_inputs = False
+    has_closed_form = True
+    """Whether the core runs the M-step. If not, `update` does."""
 
     def argument(self, model: "Model") -> Any:
         """Return the transitions as `Engine` takes them."""
-        return model.transmat_
+        transmat = model.transmat_
+        return transmat if hasattr(transmat, "tocsr") else doubles(transmat, "transmat")
 
     def matrices(self, model: "Model", inputs: Frames, name: str) -> Doubles:
         """Return the transition matrix for each row of `inputs`."""
@@ -46,10 +49,7 @@ class Fixed:
         return counts.transitions
 
     def update(self, model: "Model", stats: Statistics) -> None:
-        """Run the transitions' part of the M-step."""
-        model.transmat_ = reestimate(
-            model.transmat_, stats["trans"], model.transmat_prior, "transmat_prior", keep_zeros=True
-        )
+        """Run the part of the M-step that the core leaves."""
 
     def accelerator(self, model: "Model", data: Sequences) -> Accelerator | None:
         """Return what improves on each M-step of one run of EM, if `update` is not exact."""

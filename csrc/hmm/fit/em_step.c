@@ -1,0 +1,74 @@
+/* One whole step of EM, on data that are in memory. */
+#include <string.h>
+
+#include "hmm/fit/fit.h"
+#include "runtime/memory.h"
+#include "runtime/status.h"
+
+typedef struct {
+    const elmark_chain *chain;
+    elmark_emissions emissions; /* with the latest centres */
+    const elmark_update *update;
+    elmark_hmm *hmm;
+    elmark_counts counts;
+    double *centres;
+} em_step;
+
+static void lay_out(arena *memory, void *owner) {
+    em_step *self = owner;
+    const elmark_chain *chain = self->chain;
+    size_t n = chain->n_states, bytes = sizeof(double);
+    size_t n_tables = chain->kind == ELMARK_TABLES ? chain->n_inputs : 1;
+    self->counts.start = arena_take(memory, n, bytes);
+    if (self->update->transmat && chain->kind != ELMARK_LOGISTIC)
+        self->counts.transitions = arena_take(
+            memory, chain->row_starts ? (size_t)chain->row_starts[n] : n_tables * n * n, bytes);
+    if (!updates_emissions(self->update))
+        return;
+    size_t count = count_emitting(&self->emissions), d = self->emissions.n_features;
+    self->counts.weights = arena_take(memory, count, bytes);
+    self->counts.first = arena_take(memory, count * d, bytes);
+    self->counts.missing = arena_take(memory, count * d, bytes);
+    if (self->emissions.family == ELMARK_GAUSSIAN) {
+        self->counts.second =
+            arena_take(memory, count * d * (has_cross_moments(&self->emissions) ? d : 1), bytes);
+        self->centres = arena_take(memory, count * d, bytes);
+    }
+}
+
+static int prepare(em_step *self) {
+    elmark_hmm_destroy(self->hmm);
+    self->hmm = NULL;
+    return elmark_hmm_create(self->chain, &self->emissions, self->update->precision, &self->hmm);
+}
+
+static int count(em_step *self, const elmark_sequences *data, double *log_prob) {
+    for (int recounts = 0;; recounts++) {
+        TRY(elmark_hmm_expected_counts(self->hmm, data, log_prob, &self->counts));
+        if (recounts == ELMARK_MAX_RECOUNTS)
+            return ELMARK_OK;
+        int moved =
+            elmark_hmm_recentre(&self->emissions, &self->counts, self->update, self->centres);
+        if (moved <= 0)
+            return moved;
+        self->emissions.centres = self->centres;
+        TRY(prepare(self));
+    }
+}
+
+int elmark_hmm_em_step(const elmark_chain *chain, const elmark_emissions *given,
+                       const elmark_sequences *data, const elmark_update *update, double *log_prob,
+                       double *weights) {
+    REQUIRE(given && update, "an argument is NULL");
+    em_step self = {chain, *given, .update = update};
+    TRY(prepare(&self));
+    void *memory = arena_allocate(lay_out, &self);
+    int status = memory ? count(&self, data, log_prob) : elmark_report(ELMARK_NO_MEMORY);
+    elmark_hmm_destroy(self.hmm);
+    if (status == ELMARK_OK)
+        status = elmark_hmm_reestimate(chain, &self.emissions, &self.counts, update);
+    if (status == ELMARK_OK && weights && self.counts.weights)
+        memcpy(weights, self.counts.weights, count_emitting(given) * sizeof(double));
+    elmark_release(memory);
+    return status;
+}

@@ -1,0 +1,51 @@
+"""Keeps what was last built for an owner, for as long as it is asked for with the same values.
+
+Users change arrays in place, so the values themselves are compared. Nothing is stored on the owner,
+whose copies, pickles and files therefore know nothing of this.
+"""
+
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from elmark._native import lib
+
+_Result = TypeVar("_Result")
+
+# Beyond this, building costs little beside using, and the memory is better given back.
+_MOST_BYTES = 1 << 20
+_latest: dict[int, tuple[list[Any], Any, object]] = {}
+
+
+def reused(owner: object, build: Callable[..., _Result], *arguments: Any) -> _Result:
+    """Return ``build(*arguments)``, which must depend on nothing else and never be changed."""
+    marks = [build, lib.elmark_backend()]
+    if not _add_marks(marks, arguments):
+        return build(*arguments)
+    place = id(owner)
+    entry = _latest.get(place)
+    if entry is None or entry[0] != marks:
+        entry = _latest[place] = marks, build(*arguments), _undertaker(owner, place)
+    result: _Result = entry[1]
+    return result
+
+
+def _undertaker(owner: object, place: int) -> object:
+    forget = _latest.pop  # the module's names may be gone when the owner is collected
+    return weakref.ref(owner, lambda _: forget(place, None))
+
+
+def _add_marks(marks: list[Any], values: tuple[Any, ...]) -> bool:
+    """Add all that there is to the values, or tell that one is too large or of another kind."""
+    for value in values:
+        if type(value) is np.ndarray:
+            if value.nbytes > _MOST_BYTES or value.dtype.hasobject:
+                return False
+            marks += value.shape, value.dtype, value.tobytes()
+        elif value is None or isinstance(value, (str, int)):  # noqa: UP038, RUF100
+            marks.append(value)
+        elif not isinstance(value, tuple) or not _add_marks(marks, (len(value), *value)):
+            return False
+    return True
