@@ -82,6 +82,8 @@ static void convert(elmark_type type, run from, elmark_type precision, void *out
 
 /* A stride of zero in both directions stands for C order. */
 static elmark_matrix with_strides(elmark_matrix matrix) {
+    if (!matrix.data) /* it is empty, and C allows no arithmetic on NULL */
+        matrix = (elmark_matrix){"", matrix.type, matrix.rows, matrix.columns, 0, 0};
     if (matrix.row_stride == 0 && matrix.column_stride == 0) {
         matrix.column_stride = element_bytes(matrix.type);
         matrix.row_stride = matrix.columns * matrix.column_stride;
