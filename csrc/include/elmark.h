@@ -397,20 +397,29 @@ double elmark_stream_log_prob(const elmark_stream *stream);
 
 enum { ELMARK_MAX_SPARE_CLUSTERS = 1024 };
 
+/* How a point gets its cluster. */
+typedef enum {
+    ELMARK_NEAREST,   /* by k-means */
+    ELMARK_LIKELIEST, /* in a roughly fitted mixture of Gaussians, with variances of at least 1 */
+    ELMARK_DRAWN      /* at random, by the probabilities of those Gaussians */
+} elmark_cluster_rule;
+
 typedef struct {
     const float *points; /* n_points x width; values are not checked */
     int64_t n_points;
     int width, n_clusters;
+    elmark_cluster_rule rule;
     int n_spare;         /* further clusters that are found and merged, so that few are missed */
-    int64_t sample_size; /* the most points of a group that its centres are found from */
+    int n_steps;         /* of Lloyd's algorithm or EM: before merging, and again after */
+    int64_t sample_size; /* the most points of a group that its clusters are found from */
     uint64_t seed;
     int n_groups;
     const int64_t *groups; /* NULL for one group, or that of each point */
     const int64_t *known;  /* NULL, or the cluster of each point, with -1 for unknown */
 } elmark_clustering;
 
-/* Runs k-means in each group. A point's label is its group * n_clusters + its cluster. */
-int elmark_kmeans(const elmark_clustering *task, int64_t *labels);
+/* Clusters each group on its own. A point's label is its group * n_clusters + its cluster. */
+int elmark_cluster(const elmark_clustering *task, int64_t *labels);
 
 /* For the rows of `values` that have each label, and each column: the number that are not NaN,
  * their mean or 0, and their squared deviations from it. `scatter` may be NULL. */

@@ -1,2 +1,2 @@
-plain_sources += files('groups.c', 'kmeans.c', 'ward.c')
-kernel_sources += files('nearest.c')
+plain_sources += files('cluster.c', 'groups.c', 'kmeans.c', 'merge.c', 'mixture.c')
+kernel_sources += files('blocks.c')

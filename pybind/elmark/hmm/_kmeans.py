@@ -45,15 +45,15 @@ def sums_by_label(values: Reals, labels: Path, n_labels: int) -> Doubles:
 
 def cluster(points: Doubles, k: int, rng: np.random.Generator, known: Path | None = None) -> Path:
     """Return a label below k for each point. Those that are not negative in `known` are kept."""
-    return _kmeans(points, k, rng, None, known)
+    return _labels(points, k, rng, None, known)
 
 
 def subdivide(points: Doubles, groups: Path, k: int, rng: np.random.Generator) -> Path:
     """Return ``k * groups`` plus the cluster of each point within its group."""
-    return _kmeans(points, k, rng, groups, None)
+    return _labels(points, k, rng, groups, None)
 
 
-def _kmeans(
+def _labels(
     points: Doubles, k: int, rng: np.random.Generator, groups: Path | None, known: Path | None
 ) -> Path:
     rounded = np.rint(points * _GRID).astype(np.float32, order="C")
@@ -64,11 +64,12 @@ def _kmeans(
         "width": points.shape[1],
         "n_clusters": k,
         "n_spare": min(k, _MOST_SPARE) if known is None else 0,
+        "n_steps": 10,
         "sample_size": max(_POINTS_PER_CENTRE * k, _LEAST_SAMPLE) if known is None else len(points),
         "seed": rng.bit_generator.random_raw(),
         "n_groups": 1 if groups is None else int(groups.max()) + 1,
         "groups": pointer(groups),
         "known": pointer(known),
     }
-    check(lib.elmark_kmeans([task], pointer(labels)))
+    check(lib.elmark_cluster([task], pointer(labels)))
     return labels
