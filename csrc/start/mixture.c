@@ -18,7 +18,8 @@ static void set_variances(clustering *self) {
             pooled += self->sums[c * width + j];
         pooled *= BORROWED_POINTS / (double)self->size;
         for (ptrdiff_t c = 0; c < self->count; c++) {
-            double variance = (self->sums[c * width + j] + pooled) / (self->sizes[c] + BORROWED_POINTS);
+            double variance =
+                (self->sums[c * width + j] + pooled) / (self->sizes[c] + BORROWED_POINTS);
             self->variances[c * width + j] = (float)(variance + LEAST_VARIANCE);
         }
     }
