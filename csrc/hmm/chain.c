@@ -216,8 +216,8 @@ int elmark_chain_init(chain *self, const elmark_chain *given, elmark_type precis
 void elmark_chain_free(chain *self) {
     for (direction way = FORWARD; way <= BACKWARD; way++) {
         for (number_form form = PROBABILITIES; form <= WIDE_NUMBERS; form++) {
-            for (int packed = 0; form != WIDE_NUMBERS && packed < 2; packed++)
-                elmark_release(self->dense_views[way][form][packed]);
+            if (form != WIDE_NUMBERS)
+                elmark_release(self->dense_views[way][form]);
             for (edge_blocking blocking = SINGLY; blocking < N_BLOCKINGS; blocking++)
                 elmark_release(self->edge_views[way][form][blocking]);
         }

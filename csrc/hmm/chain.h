@@ -50,7 +50,7 @@ typedef struct {
 
     /* Built on first use, because a large matrix takes longer to lay out than a short job to run.
      */
-    _Atomic(void *) dense_views[2][2][2], edge_views[2][3][N_BLOCKINGS];
+    _Atomic(void *) dense_views[2][2], edge_views[2][3][N_BLOCKINGS];
     void *memory;
 } chain;
 
@@ -105,8 +105,6 @@ void elmark_chain_export(const chain *self, const double *statistics, const elma
  * whatever is asked. */
 const void *elmark_chain_dense(const chain *self, direction way, number_form form);
 int64_t elmark_chain_dense_stride(const chain *self);
-/* The same with no padding. */
-const void *elmark_chain_packed(const chain *self, direction way, number_form form);
 
 /* The totals of each block of states, as a list of terms with a coefficient per state of the block.
  *   SINGLY         One state a block.

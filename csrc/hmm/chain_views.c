@@ -70,8 +70,8 @@ static void bound_row(double *logs, int64_t n, int64_t row, double *stay, double
         *leave = highest[k] > *leave ? highest[k] : *leave;
 }
 
-static void *build_dense(const chain *self, direction way, number_form form, int64_t stride) {
-    int64_t n = self->n_states;
+static void *build_dense(const chain *self, direction way, number_form form) {
+    int64_t n = self->n_states, stride = elmark_chain_dense_stride(self);
     int64_t n_tables = self->kind == ELMARK_TABLES ? self->n_inputs + 1 : 1;
     int64_t n_bounds = form == LOGARITHMS && suits_pruning(self) ? 2 * stride : 0;
     void *view = elmark_allocate_lasting((n_tables * n * stride + n_bounds) *
@@ -107,24 +107,16 @@ static void *build_logistic(const chain *self) {
     return view;
 }
 
-static const void *dense_view(const chain *self, direction way, number_form form, bool packed) {
-    const _Atomic(void *) *slot = &self->dense_views[way][form][packed];
+const void *elmark_chain_dense(const chain *self, direction way, number_form form) {
+    const _Atomic(void *) *slot = &self->dense_views[way][form];
     const void *view = *slot;
     if (view)
         return view;
     fpmode mode = fpmode_enter(KEEP_DENORMALS);
-    int64_t stride = packed ? self->n_states : elmark_chain_dense_stride(self);
     view = publish(slot, self->kind == ELMARK_LOGISTIC ? build_logistic(self)
-                                                       : build_dense(self, way, form, stride));
+                                                       : build_dense(self, way, form));
     fpmode_restore(mode);
     return view;
-}
-
-const void *elmark_chain_dense(const chain *self, direction way, number_form form) {
-    return dense_view(self, way, form, false);
-}
-const void *elmark_chain_packed(const chain *self, direction way, number_form form) {
-    return dense_view(self, way, form, true);
 }
 
 typedef struct {

@@ -74,8 +74,7 @@ static double covariate(const chain *model, const elmark_matrix *inputs, int64_t
 int elmark_check_input(const chain *model, const elmark_matrix *inputs, int64_t row) {
     if (model->kind == ELMARK_TABLES) {
         int symbol;
-        REQUIRE(elmark_matrix_indices(inputs, row, 1, model->n_inputs, &symbol) >= 0 &&
-                    symbol < model->n_inputs,
+        REQUIRE(elmark_matrix_indices(inputs, row, 1, model->n_inputs, &symbol) == 0,
                 "inputs[%lld] is %.15g, but input symbols are whole numbers from 0 to %d",
                 (long long)row, elmark_matrix_at(inputs, row, 0), model->n_inputs - 1);
     }

@@ -2,20 +2,53 @@
 
 #include "simd/math.h"
 
-INLINE void exp_rows(int rows, real *values) {
+INLINE void exp_rows(int rows, const real *values, real *out) {
     vec x[MAX_LOCKSTEP];
     UNROLL for (int k = 0; k < rows * TILE_VECTORS; k++) x[k] = v_load(values + k * WIDTH);
     v_exps(rows * TILE_VECTORS, x);
-    UNROLL for (int k = 0; k < rows * TILE_VECTORS; k++) v_store(values + k * WIDTH, x[k]);
+    UNROLL for (int k = 0; k < rows * TILE_VECTORS; k++) v_store(out + k * WIDTH, x[k]);
 }
 
 enum { EXP_ROWS = 3 };
 
-void panel_exp(real *values, ptrdiff_t rows) {
-    for (; rows >= EXP_ROWS; rows -= EXP_ROWS, values += EXP_ROWS * PANEL_LANES)
-        exp_rows(EXP_ROWS, values);
+void panel_exp(const real *values, ptrdiff_t rows, real *out) {
+    ptrdiff_t at = 0;
+    for (; rows >= EXP_ROWS; rows -= EXP_ROWS, at += EXP_ROWS * PANEL_LANES)
+        exp_rows(EXP_ROWS, values + at, out + at);
+    if (rows == 2)
+        exp_rows(2, values + at, out + at);
+    else if (rows == 1)
+        exp_rows(1, values + at, out + at);
+}
+
+void panel_log(real *values, ptrdiff_t rows) {
     for (; rows > 0; rows--, values += PANEL_LANES)
-        exp_rows(1, values);
+        EACH_HALF(at) v_store(values + at, v_log_normal(v_load(values + at)));
+}
+
+INLINE void subtract_highest(real *values, ptrdiff_t groups, ptrdiff_t size, real *highest) {
+    size *= PANEL_LANES;
+    for (ptrdiff_t i = 0; i < groups; i++, values += size) {
+        vec top[TILE_VECTORS];
+        EACH_HALF(at) top[at / WIDTH] = v_set(-REAL_MAX);
+        UNROLL_4 for (ptrdiff_t k = 0; k < size; k += PANEL_LANES) EACH_HALF(at) top[at / WIDTH] =
+            v_max(top[at / WIDTH], v_load(values + k + at));
+        UNROLL_4 for (ptrdiff_t k = 0; k < size; k += PANEL_LANES) EACH_HALF(at)
+            v_store(values + k + at, v_load(values + k + at) - top[at / WIDTH]);
+        if (highest)
+            tile_store(1, TILE_VECTORS, top, highest + i * PANEL_LANES, 0);
+    }
+}
+
+void panel_subtract_highest(real *values, ptrdiff_t groups, ptrdiff_t size, real *highest) {
+    if (size == 2)
+        subtract_highest(values, groups, 2, highest);
+    else if (size == 3)
+        subtract_highest(values, groups, 3, highest);
+    else if (size == 4)
+        subtract_highest(values, groups, 4, highest);
+    else
+        subtract_highest(values, groups, size, highest);
 }
 
 /* Where both sides are tight, all steps are one long run. */

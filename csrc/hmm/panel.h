@@ -70,13 +70,20 @@ typedef struct {
 } lane_runs;
 
 #define panel_exp VARIANT(elmark_panel_exp)
+#define panel_log VARIANT(elmark_panel_log)
+#define panel_subtract_highest VARIANT(elmark_panel_subtract_highest)
 #define panel_gather VARIANT(elmark_panel_gather)
 #define panel_scatter VARIANT(elmark_panel_scatter)
 #define panel_read VARIANT(elmark_panel_read)
 #define panel_dots VARIANT(elmark_panel_dots)
 
-/* Replaces `rows` consecutive rows by their exponentials, as v_exp gives them. */
-void panel_exp(real *values, ptrdiff_t rows);
+/* The exponentials of `rows` consecutive rows, as v_exp gives them. `out` may be `values`. */
+void panel_exp(const real *values, ptrdiff_t rows, real *out);
+/* Replaces consecutive rows by their logarithms, as v_log_normal gives them. */
+void panel_log(real *values, ptrdiff_t rows);
+/* Takes from each of so many groups of `size` consecutive rows its highest, which is at least
+ * -REAL_MAX and goes to a row of `highest` unless that is NULL. */
+void panel_subtract_highest(real *values, ptrdiff_t groups, ptrdiff_t size, real *highest);
 
 void panel_gather(panel to, const lane_runs *from, int steps);
 void panel_scatter(const lane_runs *to, panel from, int steps);

@@ -232,9 +232,11 @@ static even_cut choose_even_cut(const job *work, int64_t wanted, int64_t margin)
     int64_t room = steps_within(work, LATTICE_BYTES) * 7 / 8 - extra;
     if (has_backward_pass(work) && room >= 2 * extra && steps / walks > room)
         walks = round_up(ceil_div(steps, room), 2);
-    /* Long pieces can afford a safer margin. */
-    margin = max64(margin, steps / walks / 128);
-    double span = (double)(steps / walks + sides * margin);
+    /* A wrong guess costs several times its piece, so long pieces buy a safer margin. The time that
+     * best paths take to merge varies much more than the time that sums take to agree. */
+    int64_t length = steps / walks, safe = margin * (work->maximise ? 4 : 2);
+    margin = max64(max64(margin, length / 128), min64(safe, length / (work->maximise ? 16 : 48)));
+    double span = (double)(length + sides * margin);
     return (even_cut){walks, margin, makespan((double)walks * span, span, wanted)};
 }
 

@@ -14,8 +14,7 @@ static bool build_views(const chain *model) {
                      blocking < (model->is_band ? N_BLOCKINGS : BY_SOURCES); blocking++)
                     built &= elmark_chain_edges(model, way, form, blocking) != NULL;
             else if (form != WIDE_NUMBERS)
-                built &= elmark_chain_dense(model, way, form) &&
-                         (model->kind != ELMARK_TABLES || elmark_chain_packed(model, way, form));
+                built &= elmark_chain_dense(model, way, form) != NULL;
         }
     }
     return built;

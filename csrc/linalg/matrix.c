@@ -134,23 +134,40 @@ const void *elmark_matrix_rows(const elmark_matrix *matrix, int64_t first, int64
     return buffer;
 }
 
-INLINE int read_indices(elmark_type type, run from, int limit, int *indices) {
-    bool is_real = type == ELMARK_FLOAT64 || type == ELMARK_FLOAT32;
-    uint64_t highest = 0;
-    _Pragma("GCC unroll 4") for (int64_t i = 0; i < from.count; i++) {
-        const char *address = from.data + i * from.stride;
-        uint64_t index;
-        if (is_real) {
-            double value = read_element(type, address);
-            int whole = value >= 0 && value < limit ? (int)value : -1;
-            index = isnan(value) ? (uint64_t)limit : whole == value ? (uint64_t)whole : UINT64_MAX;
-        } else {
-            index = read_integer(type, address);
-        }
-        indices[i] = (int)index;
-        highest = index > highest ? index : highest;
+INLINE int read_real_indices(elmark_type type, run from, int limit, int *indices) {
+    int missing = 0, invalid = 0;
+    for (int64_t i = 0; i < from.count; i++) {
+        double value = read_element(type, from.data + i * from.stride);
+        int whole = value >= 0 && value < limit ? (int)value : limit;
+        indices[i] = whole;
+        missing |= whole == limit;
+        invalid |= !isnan(value) && (whole == limit || whole != value);
     }
-    return highest < (uint64_t)limit + is_real ? (int)highest : -1;
+    return invalid ? -1 : missing;
+}
+
+/* Signs and not comparisons tell the range, so that every processor can vectorise the loop. */
+INLINE int read_whole_indices(elmark_type type, run from, int limit, int *restrict indices) {
+    uint64_t wide_signs = 0;
+    uint32_t signs = 0;
+    for (int64_t i = 0; i < from.count; i++) {
+        uint64_t index = read_integer(type, from.data + i * from.stride);
+        indices[i] = (int)index;
+        if (element_bytes(type) == 8)
+            wide_signs |= index | ((uint64_t)limit - 1 - index);
+        else
+            signs |= (uint32_t)index | ((uint32_t)limit - 1 - (uint32_t)index);
+    }
+    return wide_signs >> 63 || signs >> 31 ? -1 : 0;
+}
+
+INLINE int read_indices(elmark_type type, run from, int limit, int *indices) {
+    if (type == ELMARK_FLOAT64 || type == ELMARK_FLOAT32)
+        return read_real_indices(type, from, limit, indices);
+    if (from.stride == element_bytes(type))
+        return read_whole_indices(type, (run){from.data, from.count, element_bytes(type), 1, 0},
+                                  limit, indices);
+    return read_whole_indices(type, from, limit, indices);
 }
 
 int elmark_matrix_indices(const elmark_matrix *matrix, int64_t first, int count, int limit,

@@ -17,7 +17,7 @@ const void *elmark_matrix_rows(const elmark_matrix *matrix, int64_t first, int64
                                const double *origin, elmark_type precision, void *buffer);
 
 /* Rows [first, first + count) of a one-column matrix as indices below `limit`; NaN becomes `limit`
- * itself. Returns the highest, or -1 with `indices` unspecified if there is any other value. */
+ * itself. Returns whether there was a NaN, or -1 with `indices` unspecified for any other value. */
 int elmark_matrix_indices(const elmark_matrix *matrix, int64_t first, int count, int limit,
                           int *indices);
 

@@ -23,7 +23,9 @@ INLINE vec semiring_step(semiring ring, vec a, vec b, vec total) {
     return ring == MAX_PLUS ? v_max(total, a + b) : v_fma(a, b, total);
 }
 
-/* The same for entry `index` of a large tile, where the pace is not set by latency. */
+INLINE vec semiring_times(semiring ring, vec a, vec b) { return ring == MAX_PLUS ? a + b : a * b; }
+
+/* semiring_step for entry `index` of a large tile, where the pace is not set by latency. */
 INLINE vec semiring_step_in_tile(semiring ring, int index, vec a, vec b, vec total) {
     return ring == MAX_PLUS && index % 2 ? v_max(total, v_add_aside(a, b))
                                          : semiring_step(ring, a, b, total);

@@ -20,6 +20,43 @@ INLINE vec v_select(vmask mask, vec a, vec b) { return X86(blendv)(b, a, mask); 
 INLINE uint32_t v_bits(vmask mask) { return (uint32_t)X86(movemask)(mask); }
 INLINE bool v_any(vmask mask) { return X86(movemask)(mask) != 0; }
 
+/* Shuffles across the halves of a vector are four times as slow on Zen. So doubles are picked as
+ * their low and their high words, of which each half holds all four. */
+#define HAS_PICKS
+typedef struct {
+    __v8si words[BY_PRECISION(1, 2)];
+} vpicks;
+
+INLINE void v_lay_out_choices(real *values) {
+    if (ELMARK_BITS == 64)
+        _mm256_storeu_ps((float *)values,
+                         _mm256_permutevar8x32_ps(_mm256_loadu_ps((float *)values),
+                                                  _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7)));
+}
+
+INLINE vpicks v_picks(const int *indices, ptrdiff_t stride) {
+
+    vpicks picks = {0}; /* for doubles, in the order that unpacking undoes */
+    UNROLL for (int i = 0; i < 2 * WIDTH; i++) picks.words[i / 8][i % 8] =
+        indices[BY_PRECISION(((i & 1) | (i & 2) << 1 | (i & 4) >> 1), i) * stride];
+    return picks;
+}
+
+INLINE __m256 v_pick_words(const real *choices, __v8si picks) {
+    return _mm256_permutevar_ps(_mm256_broadcast_ps((const __m128 *)choices), (__m256i)picks);
+}
+
+INLINE void v_pick(const real *choices, vpicks picks, vec *pair) {
+#if ELMARK_BITS == 64
+    __m256 low = v_pick_words(choices, picks.words[0]),
+           high = v_pick_words(choices + 2, picks.words[0]);
+    pair[0] = (vec)_mm256_unpacklo_ps(low, high);
+    pair[1] = (vec)_mm256_unpackhi_ps(low, high);
+#else
+    UNROLL for (int v = 0; v < 2; v++) pair[v] = v_pick_words(choices, picks.words[v]);
+#endif
+}
+
 INLINE void v_transpose(vec rows[WIDTH]) {
     vec halves[WIDTH]; /* transposed within each 128-bit half */
 #if ELMARK_BITS == 64

@@ -16,6 +16,27 @@ INLINE vec v_select(vmask mask, vec a, vec b) { return X86(mask_blend)(mask, b, 
 INLINE uint32_t v_bits(vmask mask) { return mask; }
 INLINE bool v_any(vmask mask) { return mask != 0; }
 
+#define HAS_PICKS
+typedef struct {
+    vbits of_vector[2];
+} vpicks;
+
+INLINE void v_lay_out_choices(real *values) { (void)values; }
+
+INLINE vpicks v_picks(const int *indices, ptrdiff_t stride) {
+    vpicks picks = {0};
+    UNROLL for (int v = 0; v < 2; v++) {
+        UNROLL for (int i = 0; i < WIDTH; i++) picks.of_vector[v][i] =
+            (uint32_t)indices[(v * WIDTH + i) * stride];
+    }
+    return picks;
+}
+
+INLINE void v_pick(const real *choices, vpicks picks, vec *pair) {
+    vec all = X86(maskz_loadu)((1 << CHOICES) - 1, choices);
+    UNROLL for (int v = 0; v < 2; v++) pair[v] = X86(permutexvar)((__m512i)picks.of_vector[v], all);
+}
+
 INLINE vec v_zip(vec a, vec b, int from) {
     vbits order = {0};
     UNROLL for (int i = 0; i < WIDTH; i++) order[i] = (real_bits)(from + i / 2 + i % 2 * WIDTH);

@@ -62,6 +62,13 @@ typedef real vec __attribute__((vector_size(ELMARK_VECTOR_BYTES)));
 typedef real_bits vbits __attribute__((vector_size(ELMARK_VECTOR_BYTES)));
 enum { WIDTH = sizeof(vec) / sizeof(real) };
 
+/* Each lane of a pair of vectors can pick one of CHOICES values:
+ *   v_lay_out_choices(values)     in place, once
+ *   v_picks(indices)              from 2 * WIDTH of them, which are `stride` apart
+ *   v_pick(choices, picks, pair)
+ * An instruction set that does not define HAS_PICKS gets the portable ones below. */
+enum { CHOICES = 4 };
+
 #include ELMARK_ISA_HEADER
 
 /* Subtracting zero broadcasts, and keeps the sign of -0. */
@@ -91,6 +98,28 @@ INLINE vec v_gather(const real *const *rows, ptrdiff_t column) {
     UNROLL for (int i = 0; i < WIDTH; i++) x[i] = rows[i][column];
     return x;
 }
+
+#ifndef HAS_PICKS
+typedef struct {
+    int of_lane[2][WIDTH];
+} vpicks;
+
+INLINE void v_lay_out_choices(real *values) { (void)values; }
+
+INLINE vpicks v_picks(const int *indices, ptrdiff_t stride) {
+    vpicks picks;
+    UNROLL for (int i = 0; i < 2 * WIDTH; i++) picks.of_lane[i / WIDTH][i % WIDTH] =
+        indices[i * stride];
+    return picks;
+}
+
+INLINE void v_pick(const real *choices, vpicks picks, vec *pair) {
+    UNROLL for (int v = 0; v < 2; v++) {
+        pair[v] = v_zero();
+        UNROLL for (int i = 0; i < WIDTH; i++) pair[v][i] = choices[picks.of_lane[v][i]];
+    }
+}
+#endif
 
 INLINE vec v_iota(void) {
     vec x = v_zero();

@@ -25,6 +25,14 @@ static void test_lanes(void) {
         CHECK(v_abs(spike)[(i + 1) % WIDTH] == 1 && v_clamp(spike, 0, 2)[i] == 2);
     }
     real value = 7;
+    real choices[CHOICES] = {(real)0.1, -INFINITY, 3, (real)-1e-30}, laid_out[CHOICES];
+    int indices[2 * WIDTH];
+    for (int i = 0; i < 2 * WIDTH; i++)
+        indices[i] = (i + i / 3) % CHOICES;
+    v_lay_out_choices(memcpy(laid_out, choices, sizeof choices));
+    v_pick(laid_out, v_picks(indices, 1), rows);
+    for (int i = 0; i < 2 * WIDTH; i++)
+        CHECK(rows[i / WIDTH][i % WIDTH] == choices[indices[i]]);
     vec partial = v_load_first(&value, 1, 9);
     CHECK(partial[0] == 7 && partial[1] == 9);
 }

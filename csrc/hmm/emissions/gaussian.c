@@ -45,19 +45,8 @@ static bool read_frames(const gaussian *self, const frame_block *block, real *sc
 /* Replaces one step's log densities by densities relative to the highest of each emitter, whose
  * logarithm goes to `highest` unless that is NULL. */
 static void relative_densities(const gaussian *self, real *components, real *highest) {
-    ptrdiff_t size = self->n_mixtures * (ptrdiff_t)PANEL_LANES;
-    for (ptrdiff_t i = 0, n = self->base.n_emitters; i < n; i++) {
-        real *own = components + i * size;
-        vec top[TILE_VECTORS];
-        EACH_HALF(at) top[at / WIDTH] = v_set(-REAL_MAX);
-        for (ptrdiff_t k = 0; k < size; k += PANEL_LANES)
-            EACH_HALF(at) top[at / WIDTH] = v_max(top[at / WIDTH], v_load(own + k + at));
-        for (ptrdiff_t k = 0; k < size; k += PANEL_LANES)
-            EACH_HALF(at) v_store(own + k + at, v_load(own + k + at) - top[at / WIDTH]);
-        if (highest)
-            tile_store(1, TILE_VECTORS, top, highest + i * PANEL_LANES, 0);
-    }
-    panel_exp(components, self->n_components);
+    panel_subtract_highest(components, self->base.n_emitters, self->n_mixtures, highest);
+    panel_exp(components, self->n_components, components);
 }
 
 /* At least 1, unless every component has the density zero. */

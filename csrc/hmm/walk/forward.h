@@ -74,14 +74,14 @@ static void write_forward_outputs(walker *w, const tile *t) {
 
 static int sweep(walker *w, tile *t) {
     if (w->ring == MAX_PLUS) {
-        TRY(load_steps(w, t));
+        TRY(load_steps(w, t, FORWARD));
         if (!load_likelihoods(w, t, LOGARITHMS))
             return ELMARK_INVALID;
         sweep_max(w, t);
         return ELMARK_OK;
     }
     if (!w->ledger.wide && !w->job->always_wide) {
-        TRY(load_steps(w, t));
+        TRY(load_steps(w, t, FORWARD));
         if (!load_likelihoods(w, t, PROBABILITIES))
             return ELMARK_INVALID;
         ledger before = w->ledger;
@@ -95,7 +95,7 @@ static int sweep(walker *w, tile *t) {
     w->ledger.wide = true;
     if (!make_wide(w, t))
         return ELMARK_NO_MEMORY;
-    TRY(load_steps(w, t));
+    TRY(load_steps(w, t, FORWARD));
     if (!load_likelihoods(w, t, LOGARITHMS))
         return ELMARK_INVALID;
     sweep_wide(w, t);

@@ -35,6 +35,11 @@ INLINE vec per_state(const real *values, ptrdiff_t row) {
     return ACROSS_PIECES ? v_set(values[row]) : v_load(values + row * WIDTH);
 }
 
+/* A state's value in each lane, to be combined with a row of a message. */
+INLINE vec of_state(const real *message, ptrdiff_t state, int v) {
+    return ACROSS_PIECES ? row_load(message, state, v) : v_set(message[state]);
+}
+
 /* Finish a reduction over rows, so that each lane holds that of all its states. */
 INLINE vec max_of_states(vec x) { return ACROSS_PIECES ? x : v_across_max(x); }
 INLINE vec sum_of_states(vec x) { return ACROSS_PIECES ? x : v_across_sum(x); }
@@ -60,5 +65,3 @@ static inline void fill(real *values, ptrdiff_t count, real value) {
     for (ptrdiff_t i = 0; i < count; i += WIDTH)
         v_store(values + i, v_set(value));
 }
-
-INLINE vec semiring_times(semiring ring, vec a, vec b) { return ring == MAX_PLUS ? a + b : a * b; }

@@ -46,10 +46,10 @@ INLINE bool subtract_highest(ptrdiff_t rows, number_form form, const walker *w, 
             poison[at / WIDTH] += sum[at / WIDTH];
         }
         if (form == PROBABILITIES && !tight)
-            panel_exp(step, rows);
+            panel_exp(step, rows, step);
     }
     if (form == PROBABILITIES && tight)
-        panel_exp(logs.data, rows * w->block.steps);
+        panel_exp(logs.data, rows * w->block.steps, logs.data);
     return v_sum(poison[0] + poison[1]) < INFINITY;
 }
 
@@ -80,6 +80,12 @@ static bool load_likelihoods(walker *w, const tile *t, number_form form) {
         for (ptrdiff_t i = 0; i < w->n; i++)
             memcpy(panel_row(states, s, i), panel_row(emitters, s, emitter_of_state[i]),
                    PANEL_ROW_BYTES);
+    for (int s = 0; defers_totals(w) && s < w->block.steps; s++) {
+        const real *totals = w->log_row_totals + s * w->n * PANEL_LANES;
+        for (real *value = panel_row(states, s, 0), *end = value + w->n * PANEL_LANES; value < end;
+             value += WIDTH, totals += WIDTH)
+            v_store(value, v_load(value) - v_load(totals));
+    }
     if (!ACROSS_PIECES) {
         for (int s = 0; s < t->length; s++)
             row_store(w->likelihoods + s * w->stride, w->rows - 1, 0,

@@ -49,7 +49,7 @@ static int backward_window(walker *w, int64_t k) {
             make_wide(w, &t);
         TRY(elmark_poll());
         enter_tile(w, &t);
-        TRY(load_steps(w, &t));
+        TRY(load_steps(w, &t, BACKWARD));
         if (w->backward == SMOOTH) {
             smooth_tile(w, &t);
             TRY(w->failure);

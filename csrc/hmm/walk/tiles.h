@@ -14,8 +14,10 @@ static void mark_lane(walker *w, const tile *t, int lane) {
     int64_t first = w->origin[lane] + t->first, k = w->cursor[lane];
     while (k > 0 && offsets[k] > first)
         k--;
-    for (; k <= w->job->n_sequences && offsets[k] <= first + t->length; k++)
+    for (; k <= w->job->n_sequences && offsets[k] <= first + t->length; k++) {
         mark(w, w->starts, t, lane, offsets[k]);
+        w->any_starts |= offsets[k] >= first;
+    }
     w->cursor[lane] = max64(k - 1, 0);
     mark(w, w->seams, t, lane, w->pieces[lane]->begin);
     mark(w, w->seams, t, lane, w->pieces[lane]->end);
@@ -32,6 +34,7 @@ static void enter_tile(walker *w, const tile *t) {
     memset(w->starts, 0, (t->length + 1) * sizeof(uint32_t));
     memset(w->marks, 0, (t->length + 1) * sizeof(uint32_t));
     memset(w->seams, 0, (t->length + 1) * sizeof(uint32_t));
+    w->any_starts = false;
     for (int lane = 0; lane < LANES; lane++)
         mark_lane(w, t, lane);
 

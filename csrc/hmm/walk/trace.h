@@ -78,31 +78,39 @@ INLINE void best_sources(ptrdiff_t rows, const real *filtered, const real *const
     }
 }
 
-INLINE vec weight_of_few(int few, const walker *w, const real *matrix, int s, int from, int to,
-                         int v) {
-    if (!matrix)
-        return row_load(w->matrices[LOGARITHMS], (s * few + from) * few + to, v);
-    return v_set(matrix[to * w->ahead.stride + from]);
+/* The log probability of a step, from picked tables, from each frame's matrix or from the one. */
+INLINE void weights_of_few(int few, const walker *w, const real *matrix, const vpicks *picks, int s,
+                           int from, int to, vec *weights) {
+    if (picks)
+        v_pick(w->ahead.choices + (to * few + from) * CHOICES, *picks, weights);
+    else
+        EACH_VECTOR(v)
+        weights[v] = matrix ? v_set(matrix[to * w->ahead.stride + from])
+                            : row_load(w->matrices[LOGARITHMS], (s * few + from) * few + to, v);
 }
 
-/* The same for a few states, whose weights are picked in registers sooner than they are looked up.
- * `matrix` is NULL if each frame has its own. */
-INLINE void best_of_few(int few, const walker *w, const real *matrix, int s, const real *filtered,
-                        real *states) {
-    EACH_VECTOR(v) {
-        vec state = row_load(states, 0, v);
-        running_best best = {v_zero(), v_zero()};
-        UNROLL for (int i = 0; i < few; i++) {
-            vec weight = weight_of_few(few, w, matrix, s, i, 0, v);
-            UNROLL for (int j = 1; j < few; j++) weight = v_select(
-                v_equal(state, v_set((real)j)), weight_of_few(few, w, matrix, s, i, j, v), weight);
-            if (i == 0)
-                best.value = row_load(filtered, i, v) + weight;
-            else
-                consider(&best, row_load(filtered, i, v) + weight, v_set((real)i));
+/* The same for a few states, whose weights are chosen in registers sooner than they are looked up.
+ */
+INLINE void best_of_few(int few, const walker *w, const real *matrix, const vpicks *picks, int s,
+                        const real *filtered, real *states) {
+    running_best best[VECTORS] = {0};
+    UNROLL for (int i = 0; i < few; i++) {
+        vec chosen[TILE_VECTORS], other[TILE_VECTORS];
+        weights_of_few(few, w, matrix, picks, s, i, 0, chosen);
+        UNROLL for (int j = 1; j < few; j++) {
+            weights_of_few(few, w, matrix, picks, s, i, j, other);
+            EACH_VECTOR(v)
+            chosen[v] =
+                v_select(v_equal(row_load(states, 0, v), v_set((real)j)), other[v], chosen[v]);
         }
-        row_store(states, 0, v, best.index);
+        EACH_VECTOR(v) {
+            if (i == 0)
+                best[v] = (running_best){row_load(filtered, i, v) + chosen[v], v_zero()};
+            else
+                consider(&best[v], row_load(filtered, i, v) + chosen[v], v_set((real)i));
+        }
     }
+    EACH_VECTOR(v) row_store(states, 0, v, best[v].index);
 }
 
 /* Across states each step would wait for the one before. But paths mostly stay in their state, and
@@ -193,10 +201,14 @@ INLINE void trace_steps(int few, walker *w, const tile *t, log_transitions from)
                 copy_rows(held, next, 1);
         }
         if (in_registers) {
-            if (w->ahead.varies)
-                best_of_few(few, w, NULL, s, filtered, held);
-            else
-                best_of_few(few, w, from.matrix, s, filtered, held);
+            if (w->ahead.choices) {
+                vpicks picks = picks_at(w, s);
+                best_of_few(few, w, NULL, &picks, s, filtered, held);
+            } else if (w->ahead.varies) {
+                best_of_few(few, w, NULL, NULL, s, filtered, held);
+            } else {
+                best_of_few(few, w, from.matrix, NULL, s, filtered, held);
+            }
             copy_rows(states, held, 1);
         } else if (from.matrix) {
             const real *weights[LANES];
@@ -234,7 +246,8 @@ static int trace_tile(walker *w, const tile *t) {
         if (!from.edges && !from.matrix)
             return ELMARK_NO_MEMORY;
     }
-    WITH_FEW(from.matrix ? few_states(&w->ahead) : 0, trace_steps, w, t, from);
+    bool looks_up = !from.matrix || (w->chain->kind == ELMARK_TABLES && !w->ahead.choices);
+    WITH_FEW(looks_up ? 0 : few_states(&w->ahead), trace_steps, w, t, from);
     const int *emitter_of_state = w->chain->emitter_of_state;
     for (int lane = 0, first, end; lane < LANES; lane++) {
         owned_steps(w, t, lane, &first, &end);

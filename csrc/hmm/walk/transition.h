@@ -15,6 +15,7 @@ typedef struct {
     real *margined;   /* across states: room for a message, with MARGIN zeros on either side */
     int n_tasks;      /* column blocks that a dense step is split into */
     bool varies;      /* with the inputs; `matrix` then has the tables or the coefficients */
+    real *choices; /* N x N x CHOICES, by total and source; NULL unless the lanes pick from them */
 } transition;
 
 /* The edges whose blocks are the rows of a message. */
@@ -215,19 +216,22 @@ static int multiply_column_block(void *context, int64_t index) {
     return ELMARK_OK;
 }
 
+/* Term k of a short sum. The first needs no addition, which shortens the wait for the total. */
+INLINE void add_term(semiring ring, int k, vec weight, vec source, vec *total) {
+    *total = k == 0 ? semiring_times(ring, weight, source)
+                    : semiring_step_in_tile(ring, ACROSS_PIECES * k, weight, source, *total);
+}
+
 INLINE void multiply_few(semiring ring, int few, const transition *self, const real *in,
                          real *out) {
     int rows = (int)rows_for(few);
     vec tile[FEW_STATES * VECTORS];
-    tile_clear(ring, rows, VECTORS, tile);
     UNROLL for (int k = 0; k < few; k++) {
-        if (ACROSS_PIECES)
-            tile_accumulate(ring, rows, VECTORS, 1,
-                            (left_operand){self->matrix + k, self->stride, 0},
-                            (right_operand){in + k * ROW, 0}, tile);
-        else
-            tile_accumulate(ring, 1, rows, 1, (left_operand){in + k, 0, 0},
-                            (right_operand){self->matrix + k * self->stride, 0}, tile);
+        UNROLL for (int r = 0; r < rows; r++) {
+            vec weight = ACROSS_PIECES ? v_set(self->matrix[r * self->stride + k])
+                                       : v_load(self->matrix + k * self->stride + r * WIDTH);
+            EACH_VECTOR(v) add_term(ring, k, weight, of_state(in, k, v), tile + r * VECTORS + v);
+        }
     }
     tile_store(rows, VECTORS, tile, out, ROW);
 }

@@ -4,6 +4,7 @@
  *     filtered = predicted * b,   next predicted = filtered A,
  * each up to a scale that the ledger records. Steps are taken in tiles, whose likelihoods are
  * computed at once and stay in cache. */
+
 #include "hmm/model.h"
 #include "runtime/memory.h"
 
@@ -57,6 +58,7 @@ typedef struct {
     /* The current tile. The masks of lanes have an entry for the step after it too. */
     uint32_t *starts, *seams; /* the frame starts a sequence; it is a piece's begin or end */
     uint32_t *marks;          /* either */
+    bool any_starts;
     int64_t tile_first;
     frame_block block;
     int owned_from[PANEL_LANES],
@@ -71,8 +73,10 @@ typedef struct {
 
     /* Transitions that depend on inputs; see varying.h. */
     int *symbols; /* [lane * tile_length + step] */
-    const real *log_tables, *packed_tables;
+    const real *log_tables;
+    real *choices; /* of both passes */
     real *covariates, *input_buffer;
+    real *log_row_totals;                 /* a panel; see defers_totals */
     real *matrix_panels[2], *matrices[2]; /* by number_form; the second are N messages per step */
     real *by_lane;                        /* one message, lane after lane */
     real *column;                         /* 2 N values */
@@ -86,6 +90,15 @@ typedef struct {
     void *memory;
 } walker;
 
+static bool lacks_last_input(const walker *w) {
+    return w->job->seams.next_prediction && w->job->inputs.rows == w->job->frames.rows;
+}
+
+static bool picks_tables(const walker *w) {
+    return ACROSS_PIECES && w->chain->kind == ELMARK_TABLES && w->n <= FEW_STATES &&
+           w->chain->n_inputs + lacks_last_input(w) <= CHOICES;
+}
+
 static void lay_out_inputs(arena *memory, walker *w, size_t block_steps) {
     const chain *model = w->chain;
     size_t n = w->n, block_frames = block_steps * PANEL_LANES;
@@ -96,16 +109,16 @@ static void lay_out_inputs(arena *memory, walker *w, size_t block_steps) {
                                  panel_stride(2 * n + covariate_pairs(model)) * sizeof(real));
     if (model->kind == ELMARK_TABLES) {
         w->symbols = arena_take(memory, LANES * w->tile_length, sizeof(int));
+        w->choices = arena_take(memory, picks_tables(w) ? 2 * n * n * CHOICES : 0, sizeof(real));
         w->by_frame = arena_take(memory, counts * (block_frames + 1), 2 * n * sizeof(real));
         w->frame_lists =
             arena_take(memory, counts * (model->n_inputs + 2 * block_frames + 1), sizeof(int));
-        w->matrices[PROBABILITIES] = w->matrices[LOGARITHMS] =
-            arena_take(memory, n <= FEW_STATES ? block_steps * n * n : 0, PANEL_ROW_BYTES);
         if (counts && w->frame_lists)
             memset(w->frame_lists, -1, model->n_inputs * sizeof(int));
         return;
     }
     w->covariates = arena_take(memory, block_steps * (1 + model->n_inputs), PANEL_ROW_BYTES);
+    w->log_row_totals = arena_take(memory, block_steps * n, PANEL_ROW_BYTES);
     w->input_buffer = arena_take(memory, block_steps * model->n_inputs, PANEL_ROW_BYTES);
     for (number_form form = PROBABILITIES; form <= LOGARITHMS; form++) {
         w->matrix_panels[form] = arena_take(memory, block_steps * n * n, PANEL_ROW_BYTES);
@@ -174,9 +187,8 @@ static void lay_out_walker(arena *memory, void *owner) {
 /* Long enough to spread the cost of setting a tile up, and short enough to stay in cache. Counting
  * wants longer ones, since each sum ends with a reduction across lanes. */
 static int choose_tile_length(const walker *w) {
-    bool by_frame = w->chain->kind == ELMARK_LOGISTIC ||
-                    (w->chain->kind == ELMARK_TABLES && w->n <= FEW_STATES);
-    int64_t width = max64(by_frame ? w->n * w->n : w->n, w->emissions->rows_per_step);
+    int64_t width =
+        max64(w->chain->kind == ELMARK_LOGISTIC ? w->n * w->n : w->n, w->emissions->rows_per_step);
     int64_t steps = clamp64(1024 / width,
                             w->request.statistics && width <= 2048 ? 32
                             : width <= 16384                       ? 4
@@ -197,6 +209,12 @@ static int64_t choose_window(const walker *w) {
     /* The square root bounds the checkpoints too, where a step is huge. */
     int64_t window = max64(LATTICE_BYTES / step_bytes, (int64_t)sqrt((double)w->steps));
     return min64(round_up(window, w->tile_length), w->steps);
+}
+
+/* Viterbi may leave logistic transitions unnormalised, and take the log of each row's total from
+ * that state's likelihood instead. Its trace then needs no exponentials. */
+static bool defers_totals(const walker *w) {
+    return w->chain->kind == ELMARK_LOGISTIC && w->ring == MAX_PLUS && !w->job->log_filtered;
 }
 
 /* Sets the sizes of a walk, and allocates nothing. */
@@ -235,6 +253,19 @@ static size_t walk_bytes(const job *work, const walk_request *request, int64_t s
     return arena_size(lay_out_walker, &w) + 2 * wide_size(&w) * sizeof(real) + 2 * CACHE_LINE;
 }
 
+static void fill_choices(const walker *w, transition *step, real *choices) {
+    step->choices = choices;
+    for (ptrdiff_t total = 0; total < w->n; total++) {
+        for (ptrdiff_t source = 0; source < w->n; source++, choices += CHOICES) {
+            for (int k = 0; k < CHOICES; k++)
+                choices[k] =
+                    step->matrix[(min64(k, w->chain->n_inputs) * w->n + source) * step->stride +
+                                 total];
+            v_lay_out_choices(choices);
+        }
+    }
+}
+
 static bool start_pruning(walker *w) {
     pruning *self = w->ahead.pruning = &w->pruning;
     *self = (pruning){elmark_chain_dense(w->chain, opposite(w->job->way), LOGARITHMS),
@@ -262,10 +293,10 @@ static int walker_init(walker *w, const job *work, const walk_request *request, 
     if (w->pruning.sources && !start_pruning(w))
         return ELMARK_NO_MEMORY;
     w->ahead.failure = w->back.failure = &w->failure;
-    if (model->kind == ELMARK_TABLES && few_states(&w->ahead) &&
-        !(w->packed_tables = elmark_chain_packed(model, opposite(work->way),
-                                                 w->ring == MAX_PLUS ? LOGARITHMS : PROBABILITIES)))
-        return ELMARK_NO_MEMORY;
+    if (picks_tables(w))
+        fill_choices(w, &w->ahead, w->choices);
+    if (picks_tables(w) && w->backward == SMOOTH)
+        fill_choices(w, &w->back, w->choices + w->n * w->n * CHOICES);
     for (int lane = 0; lane < LANES; lane++)
         w->pieces[lane] = lane < request->n_pieces ? request->pieces[lane] : &w->no_piece;
     for (int i = 0; i < 2 && !ACROSS_PIECES; i++)
@@ -305,6 +336,11 @@ static bool make_wide(walker *w, tile *t) {
 /* Where a frame of the job is in the caller's arrays. */
 INLINE int64_t row_of(const walker *w, int64_t frame) {
     return w->job->way == FORWARD ? frame : w->job->frames.rows - 1 - frame;
+}
+
+/* The input that governs the step from a frame to the next. */
+static int64_t first_input(const walker *w, int64_t frame) {
+    return frame + (w->job->way == FORWARD);
 }
 
 static bool owns(const walker *w, int lane, int64_t step) {
