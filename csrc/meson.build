@@ -4,7 +4,7 @@ private_includes = include_directories('.', 'include')
 public_headers = files('include/elmark.h')
 
 # Fused multiply-adds are written out where they are meant, so that every compiler rounds alike.
-c_flags = ['-D_GNU_SOURCE', '-DELMARK_VERSION_TEXT="@0@"'.format(meson.project_version())]
+c_flags = ['-D_GNU_SOURCE']
 c_flags += cc.get_supported_arguments('-ffp-contract=off', '-fno-math-errno', '-Wshadow', '-Wpointer-arith', '-Wno-psabi')
 if get_option('b_sanitize') != 'none'
   c_flags += '-DELMARK_SANITIZED'
@@ -21,7 +21,7 @@ plain_sources = files(
   'linalg/logarithm.c',
   'linalg/matrix.c',
   'linalg/pseudo_inverse.c',
-  'runtime/cpus.c',
+  'runtime/quotas.c',
   'runtime/dispatch.c',
   'runtime/memory.c',
   'runtime/pool.c',

@@ -9,13 +9,18 @@
  * The library never aborts, prints or installs a signal handler. It restores the floating-point
  * mode, and gives the same bits for any number of threads. It registers fork handlers, so a child
  * may use it, and reads its environment variables and the CPU quota on first use. A call takes up
- * to 32 KB of stack.
+ * to 32 KB of stack, and is no cancellation point unless the interrupt check is one.
  */
 #ifndef ELMARK_H
 #define ELMARK_H
 
 #include <stddef.h>
 #include <stdint.h>
+
+/* Of this header. elmark_version() gives that of the library in use. */
+#define ELMARK_VERSION_MAJOR 0
+#define ELMARK_VERSION_MINOR 1
+#define ELMARK_VERSION_PATCH 0
 
 #ifdef __cplusplus
 extern "C" {
@@ -44,7 +49,7 @@ const char *elmark_version(void);
 enum { ELMARK_MAX_THREADS = 1024 };
 
 /* The threads that one call may use, its caller included. The default is ELMARK_NUM_THREADS, or
- * else what the CPU affinity and quota allow. With 1, no thread is started. */
+ * else what the CPU affinity, the quota and OMP_NUM_THREADS allow. With 1, no thread is started. */
 int elmark_get_num_threads(void);
 int elmark_set_num_threads(int count);
 
@@ -58,6 +63,10 @@ int elmark_set_backend(const char *name);
  * gives nonzero. One check serves the process; NULL removes it. */
 typedef int (*elmark_interrupt_check)(void);
 void elmark_set_interrupt_check(elmark_interrupt_check check);
+
+/* The bytes that this process could fill at most: memory, within its cgroup's limit, and swap.
+ * INT64_MAX if that is unknown. A call that needs a larger block gives ELMARK_NO_MEMORY at once. */
+int64_t elmark_memory_limit(void);
 
 /* Frees the working memory kept between calls, which is at most 96 MB. */
 void elmark_trim_memory(void);

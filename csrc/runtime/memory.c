@@ -98,9 +98,15 @@ void *elmark_allocate(size_t bytes) {
     return (workspace.top = block) + 1;
 }
 
+/* Linux promises more than a container may use, and kills the process when it is touched. */
+static bool can_be_filled(size_t bytes) {
+    return bytes <= MAX_IDLE_BYTES ||
+           (bytes <= PTRDIFF_MAX - sizeof(header) && (int64_t)bytes <= elmark_memory_limit());
+}
+
 void *elmark_allocate_lasting(size_t bytes) {
     header *block = reuse(bytes);
-    if (!block && bytes <= PTRDIFF_MAX - sizeof(header))
+    if (!block && can_be_filled(bytes))
         block = obtain(bytes);
     if (!block)
         refused_bytes = bytes;

@@ -9,7 +9,8 @@
 #include <string.h>
 #include <time.h>
 
-#include "runtime/cpus.h"
+#include "runtime/quotas.h"
+#include "runtime/cancellation.h"
 #include "runtime/fpmode.h"
 #include "runtime/memory.h"
 #include "runtime/sizes.h"
@@ -101,15 +102,6 @@ static bool spin_on(const atomic_uint *counter) {
     return *counter != seen;
 }
 
-/* A thread that ended inside a call would leave the lock taken, or workers reading its stack. */
-static int defer_cancellation(void) {
-    int previous;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous);
-    return previous;
-}
-
-static void restore_cancellation(int state) { pthread_setcancelstate(state, &state); }
-
 static void record_failure(batch *tasks, int status) {
     int none = ELMARK_OK;
     if (status != ELMARK_OK)
@@ -181,11 +173,8 @@ static void start_workers(void) {
 }
 
 static int thread_count(void) {
-    if (pool.n_threads == 0) {
-        int cancellation = defer_cancellation(); /* it reads files */
+    if (pool.n_threads == 0)
         pool.n_threads = elmark_default_threads();
-        restore_cancellation(cancellation);
-    }
     return pool.n_threads;
 }
 

@@ -7,7 +7,12 @@
 
 static _Thread_local char last_error[320];
 
-const char *elmark_version(void) { return ELMARK_VERSION_TEXT; }
+#define TEXT(number) #number
+#define DOTTED(major, minor, patch) TEXT(major) "." TEXT(minor) "." TEXT(patch)
+
+const char *elmark_version(void) {
+    return DOTTED(ELMARK_VERSION_MAJOR, ELMARK_VERSION_MINOR, ELMARK_VERSION_PATCH);
+}
 
 const char *elmark_last_error(void) { return last_error; }
 

@@ -1,4 +1,4 @@
-"""Threads and back ends."""
+"""Threads, back ends and memory."""
 
 import operator
 import os
@@ -6,6 +6,8 @@ import os
 import threadpoolctl
 
 from elmark._native import check, lib, text
+
+_SURE_BYTES = 1 << 26  # asking for the limit reads files
 
 
 def get_num_threads() -> int:
@@ -26,6 +28,14 @@ def backend() -> str:
 def set_backend(name: str) -> None:
     """Switch to a back end that this processor runs, or raise ValueError."""
     check(lib.elmark_set_backend(name.encode()))
+
+
+def require_memory(n_bytes: float, purpose: str) -> None:
+    """Raise MemoryError if `n_bytes` cannot be had, before the system kills the process for it."""
+    if n_bytes > _SURE_BYTES and n_bytes > (limit := lib.elmark_memory_limit()):
+        raise MemoryError(
+            f"{purpose} needs {n_bytes / 1e9:,.1f} GB, and this process may use {limit / 1e9:,.1f}"
+        )
 
 
 def version() -> str:

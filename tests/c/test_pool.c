@@ -1,5 +1,4 @@
-/* The pool under stress, and the reading of CPU quotas. */
-#include <limits.h>
+/* The pool under stress, and the reading of quotas. */
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -9,7 +8,7 @@
 
 #include "check.h"
 #include "elmark.h"
-#include "runtime/cpus.h"
+#include "runtime/quotas.h"
 #include "runtime/pool.h"
 
 enum { CALLERS = 12, ROUNDS = 200, COLUMNS = 16 };
@@ -213,19 +212,25 @@ static void write_file(const char *path, const char *text) {
 
 /* In a made-up tree of control groups, inside the build folder. */
 static void test_quotas(void) {
-    const char *folders[] = {"groups", "groups/a", "groups/a/b", "groups/cpu,cpuacct"};
-    for (int i = 0; i < 4; i++)
+    const char *folders[] = {"groups", "groups/a", "groups/a/b", "groups/cpu", "groups/memory"};
+    for (int i = 0; i < 5; i++)
         mkdir(folders[i], 0700);
     write_file("groups/a/cpu.max", "250000 100000\n");
     write_file("groups/a/b/cpu.max", "max 100000\n");
-    write_file("groups/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
-    write_file("groups/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+    write_file("groups/cpu/cpu.cfs_quota_us", "50000\n");
+    write_file("groups/cpu/cpu.cfs_period_us", "100000\n");
     write_file("groups/v2", "0::/a/b\n");
-    write_file("groups/v1", "5:memory:/a\n4:cpu,cpuacct:/not/mounted/here\n");
+    write_file("groups/v1", "5:memory:/a\n6:cpuset:/a\n4:cpuacct,cpu:/not/mounted/here\n");
     write_file("groups/free", "0::/\n");
-    CHECK(elmark_cgroup_cpus("groups/v2", "groups") == 3);
-    CHECK(elmark_cgroup_cpus("groups/v1", "groups") == 1);
-    CHECK(elmark_cgroup_cpus("groups/free", "groups") == INT_MAX);
+    CHECK(elmark_cgroup_quota(QUOTA_OF_CPUS, "groups/v2", "groups") == 3);
+    CHECK(elmark_cgroup_quota(QUOTA_OF_CPUS, "groups/v1", "groups") == 1);
+    CHECK(elmark_cgroup_quota(QUOTA_OF_CPUS, "groups/free", "groups") == INT64_MAX);
+    write_file("groups/a/memory.max", "max\n");
+    write_file("groups/a/b/memory.max", "8589934592\n");
+    write_file("groups/memory/memory.limit_in_bytes", "9223372036854771712\n");
+    CHECK(elmark_cgroup_quota(QUOTA_OF_BYTES, "groups/v2", "groups") == INT64_C(8) << 30);
+    CHECK(elmark_cgroup_quota(QUOTA_OF_BYTES, "groups/v1", "groups") ==
+          INT64_C(9223372036854771712));
 }
 
 int main(void) {

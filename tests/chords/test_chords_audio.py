@@ -1,3 +1,4 @@
+import subprocess
 import sys
 
 import numpy as np
@@ -97,6 +98,12 @@ def test_a_wav_file_from_a_pipe_has_no_length_and_is_whole(tmp_path):
     content[4:8] = content[40:44] = b"\xff" * 4
     (tmp_path / "song.wav").write_bytes(content)
     assert chords.recognize(tmp_path / "song.wav") == expected
+    with subprocess.Popen(["cat", tmp_path / "song.wav"], stdout=subprocess.PIPE) as cat:
+        assert chords.recognize(f"/dev/fd/{cat.stdout.fileno()}") == expected
+
+
+def test_the_format_is_that_of_the_content(tmp_path):
+    songs.assert_is_the_progression(recognized(tmp_path, SOUND, name="a.raw", format="FLAC"))
 
 
 def test_the_missing_extra_is_named(monkeypatch):

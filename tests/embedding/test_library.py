@@ -1,4 +1,5 @@
 import ctypes
+import importlib.metadata
 import re
 import runpy
 import subprocess
@@ -27,6 +28,11 @@ def test_every_function_links(run_source, language):
     source = f"{INCLUDES} void (*table[])(void) = {{{table}}};"
     source += 'int main(void) { printf("%s", elmark_version()); }'
     assert run_source(source, language=language).decode() == elmark.__version__
+
+
+def test_the_header_has_the_version_of_the_package():
+    numbers = re.findall(r"#define ELMARK_VERSION_\w+ (\d+)", CODE)
+    assert ".".join(numbers) == importlib.metadata.version("elmark")
 
 
 def test_ctypes_lays_out_each_struct_as_c_does(run_source):

@@ -27,13 +27,18 @@ _LEAST_SHARE_READ = 0.9  # the rest may be tags
 
 def read_audio(path: str | os.PathLike[str]) -> tuple[Table, float]:
     """Return a file's sound as one channel at SAMPLE_RATE, and its duration in seconds."""
-    with Path(path).open("rb") as file:
+    with Path(path).open("rb", buffering=0) as file:
         try:
-            if not file.peek(1):
+            size = os.fstat(file.fileno()).st_size if file.seekable() else None  # None for a pipe
+            if size == 0:
                 raise ValueError("the file is empty")
-            with soundfile.SoundFile(file) as sound:
+            # A file object would be read through callbacks, which swallow Ctrl-C and read errors.
+            with soundfile.SoundFile(os.dup(file.fileno())) as sound:
                 channels, n_samples = _resampled(sound)
-                _require_whole(sound, n_samples, file.tell() / Path(path).stat().st_size)
+                if size:
+                    _require_whole(sound, n_samples, file.tell() / size)
+                if not n_samples:
+                    raise ValueError("the file holds no sound")
                 return _mixed(channels), n_samples / sound.samplerate
         except soundfile.LibsndfileError as error:
             cause = error.error_string.removeprefix("Error : ").rstrip(".")
@@ -72,8 +77,6 @@ def _require_whole(sound: soundfile.SoundFile, n_samples: int, share_read: float
         or ("lacks an end-of-stream" in log and "Junk after the last page" in log)
     ):
         raise ValueError(f"the file is cut short or damaged; only {seconds:.1f} s can be read")
-    if not n_samples:
-        raise ValueError("the file holds no sound")
 
 
 def _mixed(channels: Table) -> Table:

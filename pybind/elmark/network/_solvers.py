@@ -1,6 +1,7 @@
 """The two ways to minimise a loss. Both change the parameters in place and return its history."""
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -71,7 +72,7 @@ def lbfgs(
             jac=True,
             method="L-BFGS-B",
             callback=record,
-            options={"maxiter": max_iter},
+            options={"maxiter": max_iter, "maxfun": sys.maxsize},
         )
     parameters[:] = result.x
     return history or [float(result.fun)]

@@ -1,0 +1,122 @@
+#include "runtime/quotas.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#ifdef __linux__
+#include <sys/sysinfo.h>
+#endif
+
+#include "elmark.h"
+#include "runtime/cancellation.h"
+#include "runtime/sizes.h"
+
+enum { PATH_BYTES = 1024 };
+
+/* Leaves the numbers as they are where the file is missing or says "max". */
+static void read_numbers(const char *folder, const char *name, long long *first,
+                         long long *second) {
+    char path[2 * PATH_BYTES + 32];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return;
+    long long numbers[2];
+    int count = fscanf(file, "%lld %lld", &numbers[0], &numbers[1]);
+    if (count >= 1)
+        *first = numbers[0];
+    if (count == 2 && second)
+        *second = numbers[1];
+    fclose(file);
+}
+
+/* Version 2 has the first name of each kind, and version 1 the others. */
+static int64_t quota_of(quota_kind kind, const char *folder) {
+    long long quota = -1, period = 1;
+    if (kind == QUOTA_OF_CPUS) {
+        read_numbers(folder, "cpu.max", &quota, &period);
+        read_numbers(folder, "cpu.cfs_quota_us", &quota, NULL);
+        read_numbers(folder, "cpu.cfs_period_us", &period, NULL);
+    } else {
+        read_numbers(folder, "memory.max", &quota, NULL);
+        read_numbers(folder, "memory.limit_in_bytes", &quota, NULL);
+    }
+    return quota > 0 && period > 0 ? (quota - 1) / period + 1 : INT64_MAX;
+}
+
+static bool is_listed(const char *name, char *list) {
+    for (char *item, *rest; (item = strtok_r(list, ",", &rest)); list = NULL)
+        if (strcmp(item, name) == 0)
+            return true;
+    return false;
+}
+
+int64_t elmark_cgroup_quota(quota_kind kind, const char *membership, const char *root) {
+    FILE *file = fopen(membership, "re");
+    if (!file)
+        return INT64_MAX;
+    int64_t quota = INT64_MAX;
+    char line[PATH_BYTES], folder[2 * PATH_BYTES];
+    while (fgets(line, sizeof line, file)) { /* id:controllers:path */
+        line[strcspn(line, "\n")] = '\0';
+        char *controllers = strchr(line, ':');
+        char *group = controllers ? strchr(++controllers, ':') : NULL;
+        if (!group)
+            continue;
+        *group++ = '\0';
+        /* Version 1 mounts controllers together in any order, with a link for each. */
+        const char *mount = !*controllers ? "" : kind == QUOTA_OF_CPUS ? "cpu" : "memory";
+        if (*mount && !is_listed(mount, controllers))
+            continue;
+        for (char *end = strchr(group, '\0'); end; end = strrchr(group, '/')) {
+            *end = '\0';
+            snprintf(folder, sizeof folder, "%s/%s%s", root, mount, group);
+            quota = min64(quota, quota_of(kind, folder));
+        }
+    }
+    fclose(file);
+    return quota;
+}
+
+static int64_t own_quota(quota_kind kind) {
+    int cancellation = defer_cancellation();
+    int64_t quota = elmark_cgroup_quota(kind, "/proc/self/cgroup", "/sys/fs/cgroup");
+    restore_cancellation(cancellation);
+    return quota;
+}
+
+int64_t elmark_memory_limit(void) {
+#ifdef __linux__
+    struct sysinfo system;
+    if (sysinfo(&system) == 0)
+        return min64((int64_t)system.totalram * system.mem_unit, own_quota(QUOTA_OF_BYTES)) +
+               (int64_t)system.totalswap * system.mem_unit;
+#endif
+    return INT64_MAX;
+}
+
+static int usable_cpus(void) {
+    int64_t cpus = sysconf(_SC_NPROCESSORS_ONLN);
+#ifdef __linux__
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        cpus = CPU_COUNT(&allowed);
+#endif
+    return (int)clamp64(cpus, 1, own_quota(QUOTA_OF_CPUS));
+}
+
+static int64_t setting(const char *name, int64_t otherwise) {
+    const char *text = getenv(name);
+    int64_t value = text ? strtol(text, NULL, 10) : 0;
+    return value > 0 ? value : otherwise;
+}
+
+int elmark_default_threads(void) {
+    /* joblib, Dask and batch systems give each of their processes its share in OpenMP's name. */
+    int64_t share = min64(usable_cpus(), setting("OMP_NUM_THREADS", INT_MAX));
+    return (int)min64(setting("ELMARK_NUM_THREADS", share), ELMARK_MAX_THREADS);
+}

@@ -1,0 +1,16 @@
+/* How much of the machine this process may use. */
+#ifndef ELMARK_QUOTAS_H
+#define ELMARK_QUOTAS_H
+
+#include <stdint.h>
+
+/* ELMARK_NUM_THREADS, or else what the CPU affinity, the cgroup quota and OMP_NUM_THREADS allow. */
+int elmark_default_threads(void);
+
+typedef enum { QUOTA_OF_CPUS, QUOTA_OF_BYTES } quota_kind;
+
+/* The tightest quota, rounded up, of the groups in `membership` (as /proc/self/cgroup) and their
+ * ancestors, under the mount point `root`. INT64_MAX if there is none. */
+int64_t elmark_cgroup_quota(quota_kind kind, const char *membership, const char *root);
+
+#endif

@@ -1,0 +1,93 @@
+/* The M-step of hidden Markov models, and the summaries of data that a fit starts from. */
+
+static double *wanted(int64_t count) { return pick(4) ? array(count, sizeof(double)) : NULL; }
+static double *prior(int64_t count) { return pick(4) == 1 ? reals(count, 1, 3) : NULL; }
+
+static elmark_update make_update(const model_shape *s) {
+    int components = s->emitters * s->mixtures, outputs = s->features - s->regressors;
+    elmark_update update = {
+        wanted(s->states),
+        s->kind != ELMARK_LOGISTIC || fault() ? wanted(s->entries) : NULL,
+        s->family != ELMARK_LOG_LIKELIHOODS || fault() ? wanted(components * s->features) : NULL,
+        .precision = or_no_choice(precision),
+        .startprob_prior = prior(s->states),
+        .transmat_prior = prior(s->entries),
+        .means_prior = prior(components * s->features),
+        .means_weight = prior(components * s->features)};
+    if (s->family != ELMARK_GAUSSIAN)
+        return update;
+    update.weights = wanted(components), update.weights_prior = prior(components);
+    update.covariances = wanted(s->n_covariances),
+    update.covariances_prior = prior(s->n_covariances);
+    update.covariances_weight = prior(s->n_covariances / (s->is_full ? outputs * outputs : 1));
+    update.coefficients = s->regressors ? wanted(components * outputs * s->regressors) : NULL;
+    update.scales = or_null(reals(outputs, 0.5, 2));
+    update.min_variance = pick(2) * *reals(1, 0, 0.1);
+    update.fixed_intercepts = s->regressors && pick(2);
+    return update;
+}
+
+static void fuzz_em_step(void) {
+    model_shape s = make_shape();
+    elmark_chain chain = make_chain(&s);
+    elmark_emissions emissions = make_emissions(&s);
+    elmark_sequences data = make_sequences(&s, some_frames(&s), false);
+    elmark_update update = make_update(&s);
+    double log_prob;
+    if (!succeeds(elmark_hmm_em_step(or_null(&chain), or_null(&emissions), or_null(&data),
+                                     or_null(&update), or_null(&log_prob),
+                                     wanted(s.emitters * s.mixtures))))
+        return;
+    for (int64_t k = 0; update.transmat && k < s.entries; k++)
+        CHECK(update.transmat[k] >= 0 && update.transmat[k] <= 1.001);
+    for (int k = 0; update.means && !input.is_faulty && k < s.emitters * s.mixtures * s.features;
+         k++)
+        CHECK(isfinite(update.means[k]));
+    if (update.covariances)
+        succeeds(elmark_hmm_floor_covariances(or_null(&emissions), or_null(&update)));
+}
+
+static int64_t *indices(int count, int low, int limit) {
+    int64_t *values = array(count, sizeof *values);
+    for (int k = 0; k < count; k++)
+        values[k] = low + lrand48() % (limit - low);
+    if (count && fault())
+        values[anywhere(count)] = ONE_OF(int64_t, low - 1, limit, INT64_MAX, INT64_MIN);
+    return values;
+}
+
+static void fuzz_summaries(void) {
+    int rows = ONE_OF(int, 1, 2, 9, 300), width = ONE_OF(int, 1, 2, 9),
+        clusters = ONE_OF(int, 1, 2, 20), groups = 1 + pick(3);
+    double *values = pick(2) ? reals(rows * width, -1, 1) : whole_numbers(rows * width, 2), lowest;
+    float *points = array(rows * width, sizeof *points);
+    for (int k = 0; k < rows * width; k++)
+        points[k] = (float)values[k];
+    elmark_clustering task = {or_null(points),
+                              or_no_size(rows),
+                              or_no_size(width),
+                              or_no_size(clusters),
+                              or_no_size(pick(4)),
+                              or_no_size(20 + pick(256)),
+                              pick(256),
+                              or_no_size(groups),
+                              groups > 1 ? indices(rows, 0, groups) : NULL,
+                              pick(4) == 1 ? indices(rows, -1, clusters) : NULL};
+    int64_t *labels = array(rows, sizeof *labels);
+    if (succeeds(elmark_kmeans(or_null(&task), or_null(labels))))
+        check_path(labels, task.n_points, groups * clusters);
+    succeeds(elmark_group_moments(or_null(values), or_no_size(rows), or_no_size(width),
+                                  or_null(indices(rows, 0, groups)), or_no_size(groups),
+                                  or_null(array(groups * width, 8)),
+                                  or_null(array(groups * width, 8)), wanted(groups * width)));
+
+    elmark_matrix frames = matrix(values, rows, width, false);
+    succeeds(elmark_feature_scales(or_null(&frames), or_null(array(width, 8))));
+    succeeds(elmark_row_sum_range(or_null(&frames), or_null(&lowest), or_null(&(double){0})));
+    succeeds(elmark_pseudo_inverses(or_no_size(2), or_no_size(width),
+                                    or_null(reals(2 * width * width, 0, 1)),
+                                    or_null(reals(2 * width, 0, 2)), or_no_choice(precision)));
+    int64_t *lengths = indices(rows, 1, 2);
+    succeeds(elmark_offsets(or_null(lengths), or_no_size(rows), or_no_size(rows),
+                            or_null(array(rows + 1, 8))));
+}
