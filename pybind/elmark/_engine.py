@@ -10,7 +10,19 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from elmark._native import NULL, CData, check, element_type, lib, maker, matrix, new, own, pointer
+from elmark._native import (
+    NULL,
+    CData,
+    check,
+    element_type,
+    integer_pointer,
+    lib,
+    maker,
+    matrix,
+    new,
+    own,
+    pointer,
+)
 from elmark._parameters import Doubles, Emissions, Family, Logistic, Parameters, doubles
 from elmark._sequences import Sequences, input_rows
 
@@ -83,11 +95,12 @@ class Engine:
     def _run(self, function: Any, data: Sequences, *outputs: CData) -> float:
         log_prob = _new_double()
         check(function(self.handle, data.struct, log_prob, *outputs))
-        return float(log_prob[0])
+        result: float = log_prob[0]
+        return result
 
     def _path(self, function: Any, data: Sequences, *settings: int) -> tuple[float, Path]:
         path = np.empty(len(data.frames), np.int64)
-        return self._run(function, data, *settings, pointer(path)), path
+        return self._run(function, data, *settings, integer_pointer(path)), path
 
     def _distributions(self, function: Any, data: Sequences) -> tuple[float, Reals]:
         result = np.empty((len(data.frames), self.n_emitters), self.dtype)

@@ -19,6 +19,7 @@ __all__ = [
     "double_pointer",
     "element_type",
     "ffi",
+    "integer_pointer",
     "lib",
     "maker",
     "matrix",
@@ -56,7 +57,10 @@ own: Callable[[CData, Callable[[CData], None]], CData] = ffi.gc
 double_pointer: Callable[[NDArray[np.float64]], CData] = functools.partial(
     ffi.from_buffer, _ARRAY_TYPES[np.dtype(np.float64)]
 )
-"""`pointer` at half the cost, for an array that is known to hold float64."""
+integer_pointer: Callable[[NDArray[np.int64]], CData] = functools.partial(
+    ffi.from_buffer, _ARRAY_TYPES[np.dtype(np.int64)]
+)
+"""These two are `pointer` at half the cost, for arrays whose type is known."""
 
 
 def maker(ctype: str) -> Callable[..., CData]:
@@ -102,7 +106,8 @@ def matrix(array: NDArray[Any]) -> tuple[Any, ...]:
     The caller keeps the array alive for as long as C uses the fields.
     """
     if array.flags.c_contiguous:
-        return (ffi.from_buffer(array), _ELEMENT_TYPES[array.dtype], *array.shape, 0, 0)
+        rows, columns = array.shape
+        return ffi.from_buffer(array), _ELEMENT_TYPES[array.dtype], rows, columns
     address = ffi.cast(_ADDRESS, array.ctypes.data)
     return (address, _ELEMENT_TYPES[array.dtype], *array.shape, *array.strides)
 

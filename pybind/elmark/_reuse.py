@@ -5,7 +5,7 @@ whose copies, pickles and files therefore know nothing of this.
 """
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +16,8 @@ _Result = TypeVar("_Result")
 
 # Beyond this, building costs little beside using, and the memory is better given back.
 _MOST_BYTES = 1 << 20
+_MOST_ITEMS = 16
+_IMMUTABLE = frozenset({type(None), str, int, float, np.int64, np.float64})
 _latest: dict[int, tuple[list[Any], Any, object]] = {}
 
 
@@ -37,15 +39,18 @@ def _undertaker(owner: object, place: int) -> object:
     return weakref.ref(owner, lambda _: forget(place, None))
 
 
-def _add_marks(marks: list[Any], values: tuple[Any, ...]) -> bool:
+def _add_marks(marks: list[Any], values: Sequence[Any]) -> bool:
     """Add all that there is to the values, or tell that one is too large or of another kind."""
     for value in values:
-        if type(value) is np.ndarray:
-            if value.nbytes > _MOST_BYTES or value.dtype.hasobject:
-                return False
-            marks += value.shape, value.dtype, value.tobytes()
-        elif value is None or isinstance(value, (str, int)):  # noqa: UP038, RUF100
+        kind = type(value)
+        if kind in _IMMUTABLE:
             marks.append(value)
-        elif not isinstance(value, tuple) or not _add_marks(marks, (len(value), *value)):
+        elif kind is np.ndarray and value.nbytes <= _MOST_BYTES and not value.dtype.hasobject:
+            marks.append((value.shape, value.dtype, value.tobytes()))
+        elif kind in (list, tuple) and len(value) <= _MOST_ITEMS:
+            marks.append(inner := list[Any]())
+            if not _add_marks(inner, value):
+                return False
+        else:
             return False
     return True

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elmark._arrays import real_array
-from elmark._native import check, lib, maker, matrix, pointer, readable
+from elmark._native import check, integer_pointer, lib, maker, matrix, readable
 
 _INT64 = np.dtype(np.int64)
 _new_sequences = maker("elmark_sequences *")
@@ -33,8 +33,10 @@ def whole_numbers(values: object, name: str) -> NDArray[np.int64]:
 def offsets_of(lengths: object, n_frames: int) -> NDArray[np.int64]:
     """Return where each sequence starts, and `n_frames` last."""
     sizes = whole_numbers(lengths, "lengths")
-    offsets = np.empty(len(sizes) + 1, np.int64)
-    check(lib.elmark_offsets(pointer(sizes), len(sizes), n_frames, pointer(offsets)))
+    offsets = np.empty(len(sizes) + 1, _INT64)
+    check(
+        lib.elmark_offsets(integer_pointer(sizes), len(sizes), n_frames, integer_pointer(offsets))
+    )
     return offsets
 
 
@@ -76,13 +78,13 @@ class Sequences:
         struct = self.struct = _new_sequences((matrix(frames),))
         if lengths is not None:
             self.offsets = offsets_of(lengths, len(frames))
-            struct.n_sequences = self.n_sequences = len(self.offsets) - 1
-            struct.offsets = pointer(self.offsets)
+            struct.n_sequences = self.n_sequences = self.offsets.size - 1
+            struct.offsets = integer_pointer(self.offsets)
         if labels is not None:
             self.labels = whole_numbers(labels, "states")
             if len(self.labels) != len(frames):
                 raise ValueError(f"there are {len(self.labels)} states for {len(frames)} frames")
-            struct.labels = pointer(self.labels)
+            struct.labels = integer_pointer(self.labels)
         if inputs is not None:
             self.inputs = input_rows(inputs)
             struct.inputs = matrix(self.inputs)

@@ -21,6 +21,7 @@ from elmark._sequences import Sequences
 
 MAX_RECOUNTS: int = lib.ELMARK_MAX_RECOUNTS
 
+_DOUBLE = np.dtype(np.float64)
 _CHAIN_FIELDS = ("startprob", "transmat")
 _new_update, _new_double = maker("elmark_update *"), maker("double *")
 
@@ -54,28 +55,41 @@ class Trainer(Parameters):
         for field in learned:
             struct = self.chain if field in _CHAIN_FIELDS else self.emissions
             setattr(update, field, getattr(struct, field))
-        self._rules = fields = dict(rules)  # holds the arrays alive
+        self._priors = []  # holds them alive
         for field, value in rules.items():
-            if type(value) is np.ndarray:
+            if field == "scales":
+                width = self.means.shape[-1] - self.emissions.n_regressors
+                self.scales = self._shaped(value, "the scales of the features", (width,))
+                update.scales = double_pointer(self.scales)
+            elif type(value) is np.ndarray:
                 values = self._entries(value) if field == "transmat_prior" else value
-                fields[field] = double_pointer(doubles(values, field))
-            setattr(update, field, fields[field])
+                self._priors.append(double_pointer(doubles(values, field)))
+                setattr(update, field, self._priors[-1])
+            else:
+                setattr(update, field, value)
+        arrays = {field: array for field, array in vars(self).items() if type(array) is np.ndarray}
+        self.n_bytes = sum(array.nbytes for array in arrays.values())
+        self.estimates = arrays if self.sparse is None else arrays | {"transmat": self.sparse}
+        """The arrays, and any sparse matrix, that steps read and write, by field."""
 
-    def estimate(self, field: str) -> Any:
-        """Return the array, or the sparse matrix, that steps write a parameter to."""
-        return (
-            self.sparse if field == "transmat" and self.sparse is not None else getattr(self, field)
-        )
+    def load(self, arrays: Mapping[str, Any]) -> bool:
+        """Take other values for the parameters and scales. Return False unless all forms match."""
+        if self.sparse is not None:
+            return False
+        for field, array in arrays.items():
+            own = self.estimates[field]
+            if type(array) is not np.ndarray or array.shape != own.shape or array.dtype != _DOUBLE:
+                return False
+            own[...] = array
+        return True
 
     def step(self, data: Sequences) -> tuple[float, Doubles]:
         """Run a step of EM that estimates emissions; return the score before it and the weights."""
         log_prob, weights = _new_double(), np.empty(self.moment_shapes[0])
-        model = self.chain, self.emissions
-        check(
-            lib.elmark_hmm_em_step(
-                *model, data.struct, self.update, log_prob, double_pointer(weights)
-            )
+        status = lib.elmark_hmm_em_step(
+            self.chain, self.emissions, data.struct, self.update, log_prob, double_pointer(weights)
         )
+        check(status)
         return log_prob[0], weights
 
     def reestimate(self, counts: Counts) -> None:

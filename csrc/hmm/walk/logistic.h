@@ -88,8 +88,7 @@ static void normalise_logits(const walker *w, int first, int count, bool with_lo
             vec factor[] = {1 / total[0], 1 / total[1]};
             for (ptrdiff_t k = 0; k < row; k += PANEL_LANES)
                 EACH_HALF(at)
-                v_store(probabilities + k + at,
-                        v_load(probabilities + k + at) * factor[at / WIDTH]);
+            v_store(probabilities + k + at, v_load(probabilities + k + at) * factor[at / WIDTH]);
         }
         tile_store(1, TILE_VECTORS, total, w->log_row_totals + (first * n + i) * PANEL_LANES, 0);
     }

@@ -85,8 +85,8 @@ INLINE void weights_of_few(int few, const walker *w, const real *matrix, const v
         v_pick(w->ahead.choices + (to * few + from) * CHOICES, *picks, weights);
     else
         EACH_VECTOR(v)
-        weights[v] = matrix ? v_set(matrix[to * w->ahead.stride + from])
-                            : row_load(w->matrices[LOGARITHMS], (s * few + from) * few + to, v);
+    weights[v] = matrix ? v_set(matrix[to * w->ahead.stride + from])
+                        : row_load(w->matrices[LOGARITHMS], (s * few + from) * few + to, v);
 }
 
 /* The same for a few states, whose weights are chosen in registers sooner than they are looked up.

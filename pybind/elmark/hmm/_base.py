@@ -113,7 +113,7 @@ class BaseHMM(Inference, Trainable):
     @property
     def monitor_(self) -> ConvergenceMonitor:
         """The progress of the latest fit."""
-        if "_monitor" not in vars(self):
+        if "_monitor" not in self.__dict__:
             self._monitor = ConvergenceMonitor(self.tol, self.n_iter)
         return self._monitor
 
@@ -126,9 +126,7 @@ class BaseHMM(Inference, Trainable):
 
         After an error the model is as it was. After Ctrl-C it has the best parameters so far.
         """
-        self._check_settings()
-        with Fit(self) as fit:
-            fit.run(self._read_for_fit(X, lengths, states, inputs))
+        Fit(self).run(X, lengths, states, inputs)
         if len(self.unused_states_):
             unused = _labels.named(self.unused_states_, self.state_labels_).tolist()
             message = f"the fit found no data for the states {unused}; try fewer n_components"
@@ -161,24 +159,13 @@ class BaseHMM(Inference, Trainable):
         sizes = self._get_n_fit_scalars_per_param()
         return sum(size for code, size in sizes.items() if code in self.params)
 
-    def _check_settings(self) -> None:
-        _settings.at_least(self.n_components, "n_components", 1)
-        _settings.at_least(self.n_iter, "n_iter", 0)
-        _settings.at_least(self.n_init, "n_init", 1)
-        _settings.one_of(self.training, "training", ("baum-welch", "viterbi"))
-        for name in ("params", "init_params"):
-            if not isinstance(getattr(self, name), str):
-                raise ValueError(f"{name} must be a string of letters, not {getattr(self, name)!r}")
-        if self.state_labels is not None:
-            _labels.label_array(self.state_labels, self.n_components)
-        if self.tol is not None:
-            _settings.number(self.tol, "tol")
-
     def _starts_afresh(self) -> bool:
         """Tell whether `fit` will forget what the states have stood for."""
         return self._is_due("t", "transmat_")
 
     def _read_for_fit(self, X: Any, lengths: object, states: object, inputs: object) -> Sequences:
+        if self.state_labels is not None:
+            _labels.label_array(self.state_labels, self.n_components)
         width = 1 if self._FRAMES_ARE_SYMBOLS else None
         if self._starts_afresh():
             for name in ("_found_labels", "feature_names_in_", "input_names_in_"):
@@ -189,25 +176,31 @@ class BaseHMM(Inference, Trainable):
             states = _labels.read_states(states)
             if self.state_labels_ is None:
                 self._found_labels = _labels.labels_in(states, self.n_components)
-        for name, table in (("feature_names_in_", X), ("input_names_in_", inputs)):
-            is_plain = table is None or type(table) is np.ndarray
-            if not is_plain and not hasattr(self, name) and (names := column_names(table)):
-                setattr(self, name, np.array(names, dtype=object))
+        if type(X) is not np.ndarray:
+            self._note_columns("feature_names_in_", X)
+        if inputs is not None:
+            self._note_columns("input_names_in_", inputs)
         data = self._read(X, lengths, states, inputs, width, fitting=True)
         if not len(data):
             raise ValueError("X has no frames to fit")
         self.n_features_in_ = self._outputs(data.frames).shape[1]
         return data
 
+    def _note_columns(self, attribute: str, table: object) -> None:
+        if not hasattr(self, attribute) and (names := column_names(table)):
+            setattr(self, attribute, np.array(names, dtype=object))
+
     def _needs_init(self, code: str, name: str) -> bool:
         """Tell whether to initialise the attribute `name`, whose letter is `code`."""
-        if code in self.init_params and hasattr(self, name) and "unused_states_" not in vars(self):
+        if code not in self.init_params:
+            return not hasattr(self, name)
+        if hasattr(self, name) and "unused_states_" not in vars(self):
             log.warning(
                 "%s will be overwritten; remove %r from init_params to start from it",
                 name.lstrip("_"),
                 code,
             )
-        return self._is_due(code, name)
+        return True
 
     def _init(self, X: Frames, lengths: object = None) -> None:
         """Set the parameters that EM starts from."""
@@ -225,6 +218,10 @@ class BaseHMM(Inference, Trainable):
             if self.n_stages is not None:
                 self.transmat_ = per_stage(self.transmat_, stage_counts(self.n_stages, n))
 
+    def _survey(self, frames: Frames) -> None:
+        """Note what a built-in family needs to know of the training data as a whole."""
+
+    @np.errstate(under="ignore")
     def _start(self, data: Sequences) -> None:
         """Find the parameters that one restart begins with."""
         self._init(data.frames, data.lengths)

@@ -57,9 +57,6 @@ class BuiltinHMM(BaseHMM, ABC):
     def _sample_frames(self, states: Path, rng: np.random.Generator) -> Frames:
         """Return one frame for each of `states`."""
 
-    def _survey(self, frames: Frames) -> None:
-        """Note what the family needs to know of the training data as a whole."""
-
     def _n_clusters(self) -> int:
         """Return the number of distinct things that emit frames."""
         return self.n_components
@@ -81,7 +78,7 @@ class BuiltinHMM(BaseHMM, ABC):
     def _start(self, data: Sequences, *, search: bool = True) -> None:
         self._survey(data.frames)
         if search and self._overrides("_init"):
-            self._init(data.frames, data.lengths)
+            super()._start(data)
             return
         due = [code for code, name in self._PARAMETERS.items() if self._needs_init(code, name)]
         if not due:
@@ -90,7 +87,8 @@ class BuiltinHMM(BaseHMM, ABC):
             self._start_chain(due)
         else:
             # The search runs EM on copies of the model, which a user's hooks may not expect.
-            _start.initialise(self, data, due, search=search and not self._has_own_step())
+            with np.errstate(under="ignore"):
+                _start.initialise(self, data, due, search=search and not self._has_own_step())
             if data.labels is None and (n_free := self._n_parameters()) > data.frames.size:
                 message = "%d values are too few for %d free parameters; expect a degenerate fit"
                 log.warning(message, data.frames.size, n_free)

@@ -19,6 +19,8 @@ def support_size(distributions: Any) -> int:
 
 def has_zeros(distributions: Any) -> bool:
     """Tell whether any outcome is ruled out."""
+    if type(distributions) is np.ndarray:
+        return bool(np.count_nonzero(distributions) < distributions.size)
     return support_size(distributions) < math.prod(np.shape(distributions))
 
 

@@ -52,6 +52,7 @@ class GMMHMM(NormalHMM):
     covars_: Any
 
     _PARAMETERS = CHAIN | {"m": "means_", "c": "covars_", "w": "weights_"}
+    _ENGINE_READS = (*NormalHMM._ENGINE_READS, "n_mix")
     _DISTRIBUTIONS = (*CHAIN.values(), "weights_")
 
     def __init__(

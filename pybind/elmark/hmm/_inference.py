@@ -149,16 +149,19 @@ class Inference(Model):
         inputs: Any = None,
     ) -> tuple[Frames, NDArray[Any]]:
         """Return the frames and the states of a new sequence, whose first state is `currstate`."""
-        engine, stages = self._engine(self._checked_emissions()), self._stages()
+        engine = (
+            self._prepared()[1] if self._is_plain() else self._engine(self._checked_emissions())
+        )
         rng, labels = self._generator(random_state), self.state_labels_
+        counts = None if self.n_stages is None else stage_counts(self.n_stages, self.n_components)
         first = _labels.UNKNOWN
         if currstate is not None:
             first = _labels.index_of(currstate, "currstate", labels, self.n_components)
-            first = first if stages is None else int(stages.first[first])
+            first = first if counts is None else int(counts[:first].sum())
         uniforms = rng.random(_settings.at_least(n_samples, "n_samples", 0))
         rows = self._read_inputs(inputs, np.array([n_samples]))
         path = engine.sample_states(uniforms, first, self._chain_inputs(rows))
-        path = path if stages is None else stages.state_of_stage[path]
+        path = path if counts is None else np.repeat(np.arange(len(counts)), counts)[path]
         if self._overrides("_generate_sample_from_state"):
             return Inference._sample_frames(self, path, rng), named(path, labels)
         frames = self._sample_frames(path, rng)

@@ -1,8 +1,10 @@
 """A model's settings and parameters, and their way into the C core."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import Any, ClassVar
+from operator import attrgetter
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +22,27 @@ from elmark.hmm._logistic import LogisticTransitions
 from elmark.hmm._stages import Stages, stage_counts, unrolled
 from elmark.hmm._transitions import Fixed, Tables
 
+Prepared: TypeAlias = tuple[int | None, Engine]
+
 CHAIN = {"s": "startprob_", "t": "transmat_"}
 LOG_LIKELIHOODS = Emissions()
 LIKELIHOOD_HOOKS = ("_compute_log_likelihood", "_compute_likelihood")
+STEP_HOOKS = (*LIKELIHOOD_HOOKS, "_accumulate_sufficient_statistics", "_do_mstep")
 _TRANSITIONS = {"fixed": Fixed(), "table": Tables(), "logistic": LogisticTransitions()}
 _DTYPES: dict[str, np.dtype[Any]] = {"double": np.dtype(np.float64), "single": np.dtype(np.float32)}
+
+
+_HOOKS = (*STEP_HOOKS, "_init", "_check")
+_hooks_of = attrgetter(*_HOOKS)
+
+
+def _is_ours(code: object) -> bool:
+    return (code.__module__ or "").startswith("elmark.hmm.")
+
+
+@functools.lru_cache(maxsize=64)
+def _is_built_in(kind: Any, hooks: tuple[object, ...]) -> bool:
+    return kind._PARAMETERS is not CHAIN and all(map(_is_ours, (kind, *hooks)))
 
 
 def _new_engine(
@@ -66,6 +84,11 @@ class Model(BaseEstimator):  # type: ignore[misc]
 
     _PARAMETERS: ClassVar[dict[str, str]] = CHAIN
     """The learned attributes, by their letter in `params`."""
+    _ENGINE_READS: ClassVar[tuple[str, ...]] = (
+        *("n_components", "transitions", "n_stages", "precision"),
+        *("transition_coef_", "input_origin_"),
+    )
+    """The other attributes that the engine of a built-in family depends on."""
     _FRAMES_ARE_SYMBOLS: ClassVar[bool] = False
     _HAS_REGRESSORS: ClassVar[bool] = False
     _independent_frames: ClassVar[bool] = False
@@ -77,11 +100,18 @@ class Model(BaseEstimator):  # type: ignore[misc]
             if name != "self":
                 setattr(self, name, value)
 
+    @classmethod
+    def _with(cls, attributes: Iterable[tuple[str, Any]]) -> Self:
+        """Return a model that has these attributes and no other, so nothing else can matter."""
+        model = cls.__new__(cls)
+        model.__dict__ = dict(attributes)
+        return model
+
     @property
     def state_labels_(self) -> NDArray[Any] | None:
         """The label of each state: `state_labels`, or those that `fit` found, or None."""
         if self.state_labels is None:
-            return vars(self).get("_found_labels")
+            return self.__dict__.get("_found_labels")
         return _labels.label_array(self.state_labels, self.n_components)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -115,10 +145,12 @@ class Model(BaseEstimator):  # type: ignore[misc]
 
     def _overrides(self, *hooks: str) -> bool:
         """Tell whether the user has replaced any of some methods."""
-        for hook in hooks:  # every call passes here, and a generator is slow
-            if not (getattr(self, hook).__module__ or "").startswith("elmark.hmm."):
-                return True
-        return False
+        return not all(_is_ours(getattr(self, hook)) for hook in hooks)
+
+    def _is_plain(self) -> bool:
+        """Tell whether this is a built-in family, with no code of the user's in it."""
+        kind: Any = type(self)
+        return _is_built_in(kind, _hooks_of(kind)) and self.__dict__.keys().isdisjoint(_HOOKS)
 
     def _has_own_likelihood(self) -> bool:
         return self._overrides(*LIKELIHOOD_HOOKS)
@@ -163,7 +195,7 @@ class Model(BaseEstimator):  # type: ignore[misc]
         return Stages(self.startprob_, self.transmat_, counts)
 
     def _engine(self, emissions: Emissions) -> Engine:
-        return reused(self, _new_engine, *self._chain(), self._dtype().char, emissions)
+        return _new_engine(*self._chain(), self._dtype().char, emissions)
 
     def _read(
         self,
@@ -181,7 +213,7 @@ class Model(BaseEstimator):  # type: ignore[misc]
         if states is not None:
             states = _labels.read_states(states)
             states = _labels.encode(states, self.state_labels_, self.n_components)
-        if inputs is None and not self._takes_inputs():
+        if inputs is None and self.transitions == "fixed" and not self._HAS_REGRESSORS:
             return Sequences(frames, lengths, states)
         sizes = np.diff(offsets_of([len(frames)] if lengths is None else lengths, len(frames)))
         rows = self._read_inputs(inputs, sizes)
@@ -228,8 +260,20 @@ class Model(BaseEstimator):  # type: ignore[misc]
         self, X: Any, lengths: object, states: object = None, inputs: object = None
     ) -> tuple[Engine, Sequences]:
         """Return the engine and its input for one call."""
-        emissions = self._checked_emissions()
-        return self._bind(emissions, self._read(X, lengths, states, inputs, self._width(emissions)))
+        if not self._is_plain():
+            emissions = self._checked_emissions()
+            return self._bind(
+                emissions, self._read(X, lengths, states, inputs, self._width(emissions))
+            )
+        width, engine = self._prepared()
+        data = self._read(X, lengths, states, inputs, width)
+        return (engine, data) if type(data) is Sequences else self._bind(self._emissions(), data)
+
+    def _prepared(self) -> Prepared:
+        """Return the number of columns and the engine of a model that `_is_plain`."""
+        kind: Any = type(self)
+        names, build = _engine_builder(kind)
+        return reused(self, build, *map(self.__dict__.get, names))
 
     def _bind(self, emissions: Emissions, data: Sequences) -> tuple[Engine, Sequences]:
         if emissions is LOG_LIKELIHOODS or self._has_own_likelihood():
@@ -252,3 +296,20 @@ class Model(BaseEstimator):  # type: ignore[misc]
         as_one = data.offsets is None or self._independent_frames
         bounds = [0, len(data)] if as_one else np.asarray(data.offsets).tolist()
         return (slice(start, end) for start, end in pairwise(bounds) if end > start)
+
+
+@functools.cache
+def _engine_builder(kind: Any) -> tuple[tuple[str, ...], Callable[..., Prepared]]:
+    """Return the attributes that a family's engine is made of, and what makes it of them."""
+    names = (*kind._ENGINE_READS, *kind._PARAMETERS.values())
+
+    def build(*values: Any) -> Prepared:
+        # None is a value for a setting, but a learned attribute that is None has not been set.
+        pairs = zip(names, values, strict=True)
+        model = kind._with(
+            pair for pair in pairs if pair[1] is not None or not pair[0].endswith("_")
+        )
+        emissions = model._checked_emissions()
+        return model._width(emissions), model._engine(emissions)
+
+    return names, build

@@ -43,6 +43,7 @@ class NormalHMM(BuiltinHMM):
     means_: Any
 
     _KEY = "m"
+    _ENGINE_READS = (*BuiltinHMM._ENGINE_READS, "covariance_type")
 
     def score_gradient(
         self, X: Any, lengths: Any = None, *, states: Any = None, inputs: Any = None
@@ -64,6 +65,15 @@ class NormalHMM(BuiltinHMM):
     def _kind(self) -> str:
         return _settings.one_of(self.covariance_type, "covariance_type", _covariance.TYPES)
 
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        self._kind()
+
+    def _arrays(self) -> dict[str, Any]:
+        arrays = super()._arrays()
+        arrays["scales"] = self._scales
+        return arrays
+
     def _means(self) -> Doubles:
         name = self._PARAMETERS["m"]
         return _settings.shaped(getattr(self, name), name, (*self._leading_shape(), None))
@@ -82,7 +92,6 @@ class NormalHMM(BuiltinHMM):
         return math.prod(self._leading_shape())
 
     def _survey(self, frames: Frames) -> None:
-        self._kind()
         self._scales = _covariance.feature_scales(frames)
 
     def _neutral_emissions(self, frames: Frames) -> Emissions:

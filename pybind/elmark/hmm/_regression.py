@@ -41,6 +41,7 @@ class RegressionHMM(GaussianHMM):
     transition_columns: Sequence[int] | None
 
     _PARAMETERS = CHAIN | {"m": "intercept_", "b": "coef_", "c": "_covars_"}
+    _ENGINE_READS = (*GaussianHMM._ENGINE_READS, "_regressor_origin")
     _HAS_REGRESSORS = True
     means_prior = means_weight = 0
 
@@ -79,8 +80,8 @@ class RegressionHMM(GaussianHMM):
         intercepts, slopes = self._means(), self._slopes()
         n, width, r = slopes.shape
         # Any origin gives the same model; one among the data keeps the most digits.
-        origin = vars(self).get("_regressor_origin", ())
-        origin = origin if len(origin) == r else np.zeros(r)
+        origin = vars(self).get("_regressor_origin")
+        origin = np.zeros(r) if origin is None or len(origin) != r else origin
         means = np.empty((n, r + width))
         means[:, :r], means[:, r:] = origin, intercepts + slopes @ origin
         covariances, kind = self._compact_covariances(intercepts), self.covariance_type
@@ -159,11 +160,11 @@ class RegressionHMM(GaussianHMM):
         learned = super()._learned()
         return learned | {"means": "intercept_"} if "coefficients" in learned else learned
 
+    def _arrays(self) -> dict[str, Any]:
+        return super()._arrays() | {"means": self._emissions().means}
+
     def _adopt(self, trainer: Trainer, learned: dict[str, str]) -> None:
-        """Take copies, so that the slopes never change without the intercepts."""
-        for field, name in learned.items():
-            if field != "means":
-                setattr(self, name, trainer.estimate(field).copy())
+        super()._adopt(trainer, {field: learned[field] for field in learned if field != "means"})
         if "m" in self.params:
             means, r = trainer.means, trainer.coefficients.shape[-1]
             self.intercept_ = means[:, r:] - trainer.coefficients @ means[0, :r]

@@ -9,8 +9,8 @@ from elmark._sequences import Sequences
 from elmark._trainer import MAX_RECOUNTS, Trainer
 from elmark.hmm import _settings
 from elmark.hmm._data import Frames, with_labels
-from elmark.hmm._distributions import support_size
-from elmark.hmm._model import CHAIN, LIKELIHOOD_HOOKS, LOG_LIKELIHOODS, Model
+from elmark.hmm._distributions import has_zeros, support_size
+from elmark.hmm._model import CHAIN, LOG_LIKELIHOODS, STEP_HOOKS, Model
 from elmark.hmm._transitions import Statistics
 
 # The core's name for the parameter behind each letter of the built-in families.
@@ -64,7 +64,7 @@ class Trainable(Model):
         return {_FIELDS[code]: name for code, name in self._PARAMETERS.items() if code in params}
 
     def _has_own_step(self) -> bool:
-        return self._overrides(*LIKELIHOOD_HOOKS, "_accumulate_sufficient_statistics", "_do_mstep")
+        return self._overrides(*STEP_HOOKS)
 
     def _learns_emissions(self) -> bool:
         return not (self._PARAMETERS.keys() - CHAIN).isdisjoint(self.params)
@@ -82,15 +82,33 @@ class Trainable(Model):
                 rules |= _settings.concentrations(getattr(self, name), name, value.shape)
         return Trainer(startprob, transitions, emissions, learned, rules, self._dtype())
 
+    def _arrays(self) -> dict[str, Any]:
+        """Return all that `_trainer` reads but the settings, unchecked and by the core's names."""
+        arrays = {}
+        for code, name in self._PARAMETERS.items():
+            arrays[_FIELDS[code]] = self.__dict__[name]
+        return arrays
+
     def _adopt(self, trainer: Trainer, learned: dict[str, str]) -> None:
-        """Make the trainer's arrays the model's parameters."""
+        """Take copies of the trainer's estimates as the model's parameters."""
         for field, name in learned.items():
-            setattr(self, name, trainer.estimate(field))
+            setattr(self, name, trainer.estimates[field].copy())
 
     def _get_n_fit_scalars_per_param(self) -> dict[str, int]:
         """Return the number of free parameters behind each letter of `params`."""
-        n_steps = self._transitions().n_free(self, self._n_allowed()["transmat_"])
+        n_steps = self._transitions().n_free(self, self._n_allowed("transmat_"))
         return {"s": self._n_free("startprob_"), "t": n_steps}
+
+    def _check_settings(self) -> None:
+        _settings.at_least(self.n_components, "n_components", 1)
+        _settings.at_least(self.n_iter, "n_iter", 0)
+        _settings.at_least(self.n_init, "n_init", 1)
+        _settings.one_of(self.training, "training", ("baum-welch", "viterbi"))
+        for name in ("params", "init_params"):
+            if not isinstance(getattr(self, name), str):
+                raise ValueError(f"{name} must be a string of letters, not {getattr(self, name)!r}")
+        if self.tol is not None:
+            _settings.number(self.tol, "tol")
 
     def _tol_per_frame(self) -> float:
         """Return the default gain at which EM stops."""
@@ -161,26 +179,25 @@ class Trainable(Model):
         """Return the part of the log-likelihood that is owed to a floor and not to a good fit."""
         return 0.0
 
-    def _n_allowed(self) -> dict[str, int]:
-        """Return for each distribution how many of its entries may be above zero.
+    def _n_allowed(self, name: str, distributions: Any = None) -> int:
+        """Return how many entries of an attribute, or of its earlier value, may be above zero.
 
         A zero that EM arrived at was estimated. One that was there from the start is structure.
         """
-        allowed = {name: support_size(getattr(self, name)) for name in self._DISTRIBUTIONS}
-        for name, (size, free) in vars(self).get("_fitted_supports", {}).items():
-            if allowed.get(name) == size:
-                allowed[name] = free
-        return allowed
+        size = support_size(getattr(self, name) if distributions is None else distributions)
+        fitted_size, free = self.__dict__.get("_fitted_supports", {}).get(name, (None, 0))
+        return int(free) if size == fitted_size else size
 
-    def _note_supports(self, allowed: dict[str, int]) -> None:
-        """Remember which distributions a fit has left with fewer entries than were `allowed`."""
-        self._fitted_supports = {
-            name: (size, free)
-            for name, free in allowed.items()
-            if (size := support_size(getattr(self, name))) < free
-        }
+    def _note_supports(self, start: dict[str, Any]) -> None:
+        """Remember which distributions a fit has left with fewer entries than `start` allowed."""
+        supports: dict[str, tuple[int, int]] = {}
+        for name in self._DISTRIBUTIONS:
+            if has_zeros(fitted := getattr(self, name)):
+                size, free = support_size(fitted), self._n_allowed(name, start.get(name))
+                supports |= {name: (size, free)} if size < free else {}
+        self._fitted_supports = supports
 
     def _n_free(self, name: str) -> int:
         """Return the number of free parameters in an attribute whose rows sum to 1."""
         n_rows = 1 if name == "startprob_" else self.n_components
-        return self._n_allowed()[name] - n_rows
+        return self._n_allowed(name) - n_rows

@@ -16,11 +16,15 @@ class ProbabilityTableHMM(BuiltinHMM):
     _FAMILY: ClassVar[Family]
     _KEY = "e"
     _PARAMETERS = CHAIN | {"e": "emissionprob_"}
+    _ENGINE_READS = (*BuiltinHMM._ENGINE_READS, "_n_features")
     _DISTRIBUTIONS = tuple(_PARAMETERS.values())
 
     def _table(self) -> Doubles:
         shape = (self.n_components, self._n_features)
         return _settings.shaped(self.emissionprob_, "emissionprob_", shape)
+
+    def _arrays(self) -> dict[str, Any]:
+        return super()._arrays() | {"means": self._table()}
 
     def _emissions(self) -> Emissions:
         return Emissions(self._FAMILY, self._table())

@@ -1,0 +1,84 @@
+"""The numerical parts of the M-step, against NumPy."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from elmark._engine import Counts, Emissions, Engine, Family
+from elmark._sequences import Sequences
+from elmark._trainer import Trainer, floored
+from elmark.hmm._covariance import feature_scales
+from elmark.hmm._data import row_sum_range
+from elmark.hmm._linear import pseudo_inverse
+
+DOUBLE = np.dtype(np.float64)
+
+
+def scatter(rng, n, rank):
+    """Return a matrix with a constant feature and two equal ones, if it has room for them."""
+    roots = rng.normal(size=(n, rank))
+    if n > 3:
+        roots[1], roots[-1] = 0, roots[0]
+    return roots @ roots.T
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 8, 33, 90])
+def test_floors_lift_the_low_directions_alone(n):
+    rng = np.random.default_rng(n)
+    scales = 10.0 ** rng.integers(-6, 6, n)
+    units = 1e-8 * np.outer(scales, scales)
+    whitened = np.array([scatter(rng, n, rank) for rank in (0, 1, n // 2, 3 * n)])
+    values, vectors = np.linalg.eigh(whitened)
+    expected = (vectors * np.maximum(values, 1)[:, None]) @ vectors.mT
+    result = floored(whitened * units, "full", {"scales": scales, "min_variance": 0}, DOUBLE)
+    assert_allclose(result / units, expected, atol=1e-11)
+
+
+@pytest.mark.parametrize("n", [1, 2, 5, 70])
+def test_pseudo_inverses(n):
+    rng = np.random.default_rng(n)
+    matrices = np.array([scatter(rng, n, rank) for rank in (0, n // 2, 3 * n)])
+    scales = 10.0 ** rng.integers(-50, 50, n)
+    units = np.outer(scales, scales)
+    result = pseudo_inverse(matrices * units, np.tile(n * scales**2, (3, 1)), DOUBLE)
+    assert_allclose(result * units, np.linalg.pinv(matrices, 1e-10, True), atol=1e-9)
+
+
+@pytest.mark.parametrize("n_frames", [2, 3, 50, 129, 256, 1000])
+@pytest.mark.parametrize("form", [np.array, np.asfortranarray, np.float32])
+def test_scales_follow_the_lower_quartile_of_gaps(n_frames, form):
+    rng = np.random.default_rng(n_frames)
+    X = rng.normal(size=(n_frames, 5)) * [1, 1e-9, 3, 1, 0]
+    X[:, 2] = X[:, 2].round()
+    X[2::3, 3] = np.nan
+    X = form(X)
+    for column, scale in zip(X.T.astype(float), feature_scales(X), strict=True):
+        sample = column[:: -(-n_frames // 256)]
+        gaps = np.sort(np.diff(np.unique(sample[sample == sample])))
+        assert scale == (gaps[len(gaps) // 4] * len(gaps) if len(gaps) else 1)
+
+
+def test_a_rare_value_gives_a_column_its_scale():
+    X = np.zeros((10_000, 2), np.int8)
+    X[7777, 1] = -5
+    assert feature_scales(X).tolist() == [1, 5]
+
+
+def test_row_sums_pass_over_what_is_not_finite():
+    assert row_sum_range(np.array([[1, 2], [np.nan, 9], [-4, 1], [np.inf, 0]])) == (-3, 3)
+    assert row_sum_range(np.full((3, 1), np.nan)) == (np.inf, -np.inf)
+
+
+def test_the_counts_of_batches_add_up_to_a_whole_step():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 2))
+    X[rng.random(X.shape) < 0.2] = np.nan
+    emissions = Emissions(Family.GAUSSIAN, np.array([[-1, 0], [1, 1]]), np.ones((2, 2)))
+    model = [0.5, 0.5], [[0.9, 0.1], [0.3, 0.7]], emissions
+    learned = "startprob", "transmat", "means", "covariances"
+    whole, summed = (Trainer(*model, learned, {"scales": np.ones(2)}, DOUBLE) for _ in range(2))
+    whole.step(Sequences(X, [100, 200]))
+    parts = [Engine(*model).expected_counts(Sequences(part)) for part in (X[:100], X[100:])]
+    summed.reestimate(Counts(*(a if a is None else a + b for a, b in zip(*parts, strict=True))))
+    for field in learned:
+        assert_allclose(summed.estimates[field], whole.estimates[field], 1e-12)
