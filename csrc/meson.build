@@ -5,7 +5,8 @@ public_headers = files('include/elmark.h')
 
 # Fused multiply-adds are written out where they are meant, so that every compiler rounds alike.
 c_flags = ['-D_GNU_SOURCE']
-c_flags += cc.get_supported_arguments('-ffp-contract=off', '-fno-math-errno', '-Wshadow', '-Wpointer-arith', '-Wno-psabi')
+c_flags += cc.get_supported_arguments('-ffp-contract=off', '-fno-math-errno', '-Wshadow', '-Wpointer-arith', '-Wno-psabi',
+                                      '-Wno-missing-field-initializers')
 if get_option('b_sanitize') != 'none'
   c_flags += '-DELMARK_SANITIZED'
 endif

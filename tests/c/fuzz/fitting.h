@@ -67,14 +67,16 @@ static void fuzz_summaries(void) {
                               or_no_size(rows),
                               or_no_size(width),
                               or_no_size(clusters),
-                              or_no_size(pick(4)),
-                              or_no_size(20 + pick(256)),
-                              pick(256),
-                              or_no_size(groups),
-                              groups > 1 ? indices(rows, 0, groups) : NULL,
-                              pick(4) == 1 ? indices(rows, -1, clusters) : NULL};
+                              .rule = or_no_choice(pick(2)),
+                              .n_spare = or_no_size(pick(4)),
+                              .n_steps = or_no_size(1 + pick(5)),
+                              .sample_size = or_no_size(20 + pick(256)),
+                              .seed = pick(256),
+                              .n_groups = or_no_size(groups),
+                              .groups = groups > 1 ? indices(rows, 0, groups) : NULL,
+                              .known = pick(4) == 1 ? indices(rows, -1, clusters) : NULL};
     int64_t *labels = array(rows, sizeof *labels);
-    if (succeeds(elmark_kmeans(or_null(&task), or_null(labels))))
+    if (succeeds(elmark_cluster(or_null(&task), or_null(labels))))
         check_path(labels, task.n_points, groups * clusters);
     succeeds(elmark_group_moments(or_null(values), or_no_size(rows), or_no_size(width),
                                   or_null(indices(rows, 0, groups)), or_no_size(groups),
