@@ -10,9 +10,12 @@ if TYPE_CHECKING:
     from elmark._embedding import ctypes_library, get_include, get_library
     from elmark._model_file import load, save
     from elmark.elm._estimators import ELMClassifier, ELMRegressor
+    from elmark.elm._file_model import HPELM
     from elmark.elm._model import ELM
     from elmark.hybrid import HybridHMM, TandemHMM
     from elmark.iohmm import IOHMM
+    from elmark.large._conversion import make_hdf5
+    from elmark.large._normalization import normalize_hdf5
     from elmark.network import NeuralNet
 
 __version__ = version()
@@ -23,6 +26,7 @@ _MODULE_OF = {
     "ELM": "elmark.elm._model",
     "ELMClassifier": "elmark.elm._estimators",
     "ELMRegressor": "elmark.elm._estimators",
+    "HPELM": "elmark.elm._file_model",
     "IOHMM": "elmark.iohmm",
     "HybridHMM": "elmark.hybrid",
     "NeuralNet": "elmark.network",
@@ -31,11 +35,14 @@ _MODULE_OF = {
     "get_include": "elmark._embedding",
     "get_library": "elmark._embedding",
     "load": "elmark._model_file",
+    "make_hdf5": "elmark.large._conversion",
+    "normalize_hdf5": "elmark.large._normalization",
     "save": "elmark._model_file",
 }
 
 __all__ = [
     "ELM",
+    "HPELM",
     "IOHMM",
     "ELMClassifier",
     "ELMRegressor",
@@ -49,6 +56,8 @@ __all__ = [
     "get_num_threads",
     "hmm",
     "load",
+    "make_hdf5",
+    "normalize_hdf5",
     "save",
     "set_backend",
     "set_num_threads",

@@ -2,21 +2,19 @@
 
 import json
 import os
-import secrets
-import shutil
 import struct
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from elmark import _model_tree
-
-FilePath: TypeAlias = str | os.PathLike[str]
+from elmark._drafts import FilePath as FilePath
+from elmark._drafts import draft_of, errors_about
 
 MAGIC = b"\x89elmark\n"
 VERSION = 1
@@ -28,20 +26,8 @@ _CHUNK_BYTES = 1 << 20
 @contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """Yield a new file that takes the place of `path` once the block has ended without error."""
-    target = Path(path).resolve()
-    draft = target.with_name(f".elmark-{secrets.token_hex(8)}")
-    try:
-        with draft.open("xb") as file:
-            with suppress(FileNotFoundError):
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
-    finally:
-        draft.unlink(missing_ok=True)
+    with draft_of(path) as draft, errors_about(path), draft.open("wb") as file:
+        yield file
 
 
 def save(model: object, path: FilePath) -> None:

@@ -19,6 +19,7 @@ CLASSES = {
     "ELM": "elmark",
     "ELMClassifier": "elmark",
     "ELMRegressor": "elmark",
+    "HPELM": "elmark",
     "HybridHMM": "elmark",
     "IOHMM": "elmark",
     "NeuralNet": "elmark",

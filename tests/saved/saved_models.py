@@ -52,11 +52,11 @@ def hmm_case(kind, X, inputs=None, states=None, attributes=(), **settings):
     return make, ask
 
 
-def elm_case(targets, *flags, precision="double"):
+def elm_case(targets, *flags, precision="double", kind=elmark.ELM):
     def make():
-        model = elmark.ELM(2, 2, precision=precision, random_state=0, norm=0.01)
-        for kind in ("lin", "sigm", "tanh", "rbf_l1", "rbf_l2", "rbf_linf", np.sin):
-            model.add_neurons(2, kind)
+        model = kind(2, 2, precision=precision, random_state=0, norm=0.01)
+        for func in ("lin", "sigm", "tanh", "rbf_l1", "rbf_l2", "rbf_linf", np.sin):
+            model.add_neurons(2, func)
         model.train(REALS, targets, *flags)
         return model
 
@@ -127,6 +127,7 @@ CASES = {
     "elm": elm_case(TARGETS),
     "elm_selected": elm_case(ONE_HOT, "wc", "LOO", "OP"),
     "elm_single": elm_case(ONE_HOT, "c", precision="single"),
+    "hpelm": elm_case(TARGETS, kind=elmark.HPELM),
     "elm_classifier": estimator_case(classifier(class_weight="balanced"), LABELS, "predict_proba"),
     "elm_regressor": estimator_case(elmark.ELMRegressor(6, random_state=0), TARGETS),
     "network": estimator_case(network(), LABELS, "predict_proba"),

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elmark._arrays import position, real_array
+from elmark.large._rows import Rows, real_rows, reshaped, summed
 
 Array: TypeAlias = NDArray[Any]
 Precision: TypeAlias = type[np.float32] | type[np.float64]
@@ -43,17 +44,23 @@ def as_nonnegative(value: Any, name: str) -> float:
     raise ValueError(f"{name} must be a finite number of at least 0, not {value!r}")
 
 
-def as_samples(values: object, name: str, columns: int) -> Array:
-    """Return samples as rows, without copying an array. A vector is one column."""
-    array = real_array(values, name)
+def as_samples(values: object, name: str, columns: int) -> Rows:
+    """Return samples as rows, without copying or loading an array. A vector is one column."""
+    array = real_rows(values, name)
     if array.ndim == 1 and columns == 1:
-        return array[:, None]
+        return reshaped(array, (1,))
     if array.ndim != 2 or array.shape[1] != columns:
         raise ValueError(f"{name} must have the shape (samples, {columns}), not {array.shape}")
     return array
 
 
-def require_same_length(**arrays: Array) -> None:
+def require_samples(array: Rows, name: str, least: int) -> None:
+    """Raise a ValueError unless the array has `least` rows or more."""
+    if len(array) < least:
+        raise ValueError(f"{name} has {len(array)} samples, and needs at least {least}")
+
+
+def require_same_length(**arrays: Rows) -> None:
     """Raise a ValueError unless the arrays have equally many rows."""
     if len({len(array) for array in arrays.values()}) > 1:
         counts = " and ".join(f"{name} has {len(array)}" for name, array in arrays.items())
@@ -76,6 +83,15 @@ def as_weights(values: object, name: str, count: int) -> Array:
         index = weights.argmin()
         raise ValueError(f"{name}[{index}] is {weights[index]}; it must not be negative")
     return weights
+
+
+def require_rows_in_range(precision: Precision, /, **arrays: Rows) -> None:
+    """Do what `require_in_range` does, wherever the arrays lie."""
+
+    def check(*blocks: Array) -> None:
+        require_in_range(precision, **dict(zip(arrays, blocks, strict=True)))
+
+    summed(check, lambda *_: None, list(arrays.values()))
 
 
 def require_in_range(precision: Precision, /, **arrays: Array) -> None:

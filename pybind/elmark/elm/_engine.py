@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from elmark.elm._checks import Array, Precision, require_in_range
 from elmark.elm._neurons import Neurons
 from elmark.elm._sums import Sums
+from elmark.large._rows import Rows, even_steps, is_large, mapped, summed
 
 Loss: TypeAlias = Literal["squared_error", "wrong_class", "wrong_labels"]
 
@@ -58,7 +60,7 @@ class Pace:
     def steps(self, count: int, size: int | None = None) -> Iterator[slice]:
         """Yield slices that cover `count` rows, reporting progress once they take long."""
         size = size or self.batch
-        slices = (slice(start, min(start + size, count)) for start in range(0, count, size))
+        slices = even_steps(count, size)
         if self.tprint is None or count <= size:
             yield from slices
             return
@@ -70,12 +72,16 @@ class Pace:
                 yield rows
                 progress.update(rows.stop - rows.start)
 
+    def within(self, *arrays: Rows) -> "Pace":
+        """Return the pace for a block of these arrays. Of large ones, whole blocks are reported."""
+        return Pace(self.batch) if any(map(is_large, arrays)) else self
+
 
 SILENT = Pace()
 
 
 class Layer(ABC):
-    """A hidden layer that is ready to compute. Samples come as NumPy arrays of any real type."""
+    """A hidden layer that is ready to compute. Samples may be of any real type."""
 
     def __init__(self, groups: Sequence[Neurons], precision: Precision, algebra: Algebra) -> None:
         self.groups = tuple(groups)
@@ -93,19 +99,40 @@ class Layer(ABC):
     def _training_rows(self, pace: Pace) -> int:
         return pace.batch
 
-    def sums(self, X: Array, T: Array, weights: Array | None, pace: Pace) -> Sums:
+    def sums(self, X: Rows, T: Rows, weights: Rows | None, pace: Pace) -> Sums:
         """Return new sums of the samples, so that a failure spoils no earlier ones."""
+        extend = partial(self.extended, pace.within(X, T, weights))
+        merge, arrays = partial(Sums.merged, xp=self.algebra.xp), (X, T, weights)
+        sums = summed(partial(extend, None), merge, arrays, extend=extend, steps=pace.steps)
+        return self.without_overflow(sums)
+
+    def without_overflow(self, sums: Sums) -> Sums:
+        """Return `sums`, or raise ValueError."""
         xp = self.algebra.xp
-        sums = Sums.zeros(xp, self.size, T.shape[1])
+        if not float(sums.hh.diagonal().max()) < _LARGEST_SUM or not xp.isfinite(sums.th).all():
+            raise ValueError(f"the sums overflow {self.precision.__name__}; scale X or T down")
+        return sums
+
+    def extended(
+        self, pace: Pace, sums: Sums | None, X: Array, T: Array, weights: Array | None
+    ) -> Sums:
+        """Add samples to `sums`, or to new ones, and leave `without_overflow` to the caller."""
+        sums = sums or Sums.zeros(self.algebra.xp, self.size, T.shape[1])
         try:
             for rows in pace.steps(len(X), self._training_rows(pace)):
                 self._add_to(sums, X[rows], T[rows], None if weights is None else weights[rows])
         except ValueError:
             require_in_range(self.precision, X=X, T=T)  # with the position in the whole
             raise
-        if not float(sums.hh.diagonal().max()) < _LARGEST_SUM or not xp.isfinite(sums.th).all():
-            raise ValueError(f"the sums overflow {self.precision.__name__}; scale X or T down")
         return sums
+
+    def outputs(self, X: Rows, beta: Array | None, pace: Pace, out: Any = None) -> Rows:
+        """Return what `apply` does, wherever X lies, or write it to `out`."""
+        if type(X) is np.ndarray and out is None:
+            return self.apply(X, beta, pace)
+        apply = partial(self.apply, beta=beta, pace=pace.within(X))
+        shape = (self.size if beta is None else len(beta),)
+        return mapped(apply, X, shape, self.precision, out=out, steps=pace.steps)
 
     def apply(self, X: Array, beta: Array | None, pace: Pace) -> Array:
         """Return ``H @ beta.T``, or H itself without `beta`."""

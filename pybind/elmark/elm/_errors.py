@@ -1,11 +1,13 @@
 """How predictions are scored in each kind of task."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from elmark.elm._checks import Array
 from elmark.elm._engine import Loss
+from elmark.large._rows import Rows, derived, summed
 
 _LOSSES: dict[str | None, Loss] = {
     None: "squared_error",
@@ -22,9 +24,13 @@ def losses(loss: Loss, T: Any, Y: Any) -> Any:
     return ((T > 0.5) != (Y > 0.5) if loss == "wrong_labels" else (Y - T) ** 2).sum(axis=-1)
 
 
-def class_counts(T: Array) -> Array:
+def class_counts(T: Rows) -> Array:
     """Return the number of samples in each class."""
-    return np.bincount(T.argmax(axis=1), minlength=T.shape[1])
+    return summed(lambda T: np.bincount(T.argmax(axis=1), minlength=T.shape[1]), np.add, [T])
+
+
+def _of_class(values: Array, T: Array) -> Array:
+    return np.asarray(values[T.argmax(axis=1)])
 
 
 def balanced_weights(counts: Array) -> Array:
@@ -44,23 +50,39 @@ class Task(NamedTuple):
         """What each sample is scored by."""
         return _LOSSES[self.classification]
 
-    def training_weights(self, T: Array) -> Array | None:
+    def training_weights(self, T: Rows) -> Rows | None:
         """Return the weight of each sample in the fit, or None if all have 1."""
-        return None if self.class_weights is None else self.class_weights[T.argmax(axis=1)]
+        if self.class_weights is None:
+            return None
+        return derived(partial(_of_class, self.class_weights), [T], (), np.float64)
 
-    def loss_weights(self, T: Array) -> Array:
+    def loss_weights(self, T: Rows) -> Rows:
         """Return the weights with which the samples' losses add up to the error."""
-        if self.class_weights is None:
-            return np.full(len(T), 1 / (len(T) if self.loss == "wrong_class" else T.size))
-        shares = self.class_weights / self.class_weights.sum()
-        return np.asarray((shares / np.maximum(class_counts(T), 1))[T.argmax(axis=1)])
+        if self.classification == "wc":
+            return derived(partial(_of_class, self._shares(class_counts(T))), [T], (), np.float64)
+        share = 1 / (len(T) * self._losses_per_sample(T))
+        return derived(lambda T: np.full(len(T), share), [T], (), np.float64)
 
-    def error(self, T: Array, Y: Array) -> float:
-        """Return the mean squared error, or the rate of mistakes."""
+    def _losses_per_sample(self, T: Rows) -> int:
+        return 1 if self.loss == "wrong_class" else int(T.shape[1])
+
+    def _shares(self, counts: Array) -> Array:
+        """Return the part that one sample of each class has in the error of "wc"."""
+        weights = balanced_weights(counts) if self.class_weights is None else self.class_weights
+        return np.asarray(weights / weights.sum() / np.maximum(counts, 1))
+
+    def tally(self, T: Array, Y: Array) -> Array:
+        """Return the summed losses and their number; in "wc", for each class. Tallies add up."""
         each = losses(self.loss, T, np.asarray(Y, np.float64))
-        if self.class_weights is None:
-            return float(each.mean() / (1 if self.loss == "wrong_class" else T.shape[1]))
-        return float((each * self.loss_weights(T)).sum())
+        if self.classification != "wc":
+            return np.array([each.sum(), len(T) * self._losses_per_sample(T)], np.float64)
+        classes, count = T.argmax(axis=1), T.shape[1]
+        return np.array([np.bincount(classes, each, count), np.bincount(classes, None, count)])
+
+    def error(self, tally: Array) -> float:
+        """Return the mean squared error, or the rate of mistakes."""
+        total, count = tally
+        return float(total @ self._shares(count) if self.classification == "wc" else total / count)
 
     def confusion(self, T: Array, Y: Array) -> Array:
         """Return how many samples of class i are given class j, at [i, j]."""

@@ -1,19 +1,21 @@
 """Extreme learning machines as scikit-learn estimators."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 
-from elmark._arrays import real_array
+from elmark._arrays import real_array, require_finite
 from elmark.elm._calibration import best_sharpness, probabilities
 from elmark.elm._checks import Array, as_weights
 from elmark.elm._engine import SILENT
-from elmark.elm._estimator_base import Batch, ELMEstimator
-
-_CALIBRATION_SAMPLES = 2000
+from elmark.elm._estimator_base import ELMEstimator
+from elmark.elm._samples import Batch, Samples, sample_counts
+from elmark.elm._scores import accuracy, determination
+from elmark.large._rows import Rows, is_large, summed
 
 
 class ELMRegressor(MultiOutputMixin, RegressorMixin, ELMEstimator):  # type: ignore[misc]
@@ -60,20 +62,34 @@ class ELMRegressor(MultiOutputMixin, RegressorMixin, ELMEstimator):  # type: ign
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, restart: bool) -> Self:
         with self._transaction(restart) as is_first:
-            X, y = self._validated(X, y, reset=is_first, multi_output=True, y_numeric=True)
-            T = real_array(y, "y").reshape(len(X), -1).astype(np.float64)
+            samples = self._samples(X, y, sample_weight, is_first)
             if is_first:
-                self._is_vector = y.ndim == 1
-            elif T.shape[1] != len(self._offset):
-                raise ValueError(f"y has {T.shape[1]} columns, and had {len(self._offset)} before")
-            counts = self._sample_counts(sample_weight, len(X))
-            self._learn(Batch(X, T, counts, counts), is_first)
+                self._is_vector = samples.y.ndim == 1
+            self._learn(samples, is_first)
         return self
 
-    def predict(self, X: Any) -> Array:
+    def _samples(self, X: Any, y: Any, sample_weight: Any, is_first: bool) -> Samples:
+        X, y, sample_weight = self._checked(X, y, sample_weight, is_first, multi_output=True)
+        columns = y.shape[1] if y.ndim > 1 else 1
+        if not is_first and columns != len(self._offset):
+            raise ValueError(f"y has {columns} columns, and had {len(self._offset)} before")
+        return Samples(X, y, sample_weight, _real_targets)
+
+    def predict(self, X: Any) -> Rows:
         """Return the targets, in as many dimensions as `y` had."""
-        outputs = self._outputs(X)
-        return outputs[:, 0] if self._is_vector else outputs
+        self._require_fit()
+        return self._outputs(X, (lambda Y: Y[:, 0]) if self._is_vector else np.asarray)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the coefficient of determination, R²."""
+        if not is_large(X):
+            return float(super().score(X, y, sample_weight))
+        self._require_fit()
+        return determination(self._samples(X, y, sample_weight, False), self._predictor(np.asarray))
+
+
+def _real_targets(y: Array, counts: Array) -> tuple[Array, Array]:
+    return real_array(y, "y").reshape(len(y), -1).astype(np.float64), counts
 
 
 class ELMClassifier(ClassifierMixin, ELMEstimator):  # type: ignore[misc]
@@ -93,6 +109,8 @@ class ELMClassifier(ClassifierMixin, ELMEstimator):  # type: ignore[misc]
     alpha_ : float
         The penalty in use.
     """
+
+    _DRAWN_SAMPLES = 2000  # for the calibration
 
     def __init__(
         self,
@@ -128,29 +146,23 @@ class ELMClassifier(ClassifierMixin, ELMEstimator):  # type: ignore[misc]
 
     def _fit(self, X: Any, y: Any, classes: Any, sample_weight: Any, restart: bool) -> Self:
         with self._transaction(restart) as is_first:
-            X, y = self._validated(X, y, reset=is_first)
-            check_classification_targets(y)
+            X, y, sample_weight = self._checked(X, y, sample_weight, is_first)
+            if not is_large(y):
+                check_classification_targets(y)
+            labels, totals = summed(_weights_by_label, _merged_labels, (y, sample_weight))
+            if is_large(y):  # thrice, or so many distinct labels would look like a regression
+                check_classification_targets(np.tile(labels, 3))
             if is_first:
-                self.classes_ = np.unique(y if classes is None else classes)
+                self.classes_ = labels if classes is None else np.unique(classes)
                 self._sharpness, self._calibrated_samples = 1.0, 0
             elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
                 raise ValueError(f"classes differs from that of the first call, {self.classes_}")
-            codes, counts = self._codes(y), self._sample_counts(sample_weight, len(X))
-            T = np.equal.outer(codes, np.arange(len(self.classes_))).astype(np.float64)
-            batch = Batch(X, T, counts * self._class_weights(codes, counts)[codes], counts)
-            self._calibrate(batch, self._learn(batch, is_first))
+            encode = partial(_one_hot, self.classes_, self._class_weights(totals))
+            self._calibrate(*self._learn(Samples(X, y, sample_weight, encode), is_first))
         return self
 
-    def _codes(self, y: Array) -> Array:
-        known = np.isin(y, self.classes_)
-        if not known.all():
-            index = known.argmin()
-            raise ValueError(f"y[{index}] is {y[index]}, which is not in {self.classes_}")
-        return np.searchsorted(self.classes_, y)
-
-    def _class_weights(self, codes: Array, counts: Array) -> Array:
+    def _class_weights(self, totals: Array) -> Array:
         if self.class_weight == "balanced":
-            totals = np.bincount(codes, counts)
             share = totals.sum() / max(1, np.count_nonzero(totals))
             return np.asarray(share / np.where(totals > 0, totals, np.inf))
         given = {} if self.class_weight is None else self.class_weight
@@ -162,32 +174,70 @@ class ELMClassifier(ClassifierMixin, ELMEstimator):  # type: ignore[misc]
             raise ValueError(f"class_weight names {unknown}, but the classes are {labels}")
         return as_weights([given.get(label, 1) for label in labels], "class_weight", len(labels))
 
-    def _calibrate(self, batch: Batch, factor: Array) -> None:
+    def _calibrate(self, factor: Array, batch: Batch) -> None:
         """Fit the softmax to the scores that some samples would get if each were left out."""
-        rows = np.flatnonzero(batch.weights)
-        if len(rows) == 0:
+        X, T, weights, counts = batch
+        if len(X) == 0:
             return
-        if len(rows) > _CALIBRATION_SAMPLES:  # not at a stride, which periodic labels could match
-            rows = np.random.default_rng(0).choice(rows, _CALIBRATION_SAMPLES, replace=False)
-        X, T, weights, counts = (array[rows] for array in batch)
         q = self._layer.algebra.substitute(factor, self._layer.hidden(X))
         leverages = np.einsum("ij,ij->i", q, q) * weights / np.maximum(counts, 1)
         residuals = T - self._offset - self._layer.apply(X, self._beta, SILENT)
         scores = T - residuals / np.maximum(1 - leverages, 1e-12)[:, None]
-        self._calibrated_samples += len(rows)
-        share = len(rows) / self._calibrated_samples
+        self._calibrated_samples += len(X)
+        share = len(X) / self._calibrated_samples
         self._sharpness *= (best_sharpness(scores, T, weights) / self._sharpness) ** share
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Any) -> Rows:
         """Return each class's score; with two classes, how far the second leads the first."""
-        scores = self._outputs(X)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+        self._require_fit()
+        return self._outputs(X, lambda Y: Y[:, 1] - Y[:, 0] if Y.shape[1] == 2 else Y)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any) -> Rows:
         """Return the label with the highest score."""
-        best = self._outputs(X).argmax(axis=1)
-        return np.asarray(self.classes_[best])
+        return self._outputs(X, self._labeller())
 
-    def predict_proba(self, X: Any) -> Array:
+    def _labeller(self) -> Callable[[Array], Array]:
+        self._require_fit()
+        classes = self.classes_
+        return lambda Y: classes[Y.argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> Rows:
         """Return the probability of each class, in the order of `classes_`."""
-        return probabilities(self._outputs(X), self._sharpness)
+        self._require_fit()
+        return self._outputs(X, partial(probabilities, sharpness=self._sharpness))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of right labels."""
+        if not is_large(X):
+            return float(super().score(X, y, sample_weight))
+        labeller, arrays = self._labeller(), self._checked(X, y, sample_weight, False)
+        samples = Samples(*arrays, lambda y, counts: (_labels(y), counts))
+        return accuracy(samples, self._predictor(labeller))
+
+
+def _labels(y: Array) -> Array:
+    """Return a block of y as a vector, in which no label is missing."""
+    labels = (real_array(y, "y") if np.ma.is_masked(y) else np.asarray(y)).ravel()
+    if labels.dtype.kind == "f":
+        require_finite(labels, "y")
+    return labels
+
+
+def _weights_by_label(y: Array, sample_weight: Array | None) -> tuple[Array, Array]:
+    labels, codes = np.unique(_labels(y), return_inverse=True)
+    return labels, np.bincount(codes, sample_counts(sample_weight, len(y)))
+
+
+def _merged_labels(*parts: tuple[Array, Array]) -> tuple[Array, Array]:
+    return _weights_by_label(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _one_hot(classes: Array, class_weights: Array, y: Array, counts: Array) -> tuple[Array, Array]:
+    labels = _labels(y)
+    known = np.isin(labels, classes)
+    if not known.all():
+        index = known.argmin()
+        raise ValueError(f"y[{index}] is {labels[index]}, which is not in {classes}")
+    codes = np.searchsorted(classes, labels)
+    T = np.equal.outer(codes, np.arange(len(classes))).astype(np.float64)
+    return T, counts * class_weights[codes]

@@ -1,15 +1,17 @@
 """The estimators' hidden layer: random neurons, sized to the features in whatever units."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from elmark.elm._checks import Array, Precision
-from elmark.elm._engine import Pace
 from elmark.elm._native_layer import NativeLayer
 from elmark.elm._neurons import RADIAL_NORMS, checked_neurons
+from elmark.large._rows import even_steps
+from elmark.large._spread import Spread
 
-_CACHED_VALUES = 1 << 15
+_CACHED_VALUES = 1 << 16
 _NEAR_ORIGIN = 4  # scales; a mean within them costs no digits
 
 
@@ -32,14 +34,12 @@ class Features(NamedTuple):
         ]
         return NativeLayer(groups, precision, origin if origin.any() else None, scale)
 
-    def with_new_variation(self, X: Array, weights: Array) -> "Features":
-        """Give a scale to the features that were constant until these samples.
+    def with_new_variation(self, motion: Array) -> "Features":
+        """Give a scale to the features that were constant until samples with this `motion_from`.
 
         Earlier samples sat at the origin there, so their sums still hold.
         """
-        idle = np.flatnonzero(self.scale == 0)
-        distances = np.abs(X[:, idle][weights > 0] - self.origin[idle])
-        totals, counts = distances.sum(axis=0), np.count_nonzero(distances, axis=0)
+        idle, (totals, counts) = np.flatnonzero(self.scale == 0), motion
         moved = np.isfinite(totals) & (totals > 1e-300)
         if not moved.any():
             return self
@@ -48,11 +48,59 @@ class Features(NamedTuple):
         return self._replace(scale=scale)
 
 
+def motion_from(origin: Array, X: Array) -> Array:
+    """Return the summed distance of each column from its origin, and how often it is not 0."""
+    distances = np.abs(X - origin)
+    return np.array([distances.sum(axis=0), np.count_nonzero(distances, axis=0)])
+
+
+class Survey(NamedTuple):
+    """Each feature's spread, its least and greatest value, and the weight that is at neither."""
+
+    spread: Spread
+    ends: Array
+    """The least values, and the negated greatest."""
+    away: Array
+    """The weight of the samples above the least value, and of those below the greatest."""
+
+    @classmethod
+    def of(cls, X: Array, weights: Array) -> "Survey":
+        """Describe the samples of positive weight."""
+        steps = even_steps(len(X), _CACHED_VALUES // X.shape[1] + 1)
+        return functools.reduce(cls.merged, (cls._of(X[rows], weights[rows]) for rows in steps))
+
+    @classmethod
+    def _of(cls, X: Array, weights: Array) -> "Survey":
+        if not weights.all():
+            X, weights = X[weights > 0], weights[weights > 0]
+        X = np.asarray(X, np.float64)
+        low, high = X.min(axis=0, initial=np.inf), X.max(axis=0, initial=-np.inf)
+        away = [np.einsum("i,ij->j", weights, is_away) for is_away in (low < X, high > X)]
+        return cls(Spread.of(X, weights), np.array([low, -high]), np.array(away))
+
+    def merged(self, other: "Survey") -> "Survey":
+        """Describe the samples of both."""
+        ends = np.minimum(self.ends, other.ends)
+        ours, theirs = (np.where(p.ends == ends, p.away, p.spread.weight) for p in (self, other))
+        return Survey(self.spread.merged(other.spread), ends, ours + theirs)
+
+    def scaling(self) -> tuple[Array, Array]:
+        """Return each feature's scale factor, and its variance once scaled.
+
+        Dividing by the standard deviation would blow up a feature that mostly rests at its least or
+        greatest value, as pixels, counts and indicators do. So only the other samples count for it.
+        """
+        active = self.away.min(axis=0) / self.spread.weight
+        deviation = self.spread.deviation / np.sqrt(np.where(active > 0, active, np.inf))
+        scale = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 1e-300)
+        return scale, np.where(scale > 0, active, 0)
+
+
 def draw_features(
-    X: Array, weights: Array, kind: str, count: int, precision: Precision, random: Any
+    survey: Survey, kind: str, count: int, precision: Precision, random: Any
 ) -> Features:
-    """Return `count` random neurons that suit the weighted samples."""
-    mean, scale, variance = _describe(X if weights.all() else X[weights > 0], weights[weights > 0])
+    """Return `count` random neurons that suit the samples."""
+    mean, (scale, variance) = survey.spread.mean, survey.scaling()
     # Unless the mean is far away, the neurons move and zeros stay zeros, which the kernels skip.
     origin = np.where((np.abs(mean) * scale > _NEAR_ORIGIN) | (scale == 0), mean, 0)
     centre = (mean - origin) * scale
@@ -63,27 +111,6 @@ def draw_features(
         W, B = _ridge_neurons(variance, count, random)
         B -= np.einsum("i,ij->j", centre, W)
     return Features(kind, origin, scale, W.astype(precision), B.astype(precision))
-
-
-def _describe(X: Array, weights: Array) -> tuple[Array, Array, Array]:
-    """Return each feature's mean, its scale factor, and its variance once scaled.
-
-    Dividing by the standard deviation would blow up a feature that mostly rests at its least or
-    greatest value, as pixels, counts and indicators do. So only the other samples count for it.
-    """
-    low, high = X.min(axis=0).astype(np.float64), X.max(axis=0).astype(np.float64)
-    span = np.where(high > low, high - low, 1)
-    shares, first = weights / weights.sum(), X[weights.argmax()].astype(np.float64)
-    totals = np.zeros((4, X.shape[1]))
-    for rows in Pace(_CACHED_VALUES // X.shape[1] + 1).steps(len(X)):
-        offsets = (X[rows] - first) / span
-        terms = (offsets, offsets * offsets, X[rows] > low, X[rows] < high)
-        totals += [np.einsum("i,ij->j", shares[rows], term) for term in terms]
-    mean, square, above_low, below_high = totals
-    active = np.minimum(above_low, below_high)
-    deviation = span * np.sqrt(np.maximum(square - mean**2, 0) / np.where(active > 0, active, 1))
-    scale = np.divide(1, deviation, out=np.zeros_like(span), where=deviation > 1e-300)
-    return first + mean * span, scale, np.where(scale > 0, active, 0)
 
 
 def _log_uniform(low: float, high: float, count: int, random: Any) -> Array:

@@ -1,10 +1,12 @@
 """`ELM`, with the interface of hpelm."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+import elmark
 from elmark import _model_file
 from elmark._model_file import FilePath
 from elmark.elm import _checks
@@ -16,7 +18,8 @@ from elmark.elm._hpelm_file import read_hpelm_file
 from elmark.elm._network import Network
 from elmark.elm._neurons import KINDS, random_source, with_random_defaults
 from elmark.elm._selection import Selection, Selector
-from elmark.elm._training_data import TrainingData
+from elmark.elm._training_data import TrainingData, sums_by_class
+from elmark.large._rows import Rows, summed
 
 _ACCELERATORS = {"none": None, "": None, "basic": "basic", "gpu": "GPU"}
 _KEPT_ON_LOAD = ("accelerator", "precision", "batch", "tprint")
@@ -27,7 +30,8 @@ _NOT_SAVED = {"accelerator": None, "data": None}
 class ELM:
     """An extreme learning machine: a random hidden layer, and least-squares output weights.
 
-    A method that raises, on bad data or on Ctrl-C, leaves the model as it was.
+    A method that raises, on bad data or on Ctrl-C, leaves the model as it was. Samples may be
+    arrays, HDF5 datasets or Dask arrays.
 
     Parameters
     ----------
@@ -59,6 +63,7 @@ class ELM:
     """
 
     flist = KINDS
+    _SAVED_AS: ClassVar[str] = "ELM"
 
     def __init__(
         self,
@@ -171,16 +176,22 @@ class ELM:
 
     def add_data(self, X: object, T: object) -> None:
         """Add samples to the training data. ``nnet.solve()`` then fits all that were added."""
-        X, T = self.nnet.training_pair(X, T)
+        self.nnet.data = self.nnet.data.with_data(self._summed(X, T, self._weights_in_force()))
+
+    def _weights_in_force(self) -> Array | None:
         # Weights that `train` derived hold for as long as its data are there.
         are_fixed = self._weights_are_given or self.nnet.data.sums is not None
-        weights = self._class_weights if are_fixed else None
-        if self.classification != "wc":
-            self.nnet.add_batch(X, T, None, self._pace)
-        elif weights is None:
-            self.nnet.add_balanced_batch(X, T, self._pace)
-        else:
-            self.nnet.add_batch(X, T, Task("wc", weights).training_weights(T), self._pace)
+        return self._class_weights if are_fixed else None
+
+    def _summed(self, X: object, T: object, class_weights: Array | None) -> TrainingData:
+        X, T = self.nnet.training_pair(X, T)
+        layer, is_weighted = self.nnet.layer, self.classification == "wc"
+        if not len(X):
+            return TrainingData()
+        if is_weighted and class_weights is None:
+            return sums_by_class(layer, X, T, self._pace)
+        weights = Task("wc", class_weights).training_weights(T) if is_weighted else None
+        return TrainingData(layer.sums(X, T, weights, self._pace))
 
     def train(
         self,
@@ -220,7 +231,7 @@ class ELM:
         flags = parse_flags(args, self.classification, self.nnet.outputs)
         check_keywords(flags, Xv=Xv, Tv=Tv, k=k, kmax=kmax, w=w)
         X, T = self.nnet.training_pair(X, T)
-        _require_samples(X, "X", 2 if flags.method == "LOO" else 1)
+        _checks.require_samples(X, "X", 2 if flags.method == "LOO" else 1)
         pace = self._pace if batch is None else Pace(_checks.as_count(batch, "batch"), self.tprint)
         given = self._as_class_weights(self.wc if w is None and self._weights_are_given else w)
         task = _task(flags.classification, given, T)
@@ -248,8 +259,8 @@ class ELM:
         self,
         selector: Selector,
         flags: Flags,
-        X: Array,
-        T: Array,
+        X: Rows,
+        T: Rows,
         Xv: object,
         Tv: object,
         k: object,
@@ -258,18 +269,18 @@ class ELM:
             return selector.by_leaving_one_out(X, T)
         if flags.method == "CV":
             parts = _checks.as_count(k, "k", least=3)
-            _require_samples(X, "X", parts)
+            _checks.require_samples(X, "X", parts)
             return selector.by_cross_validation(X, T, parts)
         Xv, Tv = self.nnet.training_pair(Xv, Tv, ("Xv", "Tv"))
-        _require_samples(Xv, "Xv", 1)
-        _checks.require_in_range(self.precision, Xv=Xv, Tv=Tv)
+        _checks.require_samples(Xv, "Xv", 1)
+        _checks.require_rows_in_range(self.precision, Xv=Xv, Tv=Tv)
         return selector.by_validation(X, T, Xv, Tv)
 
-    def project(self, X: object) -> Array:
+    def project(self, X: object) -> Rows:
         """Return the hidden matrix, of shape (samples, neurons)."""
         return self.nnet.project(X, self._pace)
 
-    def predict(self, X: object) -> Array:
+    def predict(self, X: object) -> Rows:
         """Return the outputs, of shape (samples, outputs). The largest names the class."""
         return self.nnet.predict(X, self._pace)
 
@@ -280,26 +291,30 @@ class ELM:
         "wc" it is that share within each class, averaged with the class weights. In "ml" it is
         the share of outputs on the wrong side of 0.5.
         """
-        T, Y = self._targets_and_predictions(T, Y)
-        return np.float64(_task(self.classification, self.wc, T).error(T, Y))
+        task = Task(self.classification, self.wc)
+        return np.float64(task.error(self._compared(task.tally, T, Y)))
 
     def confusion(self, T: object, Y: object) -> Array:
         """Return the matrix whose entry (i, j) counts samples of class i predicted as class j."""
         if not self.classification:
             raise ValueError("a confusion matrix needs classification: 'c', 'wc' or 'ml'")
-        return Task(self.classification, None).confusion(*self._targets_and_predictions(T, Y))
+        return self._compared(Task(self.classification, None).confusion, T, Y)
 
-    def _targets_and_predictions(self, T: object, Y: object) -> tuple[Array, Array]:
+    def _compared(self, count: Callable[[Array, Array], Array], T: object, Y: object) -> Array:
+        def checked_count(T: Array, Y: Array) -> Array:
+            _checks.require_in_range(np.float64, T=T, Y=Y)
+            return count(T, Y)
+
         targets = _checks.as_samples(T, "T", self.nnet.outputs)
         predictions = _checks.as_samples(Y, "Y", self.nnet.outputs)
         _checks.require_same_length(T=targets, Y=predictions)
-        _require_samples(targets, "T", 1)
-        _checks.require_in_range(np.float64, T=targets, Y=predictions)
-        return targets, predictions
+        _checks.require_samples(targets, "T", 1)
+        return summed(checked_count, np.add, (targets, predictions))
 
     def save(self, fname: FilePath) -> None:
         """Write the model to a file: without its training data and its accelerator."""
-        _model_file.save(_restored(self.__getstate__() | _NOT_SAVED), fname)
+        kind = getattr(elmark, self._SAVED_AS)
+        _model_file.save(_restored(self.__getstate__() | _NOT_SAVED, kind), fname)
 
     def export_c(self, path: FilePath, name: str) -> None:
         """Write the model as a C header, whose identifiers begin with `name`."""
@@ -350,18 +365,13 @@ class ELM:
             self.nnet.data = state["data"]
 
 
-def _restored(state: dict[str, Any]) -> ELM:
-    model = ELM.__new__(ELM)
+def _restored(state: dict[str, Any], kind: type[ELM] = ELM) -> ELM:
+    model = kind.__new__(kind)
     model.__setstate__(state)
     return model
 
 
-def _task(classification: str | None, class_weights: Array | None, T: Array) -> Task:
+def _task(classification: str | None, class_weights: Array | None, T: Rows) -> Task:
     if classification != "wc":
         return Task(classification, None)
     return Task("wc", balanced_weights(class_counts(T)) if class_weights is None else class_weights)
-
-
-def _require_samples(array: Array, name: str, least: int) -> None:
-    if len(array) < least:
-        raise ValueError(f"{name} has {len(array)} samples, and needs at least {least}")

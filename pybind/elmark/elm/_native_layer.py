@@ -1,6 +1,7 @@
 """Hidden layers on the C core."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,7 @@ class NativeLayer(Layer):
         scale: Array | None = None,
     ) -> None:
         super().__init__(groups, precision, NativeAlgebra())
+        self._origin, self._scale = origin, scale
         self._type = element_type(np.dtype(precision))
         fields = [
             (_kind(group), matrix(group.W), pointer(group.B.astype(np.float64))) for group in groups
@@ -42,6 +44,9 @@ class NativeLayer(Layer):
             )
         )
         self._handle = own(handle[0], lib.elmark_elm_destroy)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.groups, self.precision, self._origin, self._scale)
 
     def hidden(self, X: Array) -> Array:
         X, H = readable(X), np.empty((len(X), self.size), self.precision)

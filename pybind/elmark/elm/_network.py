@@ -17,6 +17,7 @@ from elmark.elm._native_layer import NativeLayer, UfuncLayer
 from elmark.elm._neurons import Neurons, checked_neurons, joined, pruned
 from elmark.elm._sums import Sums, symmetric
 from elmark.elm._training_data import TrainingData
+from elmark.large._rows import Rows
 
 _ALGEBRAS: dict[str | None, Any] = {
     None: NativeAlgebra,
@@ -117,9 +118,7 @@ class Network:
         """Forget the training data. The neurons and the solution stay."""
         self.data = TrainingData()
 
-    def training_pair(
-        self, X: object, T: object, names: Iterable[str] = "XT"
-    ) -> tuple[Array, Array]:
+    def training_pair(self, X: object, T: object, names: Iterable[str] = "XT") -> tuple[Rows, Rows]:
         """Return inputs and targets as arrays, with their shapes checked."""
         x_name, t_name = names
         inputs = _checks.as_samples(X, x_name, self.inputs)
@@ -135,22 +134,12 @@ class Network:
         if len(X):
             self.data = self.data.with_sums(sums)
 
-    def add_balanced_batch(self, X: Array, T: Array, pace: Pace) -> None:
-        """Add samples whose classes are to weigh alike, once all samples are known."""
-        _checks.require_in_range(self.precision, X=X, T=T)
-        classes, data = T.argmax(axis=1), self.data
-        for label in np.unique(classes).tolist():
-            members = np.flatnonzero(classes == label)
-            sums = self.layer.sums(X[members], T[members], None, pace)
-            data = data.with_class_sums(label, len(members), sums)
-        self.data = data
-
     def solve(self) -> None:
         """Fit the output weights to the training data."""
         sums = self.data.total(self._algebra.xp)
         if sums is None:
             raise ValueError("the ELM has no training data; call add_data first")
-        self._beta = self._solution(sums, self.norm)
+        self._beta = self.solution(sums, self.norm)
 
     def fit(self, sums: Sums, neurons: Array | None = None) -> None:
         """Replace the training data by `sums` and solve, keeping only `neurons` if given."""
@@ -158,16 +147,19 @@ class Network:
         if neurons is not None:
             groups = pruned(groups, np.isin(np.arange(self.L), neurons))
             sums = sums.take(self._algebra.xp, np.sort(neurons))
-        beta = self._solution(sums, self.norm)
+        beta = self.solution(sums, self.norm)
         self.neurons, self.data, self._beta = groups, TrainingData(sums), beta
 
-    def _solution(self, sums: Sums, norm: float) -> Array:
-        _, beta = solved(self._algebra, sums, _checks.as_nonnegative(norm, "norm"), self.precision)
+    def solution(self, sums: Sums, norm: float) -> Array:
+        """Return the output weights, outputs by neurons, for sums of any size."""
+        ridge = _checks.as_nonnegative(norm, "norm")
+        _, beta = solved(self._algebra, self._sent(sums), ridge, self.precision)
         return np.ascontiguousarray(self._algebra.to_numpy(beta), self.precision)
 
     def solve_corr(self, HH: object, HT: object) -> Array:
         """Return the solution for matrices like those of `get_corr`, of any size."""
-        return self._solution(self._as_sums(HH, HT, len(np.atleast_1d(np.asarray(HH)))), 0).T
+        size = len(np.atleast_1d(np.asarray(HH)))
+        return self.solution(checked_sums(HH, HT, size, self.outputs), 0).T
 
     def get_corr(self) -> tuple[Array, Array] | tuple[None, None]:
         """Return H'H with `norm` on its diagonal, and H'T, as copies in double precision."""
@@ -180,20 +172,12 @@ class Network:
 
     def set_corr(self, HH: object, HT: object) -> None:
         """Replace the training data by matrices like those of `get_corr`."""
-        sums = self._as_sums(HH, HT, self.layer.size)
+        sums = self._sent(checked_sums(HH, HT, self.layer.size, self.outputs))
         sums.hh.reshape(-1)[:: self.L + 1] -= self.norm
         self.data = TrainingData(sums)
 
-    def _as_sums(self, HH: object, HT: object, size: int) -> Sums:
-        hh = _checks.as_shape(HH, "HH", (size, size))
-        ht = _checks.as_shape(HT, "HT", (size, self.outputs))
-        require_finite(hh, "HH")
-        require_finite(ht, "HT")
-        # hpelm's own HH holds the upper triangle alone.
-        lower = hh.T if np.triu(hh, 1).any() else hh
-        return Sums(
-            *(self._algebra.xp.asarray(a.astype(np.float64, order="C")) for a in (lower, ht.T))
-        )
+    def _sent(self, sums: Sums) -> Sums:
+        return Sums(*map(self._algebra.xp.asarray, sums))
 
     @property
     def HH(self) -> Array | None:
@@ -217,15 +201,26 @@ class Network:
 
     B = property(get_B, set_B)
 
-    def project(self, X: object, pace: Pace = SILENT) -> Array:
+    def project(self, X: object, pace: Pace = SILENT, out: Any = None) -> Rows:
         """Return the output of each neuron for each sample."""
-        return self.layer.apply(_checks.as_samples(X, "X", self.inputs), None, pace)
+        return self.layer.outputs(_checks.as_samples(X, "X", self.inputs), None, pace, out)
 
-    def predict(self, X: object, pace: Pace = SILENT) -> Array:
+    def predict(self, X: object, pace: Pace = SILENT, out: Any = None) -> Rows:
         """Return the outputs for each sample."""
         if self._beta is None:
             raise ValueError("the ELM is not trained; call train, or add_data and nnet.solve")
-        return self.layer.apply(_checks.as_samples(X, "X", self.inputs), self._beta, pace)
+        return self.layer.outputs(_checks.as_samples(X, "X", self.inputs), self._beta, pace, out)
+
+
+def checked_sums(HH: object, HT: object, size: int, outputs: int) -> Sums:
+    """Return copies of matrices like those of `Network.get_corr`."""
+    hh = _checks.as_shape(HH, "HH", (size, size))
+    ht = _checks.as_shape(HT, "HT", (size, outputs))
+    require_finite(hh, "HH")
+    require_finite(ht, "HT")
+    # hpelm's own HH holds the upper triangle alone.
+    lower = hh.T if np.triu(hh, 1).any() else hh
+    return Sums(lower.astype(np.float64, order="C"), ht.T.astype(np.float64, order="C"))
 
 
 def _is_frozen(array: object, precision: Precision, shape: tuple[int, ...]) -> bool:

@@ -5,6 +5,7 @@ every size: each neuron adds one term to every prediction, and one to every leve
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from elmark.elm._errors import Task
 from elmark.elm._least_squares import factors
 from elmark.elm._ranking import sparse_regression_order
 from elmark.elm._sums import Sums
+from elmark.large._rows import Rows, summed
 
 _SIZE_PENALTY = 0.01  # the share of the least error that the largest model must gain to be kept
 
@@ -45,21 +47,21 @@ class Selector:
     order: Array | None
     largest: int
 
-    def by_validation(self, X: Array, T: Array, Xv: Array, Tv: Array) -> Selection:
+    def by_validation(self, X: Rows, T: Rows, Xv: Rows, Tv: Rows) -> Selection:
         """Score on a validation set."""
         sums = self._sums(X, T)
         order = self._rank(sums)
         curve = self._errors(self._nest(sums, order), Xv, Tv)
         return Selection(sums, order[: _best_size(curve)], curve)
 
-    def by_leaving_one_out(self, X: Array, T: Array) -> Selection:
+    def by_leaving_one_out(self, X: Rows, T: Rows) -> Selection:
         """Score each sample by the model that is fitted to all others."""
         sums = self._sums(X, T)
         order = self._rank(sums)
         curve = self._errors(self._nest(sums, order), X, T, leave_out=True)
         return Selection(sums, order[: _best_size(curve)], curve)
 
-    def by_cross_validation(self, X: Array, T: Array, k: int) -> Selection:
+    def by_cross_validation(self, X: Rows, T: Rows, k: int) -> Selection:
         """Deal the samples into k parts. Each round validates on one, and tests on the next."""
         total = self._sums(X, T)
         parts = [(X[i::k], T[i::k]) for i in range(k)]
@@ -75,7 +77,7 @@ class Selector:
         size = _best_size(curve)
         return Selection(total, self._rank(total)[:size], curve, float(test_curve[size - 1]))
 
-    def _sums(self, X: Array, T: Array) -> Sums:
+    def _sums(self, X: Rows, T: Rows) -> Sums:
         return self.layer.sums(X, T, self.task.training_weights(T), self.pace)
 
     def _rank(self, sums: Sums) -> Array:
@@ -92,14 +94,25 @@ class Selector:
         factor = next(factors(algebra, hh, self.ridge, self.layer.precision, diagonal)).lower
         return _NestedModels(order, factor, algebra.substitute(factor, th))
 
-    def _errors(self, models: _NestedModels, X: Array, T: Array, leave_out: bool = False) -> Array:
+    def _errors(self, models: _NestedModels, X: Rows, T: Rows, leave_out: bool = False) -> Array:
+        score = partial(self._block_errors, models, self.pace.within(X, T), leave_out)
+        return summed(score, np.add, (X, T, self.task.loss_weights(T)), steps=self.pace.steps)
+
+    def _block_errors(
+        self,
+        models: _NestedModels,
+        pace: Pace,
+        leave_out: bool,
+        X: Array,
+        T: Array,
+        loss_weights: Array,
+    ) -> Array:
         algebra = self.layer.algebra
-        loss_weights = self.task.loss_weights(T)
         weights = self.task.training_weights(T) if leave_out else np.zeros(len(T))
         if weights is None:
             weights = np.ones(len(T))
         errors = np.zeros(self.largest)
-        for rows in self.pace.steps(len(X)):
+        for rows in pace.steps(len(X)):
             H = self.layer.hidden(X[rows]).take(models.order, axis=1)
             q, targets = algebra.substitute(models.factor, H), T[rows].astype(np.float64)
             errors += algebra.error_curve(

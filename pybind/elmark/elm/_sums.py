@@ -46,6 +46,13 @@ class Sums(NamedTuple):
             self.hh[strip] += other.hh[strip] if factor == 1 else factor * other.hh[strip]
         self.th[...] += factor * other.th
 
+    def merged(self, other: "Sums", xp: Any = np) -> "Sums":
+        """Return the sums of the samples of both, and change neither."""
+        total = Sums.zeros(xp, len(self.hh), len(self.th))
+        total.add(self)
+        total.add(other)
+        return total
+
     def take(self, xp: Any, neurons: Any) -> "Sums":
         """Return the sums of some neurons, in the order given."""
         neurons = xp.asarray(neurons)

@@ -1,14 +1,17 @@
 """What a network remembers of the samples that were added to it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from elmark.elm._checks import Array
+from elmark.elm._checks import Array, require_in_range
+from elmark.elm._engine import Layer, Pace
 from elmark.elm._errors import balanced_weights
 from elmark.elm._sums import Sums
+from elmark.large._rows import Rows, summed
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,22 @@ class TrainingData:
             batch.add(earlier)
         return replace(self, classes={**self.classes, label: (count, batch)})
 
+    def with_data(self, batch: "TrainingData") -> "TrainingData":
+        """Return these data and those of `batch`, which is used up."""
+        data = self if batch.sums is None else self.with_sums(batch.sums)
+        for label, (count, sums) in batch.classes.items():
+            data = data.with_class_sums(label, count, sums)
+        return data
+
+    def merged(self, other: "TrainingData") -> "TrainingData":
+        """Return the data of both, and change neither."""
+        return self.with_data(other.converted(lambda array: array.copy()))
+
+    def converted(self, convert: Callable[[Any], Any]) -> "TrainingData":
+        """Return these data with `convert` applied to each array."""
+        classes = {k: (n, Sums(*map(convert, sums))) for k, (n, sums) in self.classes.items()}
+        return TrainingData(self.sums and Sums(*map(convert, self.sums)), classes)
+
     def class_weights(self) -> Array | None:
         """Return the automatic class weights as they stand, if any samples wait for them."""
         if not self.classes:
@@ -58,3 +77,20 @@ class TrainingData:
         for label in sorted(self.classes):
             total.add(self.classes[label][1], float(weights[label]))
         return self.with_sums(total).sums
+
+
+def sums_by_class(layer: Layer, X: Rows, T: Rows, pace: Pace) -> TrainingData:
+    """Return the data of samples whose classes are to weigh alike, once all samples are known."""
+    inner_pace = pace.within(X, T)
+
+    def extend(data: TrainingData, X: Array, T: Array) -> TrainingData:
+        require_in_range(layer.precision, X=X, T=T)
+        classes = T.argmax(axis=1)
+        for label in np.unique(classes).tolist():
+            members = np.flatnonzero(classes == label)
+            sums = layer.sums(X[members], T[members], None, inner_pace)
+            data = data.with_class_sums(label, len(members), sums)
+        return data
+
+    summarise = partial(extend, TrainingData())
+    return summed(summarise, TrainingData.merged, (X, T), extend=extend, steps=pace.steps)

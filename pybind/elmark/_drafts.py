@@ -1,0 +1,46 @@
+"""Writes a file whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeAlias
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+@contextmanager
+def draft_of(path: FilePath, tag: str | None = None) -> Iterator[Path]:
+    """Yield an empty file that takes the place of `path` once the block has ended without error.
+
+    Writers that exclude each other may share a `tag`, and then clear away what a killed one left.
+    """
+    target = Path(path).resolve()
+    draft = target.with_name(f".elmark-{tag or secrets.token_hex(8)}")
+    try:
+        with errors_about(path):
+            draft.unlink(missing_ok=True)
+            draft.touch(exist_ok=False)
+        with draft.open("rb") as file:
+            with suppress(FileNotFoundError):
+                draft.chmod(target.stat().st_mode | 0o600)
+            yield draft
+            with errors_about(path):
+                os.fsync(file.fileno())
+                with suppress(FileNotFoundError):
+                    shutil.copymode(target, draft)
+                draft.replace(target)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+@contextmanager
+def errors_about(path: FilePath) -> Iterator[None]:
+    """Make an error name the user's file, and not the draft."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error

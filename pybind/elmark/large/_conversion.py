@@ -1,0 +1,123 @@
+"""`make_hdf5`, with the interface of hpelm's."""
+
+import itertools
+import operator
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from elmark._drafts import FilePath, draft_of
+from elmark.large import _hdf5
+from elmark.large._csv import read_table
+from elmark.large._rows import mapped, real_rows, reshaped
+
+
+def make_hdf5(
+    data: Any,
+    h5file: FilePath,
+    dtype: DTypeLike = np.float64,
+    delimiter: str | None = None,
+    skiprows: int | None = None,
+    comp_level: int = 0,
+    *,
+    decimal: str | None = None,
+) -> None:
+    """Write a matrix to an HDF5 file, in bounded memory. After an error `h5file` is as it was.
+
+    Parameters
+    ----------
+    data : array, (rows, columns) or path
+        The values, the shape of a matrix of zeros, a .npy file, or a text file, which may be
+        compressed as .gz, .bz2 or .xz. A vector becomes one column.
+    h5file : path
+    dtype : dtype
+        What the file holds. A value that does not fit it is an error.
+    delimiter : str, optional
+        By default the tab, semicolon, comma or spaces that the first row of numbers has.
+    skiprows : int, optional
+        Lines to leave out at the top. Titles and headings without numbers are left out anyway.
+    comp_level : int
+        From 0, for no compression, to 9.
+    decimal : {".", ","}, optional
+        By default the mark of the first number that shows it, such as 1,5 or 1,234.5.
+    """
+    _hdf5.h5py()
+    kind = np.dtype(dtype)
+    if kind.kind not in "fiub":
+        raise ValueError(f"dtype must be a type of real numbers, not {kind}")
+    if comp_level not in range(10):
+        raise ValueError(f"comp_level must be from 0 to 9, not {comp_level!r}")
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
+    if delimiter is not None and len(delimiter) != 1:
+        raise ValueError(f"delimiter must be one character, not {delimiter!r}")
+    if skiprows is not None and operator.index(skiprows) < 0:
+        raise ValueError(f"skiprows must not be negative, but is {skiprows}")
+    _hdf5.require_distinct(data, h5file)
+    with draft_of(h5file) as draft:
+
+        def create(shape: Any) -> Any:
+            if len(shape) != 2 or shape[0] < 0 or shape[1] < 1:
+                raise ValueError(f"data must have the shape (rows, columns), not {shape}")
+            return _hdf5.created(draft, shape, kind, int(comp_level))
+
+        if isinstance(data, tuple) and all(isinstance(size, int | np.integer) for size in data):
+            with create(data):
+                pass
+        elif not _hdf5.is_path(data):
+            _copy(data, create, kind)
+        elif Path(data).suffix.lower() == ".npy":
+            _copy(np.load(data, mmap_mode="r"), create, kind)
+        else:
+            _append(read_table(data, delimiter, skiprows, decimal), create, kind, data)
+
+
+def _copy(values: Any, create: Callable[[Any], Any], dtype: np.dtype[Any]) -> None:
+    def cast(block: NDArray[Any]) -> NDArray[Any]:
+        return _cast(block, dtype, lambda row, column: f"data[{row}, {column}]")
+
+    rows = real_rows(values, "data")
+    rows = reshaped(rows, (1,)) if rows.ndim == 1 else rows
+    with create(rows.shape) as dataset:
+        mapped(cast, rows, rows.shape[1:], dtype, out=dataset)
+
+
+def _append(
+    table: Iterator[tuple[list[int], NDArray[np.float64]]],
+    create: Callable[[Any], Any],
+    dtype: np.dtype[Any],
+    path: FilePath,
+) -> None:
+    def place(row: int, column: int) -> str:
+        return f"{path}: line {lines[row]}, column {column + 1}"
+
+    lines, first = next(table)
+    with create((0, first.shape[1])) as dataset:
+        for lines, block in itertools.chain([(lines, first)], table):  # noqa: B020
+            if dtype.kind != "f":  # text is read as doubles
+                _refuse(np.abs(block) >= 2.0**53, block, place, "which has too many digits")
+            dataset.resize(len(dataset) + len(lines), axis=0)
+            dataset[-len(lines) :] = _cast(block, dtype, place)
+
+
+def _cast(
+    block: NDArray[Any], dtype: np.dtype[Any], place: Callable[[int, int], str]
+) -> NDArray[Any]:
+    if block.dtype == dtype:
+        return block
+    with np.errstate(all="ignore"):
+        result = block.astype(dtype)
+    is_lost = np.isinf(result) != np.isinf(block) if dtype.kind == "f" else result != block
+    _refuse(is_lost, block, place, f"which {dtype} cannot hold")
+    return result
+
+
+def _refuse(
+    is_bad: NDArray[np.bool_], block: NDArray[Any], place: Callable[[int, int], str], cause: str
+) -> None:
+    if is_bad.any():
+        row, column = divmod(int(is_bad.argmax()), block.shape[1])
+        raise ValueError(f"{place(row, column)} is {block[row, column]}, {cause}")

@@ -1,0 +1,144 @@
+"""Task graphs over the chunks of Dask arrays. The chunks stay where they are.
+
+Tasks are pure, and all that they need is in the graph, so Dask repeats those of a lost worker.
+"""
+
+import itertools
+import math
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dask.array
+import numpy as np
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, Task, TaskRef
+
+from elmark import _runtime
+from elmark._blas import OneThread, one_blas_thread
+from elmark.large._places import located
+from elmark.large._stored import Stored
+
+_FAN_IN = 4
+# Dask runs a task for each core already.
+_one_pool_thread = OneThread(lambda: [_runtime])
+
+
+def _on_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:
+    with _one_pool_thread(), one_blas_thread():
+        return function(*arguments)
+
+
+def _on_rows(function: Callable[..., Any], rows: range, *blocks: Any) -> Any:
+    with located(rows):
+        return function(*blocks)
+
+
+def _merge_all(merge: Callable[[Any, Any], Any], total: Any, *parts: Any) -> Any:
+    for part in parts:
+        total = merge(total, part)
+    return total
+
+
+class Graph:
+    """Tasks in the making. Each method but the last two returns references to results."""
+
+    def __init__(self) -> None:
+        self._name = f"elmark-{uuid.uuid4().hex}"
+        self._tasks: dict[Any, Any] = {}
+        self._arrays: list[Any] = []
+
+    def _key(self, kind: str) -> tuple[str, int]:
+        return f"{kind}-{self._name}", len(self._tasks)
+
+    def constant(self, value: object) -> Any:
+        """Add a value that travels once to each worker that needs it."""
+        key = self._key("model")
+        self._tasks[key] = DataNode(key, value)
+        return TaskRef(key)
+
+    def call(self, function: Any, *arguments: Any) -> Any:
+        """Add a call, whose function and arguments may be references."""
+        key = self._key(getattr(function, "__name__", "call").strip("_"))
+        self._tasks[key] = Task(key, _on_one_thread, function, *arguments)
+        return TaskRef(key)
+
+    def blocks(self, array: Any, bounds: Sequence[int]) -> list[Any]:
+        """Return the rows of any array from each bound to the next."""
+        spans = list(itertools.pairwise(bounds))
+        if not isinstance(array, dask.array.Array):
+            array = np.asarray(array) if isinstance(array, Stored) else array
+            return [None if array is None else array[start:end] for start, end in spans]
+        sizes = tuple(end - start for start, end in spans)
+        array = array.rechunk((sizes, *array.shape[1:]), method="tasks")
+        self._arrays.append(array)
+        return [TaskRef((array.name, i, *[0] * (array.ndim - 1))) for i in range(len(spans))]
+
+    def total(self, merge: Callable[[Any, Any], Any], parts: Sequence[Any]) -> Any:
+        """Merge in a tree, whose shape depends on the number of parts alone."""
+        while len(parts) > 1:
+            groups = (parts[i : i + _FAN_IN] for i in range(0, len(parts), _FAN_IN))
+            parts = [self.call(_merge_all, merge, *group) for group in groups]
+        return parts[0]
+
+    def _with_arrays(self, name: str, tasks: dict[Any, Any]) -> Any:
+        return HighLevelGraph.from_collections(name, self._tasks | tasks, self._arrays)
+
+    def compute(self, result: Any) -> Any:
+        """Run what `result` needs, on the scheduler in force, and return it."""
+        graph = self._with_arrays(self._name, {})
+        return Delayed(result.key, graph, layer=self._name).compute()
+
+    def array(
+        self,
+        blocks: Sequence[Any],
+        bounds: Sequence[int],
+        row_shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+    ) -> Any:
+        """Return a lazy array of these blocks of rows."""
+        name, zeros = f"elmark-{uuid.uuid4().hex}", [0] * len(row_shape)
+        keys = [(name, i, *zeros) for i in range(len(blocks))]
+        tasks = {key: Task(key, np.asarray, part) for key, part in zip(keys, blocks, strict=True)}
+        chunks = (tuple(np.diff(bounds).tolist()), *((size,) for size in row_shape))
+        meta = np.empty((0, *zeros), dtype)
+        return dask.array.Array(self._with_arrays(name, tasks), name, chunks, meta=meta)
+
+
+def row_bounds(arrays: Sequence[Any]) -> list[int]:
+    """Return where the chunks of the first Dask array start and end, once they hold whole rows."""
+    leader = next(array for array in arrays if isinstance(array, dask.array.Array))
+    if leader.npartitions > leader.numblocks[0] and leader.size:
+        rows = max(1, math.prod(leader.chunksize) // math.prod(leader.shape[1:]))
+        leader = leader.rechunk((rows, *leader.shape[1:]), method="tasks")
+    return [0, *itertools.accumulate(list(filter(None, leader.chunks[0])) or [0])]
+
+
+def _each_block(
+    graph: Graph, function: Callable[..., Any], arrays: Sequence[Any], bounds: Sequence[int]
+) -> list[Any]:
+    shared, rows = graph.constant(function), itertools.starmap(range, itertools.pairwise(bounds))
+    blocks = (graph.blocks(array, bounds) for array in arrays)
+    return [graph.call(_on_rows, shared, *part) for part in zip(rows, *blocks, strict=True)]
+
+
+def summed(
+    summarise: Callable[..., Any], merge: Callable[[Any, Any], Any], arrays: Sequence[Any]
+) -> Any:
+    """Summarise each chunk where it lies, and return the merged summaries."""
+    graph = Graph()
+    return graph.compute(
+        graph.total(merge, _each_block(graph, summarise, arrays, row_bounds(arrays)))
+    )
+
+
+def derived(
+    function: Callable[..., Any],
+    arrays: Sequence[Any],
+    row_shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+) -> Any:
+    """Return the lazy array of what `function` makes of each chunk."""
+    graph, bounds = Graph(), row_bounds(arrays)
+    return graph.array(_each_block(graph, function, arrays, bounds), bounds, row_shape, dtype)

@@ -1,0 +1,114 @@
+"""Opens and makes HDF5 files that hold one array."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from elmark._drafts import FilePath
+
+_CHUNK_BYTES = 1 << 20
+# What PyTables and MATLAB keep beside the user's arrays.
+_HIDDEN = ("_p_", "_i_", "#")
+
+
+def h5py() -> Any:
+    """Return the module, or say how to get it."""
+    try:
+        import h5py
+    except ImportError as error:
+        raise ImportError("HDF5 files need h5py: pip install 'elmark[hdf5]'") from error
+    return h5py
+
+
+def is_path(value: object) -> bool:
+    """Tell whether `value` is the name of a file."""
+    return isinstance(value, str | os.PathLike)
+
+
+def require_distinct(source: object, target: Any) -> None:
+    """Refuse to write a result over the file that it is made from."""
+    if isinstance(source, str | os.PathLike) and Path(source).resolve() == Path(target).resolve():
+        raise ValueError(f"{target} is given twice; each argument needs a file of its own")
+
+
+@contextmanager
+def opened(path: FilePath, mode: str = "r") -> Iterator[Any]:
+    """Yield the one array of a file, whatever its name and group."""
+    library = h5py()
+    Path(path).open("rb").close()  # for the plainer error
+    if not library.is_hdf5(path):
+        raise OSError(f"{path} is not an HDF5 file; make_hdf5 converts text and .npy files")
+    try:
+        file = library.File(path, mode)
+    except OSError as error:
+        raise OSError(f"cannot open {path}: {error}") from error
+    with file:
+        names = list(_array_names(file))
+        if len(names) != 1:
+            raise ValueError(
+                f"{path} must hold one array, but holds {', '.join(names[:8]) or 'none'}; "
+                "open it with h5py and pass the dataset"
+            )
+        yield file[names[0]]
+
+
+def _array_names(file: Any) -> Iterator[str]:
+    names: list[str] = []
+    file.visit(names.append)
+    for name in names:
+        is_hidden = any(part.startswith(_HIDDEN) for part in name.split("/"))
+        if not is_hidden and isinstance(file[name], h5py().Dataset) and not file[name].is_scale:
+            yield name
+
+
+def read_rows(source: Any, rows: slice) -> NDArray[Any]:
+    """Return ``source[rows]``, or say why they cannot be read."""
+    try:
+        return np.asarray(source[rows])
+    except OSError as error:
+        if not isinstance(source, h5py().Dataset):
+            raise
+        if source.id.get_type().get_class() == h5py().h5t.BITFIELD and source.dtype == np.uint8:
+            return _read_booleans(source, rows)
+        layout = source.id.get_create_plist()
+        filters = map(layout.get_filter, range(layout.get_nfilters()))
+        absent = [str(f[3], "ascii", "replace") for f in filters if not _has_filter(f[0])]
+        cause = f"it is compressed with {absent[0]}; import hdf5plugin first" if absent else error
+        raise OSError(f"cannot read {source.name} of {source.file.filename}: {cause}") from error
+
+
+def _read_booleans(dataset: Any, rows: slice) -> NDArray[np.uint8]:
+    """Read what PyTables stores as bit fields, which h5py does not convert."""
+    some, others = range(len(dataset))[rows], dataset.ndim - 1
+    values, space = np.empty((len(some), *dataset.shape[1:]), np.uint8), dataset.id.get_space()
+    space.select_hyperslab((some.start, *[0] * others), values.shape, (some.step, *[1] * others))
+    dataset.id.read(h5py().h5s.create_simple(values.shape), space, values, dataset.id.get_type())
+    return values
+
+
+def _has_filter(code: int) -> bool:
+    return bool(h5py().h5z.filter_avail(code))
+
+
+@contextmanager
+def created(
+    path: FilePath, shape: tuple[int, int], dtype: DTypeLike, compression: int = 0
+) -> Iterator[Any]:
+    """Yield the array of a new file: zeros, in chunks of whole rows. More rows may be added."""
+    rows, columns = shape
+    chunk_rows = max(1, _CHUNK_BYTES // (columns * np.dtype(dtype).itemsize))
+    with h5py().File(path, "w", track_order=True) as file:
+        yield file.create_dataset(
+            "data",
+            shape,
+            dtype,
+            maxshape=(None, columns),
+            chunks=(min(chunk_rows, rows or chunk_rows), columns),
+            compression=compression or None,
+            shuffle=compression > 0,
+        )

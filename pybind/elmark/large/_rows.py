@@ -1,0 +1,161 @@
+"""Sums and maps over the rows of arrays, whether those are in memory, in a file or in Dask.
+
+Each function takes arrays with equally many rows, among which None and ranges may stand, and calls
+what it is given on blocks that are in memory. Arrays that are all in memory are one block.
+"""
+
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from elmark._arrays import real_array
+from elmark.large import _stored
+from elmark.large._places import located
+from elmark.large._stored import Stored
+
+Rows: TypeAlias = Any
+"""An ndarray, a `Stored` or a Dask array."""
+Steps: TypeAlias = Callable[[int, int], Iterable[slice]]
+Total = TypeVar("Total")
+
+_FILE_ARRAYS = (("h5py", "Dataset"), ("tables", "Leaf"))
+
+
+def _is_instance(value: object, module: str, name: str) -> bool:
+    """Tell without importing the module, which has been imported if `value` is its."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def is_dask(value: object) -> bool:
+    """Tell whether `value` is a Dask array."""
+    return type(value) is not np.ndarray and _is_instance(value, "dask.array", "Array")
+
+
+def is_large(value: object) -> bool:
+    """Tell whether `value` is an array that is not in memory."""
+    if value is None or type(value) is np.ndarray:
+        return False
+    in_file = isinstance(value, Stored) or any(_is_instance(value, *kind) for kind in _FILE_ARRAYS)
+    return in_file or is_dask(value)
+
+
+def large_rows(values: Any) -> Rows:
+    """Return what `is_large` as `Rows` whose number is known."""
+    if not is_dask(values):
+        return values if isinstance(values, Stored) else Stored.of(values)
+    return values.copy().compute_chunk_sizes() if math.isnan(values.size) else values
+
+
+def real_rows(values: object, name: str) -> Rows:
+    """Do what `real_array` does, but leave an array that is not in memory where it is."""
+    if not is_large(values):
+        return real_array(values, name)
+    rows = large_rows(values)
+    if rows.dtype == object or (is_dask(rows) and type(rows._meta) is not np.ndarray):
+        return derived(partial(real_array, name=name), [rows], rows.shape[1:], np.float64)
+    real_array(np.empty(0, rows.dtype), name)
+    return rows
+
+
+def reshaped(rows: Rows, row_shape: tuple[int, ...]) -> Rows:
+    """Return the same rows, each in another shape."""
+    return derived(lambda some: some.reshape(len(some), *row_shape), [rows], row_shape, rows.dtype)
+
+
+def even_steps(count: int, size: int) -> Iterator[slice]:
+    """Yield slices of `size` rows that cover `count`."""
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def blocks(
+    arrays: Sequence[Rows], result_bytes: int = 0, steps: Steps = even_steps
+) -> "closing[Any]":
+    """Return a context with an iterator of (rows, their blocks), which reads one step ahead."""
+    slices = steps(len(arrays[0]), _stored.block_rows(arrays, result_bytes))
+    return closing(_stored.ahead(partial(_stored.read, arrays), slices))
+
+
+def summed(
+    summarise: Callable[..., Total],
+    merge: Callable[[Total, Total], Total],
+    arrays: Sequence[Rows],
+    *,
+    extend: Callable[..., Total] | None = None,
+    result_bytes: int = 0,
+    steps: Steps = even_steps,
+) -> Total:
+    """Return what ``summarise(*arrays)`` would.
+
+    `merge` joins two summaries and changes neither, as Dask may use one again. Where one process
+    reads all blocks, ``extend(total, *blocks)`` takes its place if given, and may change `total`.
+    """
+    if not any(map(is_large, arrays)):
+        return summarise(*arrays)
+    if not len(arrays[0]):
+        return summarise(*(None if a is None else np.asarray(a) for a in arrays))
+    if any(map(is_dask, arrays)):
+        from elmark.large import _dask
+
+        total: Total = _dask.summed(summarise, merge, arrays)
+        return total
+    totals: list[Total] = []
+    numbers = _stored.numbers_of(arrays[0])
+    with blocks(arrays, result_bytes, steps) as parts:
+        for rows, part in parts:
+            with located(numbers[rows]):
+                if not totals:
+                    totals.append(summarise(*part))
+                elif extend:
+                    totals[0] = extend(totals[0], *part)
+                else:
+                    totals[0] = merge(totals[0], summarise(*part))
+    return totals[0]
+
+
+def derived(
+    function: Callable[..., Any],
+    arrays: Sequence[Rows],
+    row_shape: tuple[int, ...],
+    dtype: DTypeLike,
+) -> Rows:
+    """Return the rows that `function` makes of those of `arrays`, in memory only if they are."""
+    if not any(map(is_large, arrays)):
+        return function(*arrays)
+    if not any(map(is_dask, arrays)):
+        return _stored.derived(function, arrays, row_shape, np.dtype(dtype))
+    from elmark.large import _dask
+
+    return _dask.derived(function, arrays, row_shape, np.dtype(dtype))
+
+
+def mapped(
+    function: Callable[..., Any],
+    rows: Rows,
+    row_shape: tuple[int, ...],
+    dtype: DTypeLike,
+    *,
+    out: Any = None,
+    result_bytes: int = 0,
+    steps: Steps = even_steps,
+) -> Rows:
+    """Return ``function(rows)``: lazily for a Dask array, else in memory. Or write it to `out`."""
+    if out is None and not isinstance(rows, Stored):
+        return derived(function, [rows], row_shape, dtype)
+    if is_dask(rows):
+        result = derived(function, [rows], row_shape, dtype)
+        for some in even_steps(len(rows), max(_stored.block_rows([result]), *result.chunks[0])):
+            out[some] = result[some].compute()
+        return out
+    out = np.empty((len(rows), *row_shape), dtype) if out is None else out
+    result_bytes += math.prod(row_shape) * np.dtype(dtype).itemsize
+    with blocks([rows], result_bytes, steps) as parts:
+        for some, part in parts:
+            with located(_stored.numbers_of(rows)[some]):
+                out[some] = function(*part)
+    return out

@@ -1,0 +1,115 @@
+"""Arrays that lie in a file, and their reading in blocks."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elmark.large._places import located
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+BLOCK_BYTES = 16 << 20
+_LARGEST_BLOCK = 4  # times the usual, to unpack each compressed chunk only once
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Rows that are not in memory. A slice is another `Stored`; ``np.asarray`` reads them."""
+
+    fetch: Callable[[slice], NDArray[Any]]
+    rows: range
+    """What to ask of `fetch`."""
+    numbers: range
+    """What error messages call those rows."""
+    row_shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    chunk_rows: int = 1
+
+    @classmethod
+    def of(cls, source: Any) -> "Stored":
+        """Return a view of an array of h5py, PyTables or NumPy."""
+        from elmark.large._hdf5 import read_rows
+
+        if not source.shape:
+            raise ValueError(f"{source} holds a single value or none, and no rows")
+        rows, *row_shape = map(int, source.shape)
+        chunk = getattr(source, "chunks", None) or getattr(source, "chunkshape", None) or (1,)
+        return cls(
+            lambda some: read_rows(source, some),
+            *(range(rows), range(rows), tuple(row_shape), np.dtype(source.dtype), int(chunk[0])),
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.rows), *self.row_shape)
+
+    @property
+    def ndim(self) -> int:
+        return 1 + len(self.row_shape)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, some: slice) -> "Stored":
+        return replace(self, rows=self.rows[some], numbers=self.numbers[some])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        rows = self.rows or range(0)
+        return np.asarray(self.fetch(slice(rows.start, rows.stop, rows.step)), dtype)
+
+
+def numbers_of(array: Any) -> range:
+    """Return what error messages call the rows of an array."""
+    return array.numbers if isinstance(array, Stored) else range(len(array))
+
+
+def read(arrays: Iterable[Any], rows: slice) -> list[Any]:
+    """Return some rows of each array, in memory. None stays None, and a range a range."""
+    parts = (None if array is None else array[rows] for array in arrays)
+    return [np.asarray(part) if isinstance(part, Stored) else part for part in parts]
+
+
+def derived(
+    function: Callable[..., NDArray[Any]],
+    arrays: Sequence[Any],
+    row_shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+) -> Stored:
+    """Return rows that `function` makes of those of `arrays` whenever they are read."""
+    leader = next(array for array in arrays if isinstance(array, Stored))
+
+    def fetch(rows: slice) -> NDArray[Any]:
+        blocks = read(arrays, rows)
+        with located(leader.numbers[rows]):
+            return function(*blocks)
+
+    return Stored(fetch, range(len(leader)), leader.numbers, row_shape, dtype, leader.chunk_rows)
+
+
+def block_rows(arrays: Iterable[Any], result_bytes: int = 0) -> int:
+    """Return how many rows to take at once, if each also gives `result_bytes`."""
+    present = [array for array in arrays if hasattr(array, "dtype")]
+    row_bytes = result_bytes + sum(math.prod(a.shape[1:]) * a.dtype.itemsize for a in present)
+    rows = max(1, BLOCK_BYTES // max(row_bytes, 8))
+    chunk = max((getattr(array, "chunk_rows", 1) for array in present), default=1)
+    return max(rows // chunk, 1) * chunk if chunk <= _LARGEST_BLOCK * rows else rows
+
+
+def ahead(load: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[tuple[Item, Result]]:
+    """Yield each item with what `load` gives for it, while another thread loads the next."""
+    with ThreadPoolExecutor(1, "elmark reader") as reader:
+        remaining = iter(items)
+        for item in itertools.islice(remaining, 1):
+            loaded = load(item)
+            for following in remaining:
+                future = reader.submit(load, following)
+                yield item, loaded
+                item, loaded = following, future.result()
+            yield item, loaded
