@@ -71,7 +71,36 @@ void panel_scatter(const lane_runs *to, panel from, int steps) {
         deinterleave(runs.lanes, s * runs.stride, panel_row(from, s, 0), merged * runs.columns);
 }
 
+/* Few processors convert vectors of int64, the usual type of counts. So their bits are gathered,
+ * and added to those of a number whose last digit is worth 1. False if any is beyond 2^51. */
+static bool read_int64(const frame_block *block, panel out) {
+    lane_runs runs = {.columns = block->matrix->columns};
+    real *rows = (real *)elmark_matrix_in_place(block->matrix, ELMARK_INT64, &runs.stride);
+    if (ELMARK_BITS != 64 || !rows)
+        return false;
+    for (int lane = 0; lane < PANEL_LANES; lane++)
+        runs.lanes[lane] = rows + block->first[lane] * runs.stride;
+    panel_gather(out, &runs, block->steps);
+    vec magic = v_set(0x1.8p52);
+    vbits changed = {0};
+    for (int s = 0; s < block->steps; s++) {
+        real *values = panel_row(out, s, 0);
+        for (ptrdiff_t k = 0; k < runs.columns; k++, values += PANEL_LANES) {
+            EACH_HALF(at) {
+                vbits sum = (vbits)v_load(values + at) + (vbits)magic;
+                changed |= sum ^ (vbits)magic;
+                v_store(values + at, (vec)sum - magic);
+            }
+        }
+    }
+    uint64_t any = 0;
+    UNROLL for (int i = 0; i < WIDTH; i++) any |= changed[i];
+    return any >> 52 == 0;
+}
+
 void panel_read(const frame_block *block, const double *origin, panel out, real *buffer) {
+    if (!origin && read_int64(block, out))
+        return;
     lane_runs runs = {.stride = block->matrix->columns, .columns = block->matrix->columns};
     real *rows =
         origin ? NULL : (real *)elmark_matrix_in_place(block->matrix, PRECISION, &runs.stride);

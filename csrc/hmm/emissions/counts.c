@@ -156,7 +156,20 @@ static bool read_small_counts(const counts *self, const frames *f, int s) {
     return !v_any(v_less(v_zero(), others));
 }
 
-static frames read_frames(const counts *self, const frame_block *block, real *scratch) {
+/* Marks one step's valid frames as observed if they lack nothing. */
+static bool read_whole_frames(const counts *self, const frames *f, int s) {
+    vec total = v_zero();
+    EACH_HALF(at) {
+        for (ptrdiff_t k = 0, d = self->base.n_features; k < d; k++)
+            total += v_load(panel_row(f->counts, s, k) + at);
+        v_store(panel_row(f->observed, s, 0) + at, v_set(1));
+    }
+    return !isnan(v_sum(total));
+}
+
+/* Frames that are known to be valid need no checks, and get no constant. */
+INLINE frames read_frames(const counts *self, const frame_block *block, real *scratch,
+                          bool are_valid) {
     ptrdiff_t d = self->base.n_features, stride = d * PANEL_LANES, size = stride * block->steps;
     frames f = {{scratch, stride},
                 {scratch + size, stride},
@@ -165,7 +178,7 @@ static frames read_frames(const counts *self, const frame_block *block, real *sc
                 .valid = true};
     panel_read(block, NULL, f.counts, f.missing.data);
     for (int s = 0; s < block->steps; s++) {
-        if (read_small_counts(self, &f, s))
+        if (are_valid ? read_whole_frames(self, &f, s) : read_small_counts(self, &f, s))
             continue;
         for (int lane = 0; lane < PANEL_LANES; lane++) {
             real *x = panel_row(f.counts, s, 0) + lane;
@@ -173,7 +186,7 @@ static frames read_frames(const counts *self, const frame_block *block, real *sc
             ptrdiff_t n_missing = 0;
             for (ptrdiff_t k = 0; k < stride; k += PANEL_LANES) {
                 if (is_count(x[k])) {
-                    constant -= log_factorial(x[k]);
+                    constant -= are_valid ? 0 : log_factorial(x[k]);
                     trials += x[k];
                     continue;
                 }
@@ -229,7 +242,7 @@ static bool write_large_frame(const counts *self, const elmark_matrix *matrix, i
 static bool log_likelihoods(const emissions *base, const frame_block *block, panel out,
                             void *scratch) {
     const counts *self = (const counts *)base;
-    frames f = read_frames(self, block, scratch);
+    frames f = read_frames(self, block, scratch, false);
     ptrdiff_t n = base->n_emitters, d = base->n_features;
     if (f.any_large || self->has_large_rates) {
         for (int s = 0; s < block->steps; s++)
@@ -268,7 +281,7 @@ static bool log_likelihoods(const emissions *base, const frame_block *block, pan
 static void accumulate(const emissions *base, const frame_block *block, panel weights,
                        double *statistics, void *scratch) {
     const counts *self = (const counts *)base;
-    frames f = read_frames(self, block, scratch);
+    frames f = read_frames(self, block, scratch, true);
     int n = base->n_emitters, d = base->n_features;
     panel_dots(&(dot_products){weights, f.observed, n, 1, .steps = block->steps}, statistics);
     panel_dots(&(dot_products){weights, f.counts, n, d, .steps = block->steps}, statistics + n);

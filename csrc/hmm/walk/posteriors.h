@@ -1,16 +1,23 @@
 /* What is made of a smoothed tile: posteriors, the path of their maxima, and statistics. */
 
 static void clear_unowned(const walker *w, panel p, ptrdiff_t rows) {
+    real from[PANEL_LANES], to[PANEL_LANES];
+    int all_from = 0, all_to = w->block.steps;
+    for (int lane = 0; lane < PANEL_LANES; lane++) {
+        from[lane] = (real)w->owned_from[lane];
+        to[lane] = (real)w->owned_to[lane];
+        all_from = (int)max64(all_from, w->owned_from[lane]);
+        all_to = (int)min64(all_to, w->owned_to[lane]);
+    }
     for (int s = 0; s < w->block.steps; s++) {
-        real owned[PANEL_LANES];
-        bool all = true;
-        for (int lane = 0; lane < PANEL_LANES; lane++)
-            all &= (owned[lane] = s >= w->owned_from[lane] && s < w->owned_to[lane]) != 0;
-        for (ptrdiff_t i = 0; !all && i < rows; i++) {
-            EACH_HALF(at) {
+        if (s >= all_from && s < all_to)
+            continue;
+        EACH_HALF(at) {
+            vec step = v_set((real)s);
+            vbits owned = (vbits)(step >= v_load(from + at)) & (vbits)(step < v_load(to + at));
+            for (ptrdiff_t i = 0; i < rows; i++) {
                 real *value = panel_row(p, s, i) + at;
-                v_store(value,
-                        v_select(v_equal(v_load(owned + at), v_zero()), v_zero(), v_load(value)));
+                v_store(value, (vec)((vbits)v_load(value) & owned));
             }
         }
     }
