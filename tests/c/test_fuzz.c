@@ -73,7 +73,7 @@ int main(int argc, char **argv) {
             bytes[k] = (uint8_t)(256 * drand48());
         LLVMFuzzerTestOneInput(bytes, sizeof bytes);
         if (failures)
-            printf("seed %d; the last error was: %s\n", seed, elmark_last_error());
+            printf("seed %d\n", seed);
     }
     return finish();
 }

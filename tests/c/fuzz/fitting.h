@@ -23,7 +23,7 @@ static elmark_update make_update(const model_shape *s) {
     update.coefficients = s->regressors ? wanted(components * outputs * s->regressors) : NULL;
     update.scales = or_null(reals(outputs, 0.5, 2));
     update.min_variance = pick(2) * *reals(1, 0, 0.1);
-    update.fixed_intercepts = s->regressors && pick(2);
+    update.fixed_intercepts = s->regressors && (update.means || fault()) && pick(2);
     return update;
 }
 
@@ -75,6 +75,7 @@ static void fuzz_summaries(void) {
                               .n_groups = or_no_size(groups),
                               .groups = groups > 1 ? indices(rows, 0, groups) : NULL,
                               .known = pick(4) == 1 ? indices(rows, -1, clusters) : NULL};
+    input.is_faulty |= task.known && (task.rule != ELMARK_NEAREST || task.n_spare);
     int64_t *labels = array(rows, sizeof *labels);
     if (succeeds(elmark_cluster(or_null(&task), or_null(labels))))
         check_path(labels, task.n_points, groups * clusters);

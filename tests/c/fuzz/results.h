@@ -4,9 +4,10 @@ static elmark_type precision;
 static bool may_lack_memory;
 
 static bool succeeds(int64_t status) {
-    CHECK(status >= 0 || status == ELMARK_IMPOSSIBLE ||
-          (status == ELMARK_INVALID && input.is_faulty) ||
-          (status == ELMARK_NO_MEMORY && (may_lack_memory || input.is_faulty)));
+    bool is_allowed = status >= 0 || status == ELMARK_IMPOSSIBLE ||
+                      (status == ELMARK_INVALID && input.is_faulty) ||
+                      (status == ELMARK_NO_MEMORY && (may_lack_memory || input.is_faulty));
+    check(is_allowed, __FILE__, __LINE__, elmark_last_error());
     CHECK(status >= 0 || *elmark_last_error());
     return status >= 0;
 }
