@@ -36,9 +36,12 @@ INLINE void v_lay_out_choices(real *values) {
 
 INLINE vpicks v_picks(const int *indices, ptrdiff_t stride) {
 
-    vpicks picks = {0}; /* for doubles, in the order that unpacking undoes */
-    UNROLL for (int i = 0; i < 2 * WIDTH; i++) picks.words[i / 8][i % 8] =
-        indices[BY_PRECISION(((i & 1) | (i & 2) << 1 | (i & 4) >> 1), i) * stride];
+    vpicks picks;
+    UNROLL for (int v = 0; v < WIDTH / 4; v++, indices += 8 * stride) {
+        /* For doubles, in the order that unpacking undoes. */
+        const int *third = indices + BY_PRECISION(4, 2) * stride, *fifth = indices + BY_PRECISION(2, 4) * stride;
+        picks.words[v] = (__v8si){indices[0], indices[stride], third[0], third[stride], fifth[0], fifth[stride], indices[6 * stride], indices[7 * stride]};
+    }
     return picks;
 }
 

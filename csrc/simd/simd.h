@@ -115,9 +115,10 @@ INLINE vpicks v_picks(const int *indices, ptrdiff_t stride) {
 
 INLINE void v_pick(const real *choices, vpicks picks, vec *pair) {
     UNROLL for (int v = 0; v < 2; v++) {
-        pair[v] = v_zero();
-        UNROLL for (int i = 0; i < WIDTH; i++) pair[v][i] = choices[picks.of_lane[v][i]];
-    }
+        vec picked = v_zero();
+UNROLL for (int i = 0; i < WIDTH; i++) picked[i] = choices[picks.of_lane[v][i]];
+pair[v] = picked;
+}
 }
 #endif
 
