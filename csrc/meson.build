@@ -7,6 +7,10 @@ public_headers = files('include/elmark.h')
 c_flags = ['-D_GNU_SOURCE']
 c_flags += cc.get_supported_arguments('-ffp-contract=off', '-fno-math-errno', '-Wshadow', '-Wpointer-arith', '-Wno-psabi',
                                       '-Wno-missing-field-initializers')
+# GCC would otherwise reorder chains that run in lockstep, and spill them.
+if cc.get_id() == 'gcc'
+  c_flags += '-fno-tree-ter'
+endif
 if get_option('b_sanitize') != 'none'
   c_flags += '-DELMARK_SANITIZED'
 endif

@@ -136,6 +136,24 @@ static bool is_band(const chain *self) {
     return spanned <= 2 * self->n_entries;
 }
 
+/* `entered` is room for N values. */
+static bool has_origin_state(const chain *self, double *entered) {
+    int64_t n = self->n_states, rows = self->kind == ELMARK_TABLES ? self->n_inputs * n : n;
+    memset(entered, 0, n * sizeof(double));
+    for (int64_t row = 0; row < rows; row++) {
+        double own = entered[row % n];
+        for (int64_t e = row_start(self, row), end = row_start(self, row + 1); e < end; e++)
+            entered[column_of(self, row, e)] += self->values[e];
+        entered[row % n] = own;
+    }
+    for (int i = 0; i < n; i++) {
+        int64_t e = entered[i] == 0 ? elmark_chain_entry(self, i, i) : -1;
+        if (n > 1 && e >= 0 && column_of(self, i, e) == i && self->values[e] > 0)
+            return true;
+    }
+    return false;
+}
+
 /* Takes each row's minimum as its jump, or else each column's, and counts what stands out. */
 static bool try_jump(chain *self, bool by_row) {
     int64_t n = self->n_states, limit = n * n / SPARSITY - 2 * n;
@@ -187,7 +205,7 @@ int elmark_chain_init(chain *self, const elmark_chain *given, elmark_type precis
     if (!(self->memory = arena_allocate_lasting(lay_out, &plan)))
         return elmark_report(ELMARK_NO_MEMORY);
     memcpy(self->start, given->startprob, n * sizeof(double));
-    elmark_logarithms(self->start, n, self->log_start);
+
     if (compressible)
         compress(self, given->transmat);
     else
@@ -196,6 +214,9 @@ int elmark_chain_init(chain *self, const elmark_chain *given, elmark_type precis
         memcpy(self->row_starts, given->row_starts, (n + 1) * sizeof(int64_t));
         memcpy(self->columns, given->columns, self->n_entries * sizeof(int));
     }
+    bool has_zeros = !logistic && (plan.sparse || nonzero < self->n_entries);
+    self->has_origin_state = has_zeros && has_origin_state(self, self->log_start);
+    elmark_logarithms(self->start, n, self->log_start);
     if (plan.shifted)
         memcpy(self->input_origin, given->input_origin, self->n_inputs * sizeof(double));
     if (plan.tied) {

@@ -44,6 +44,9 @@ typedef struct {
     /* A stay-or-jump matrix is jump_from[i] * jump_to[j] but for a few larger entries. NULL for
      * others. */
     double *jump_from, *jump_to;
+    /* Some state can be stayed in, but not entered. How far it lags then depends on all frames so
+     * far, so the chain never forgets. */
+    bool has_origin_state;
     bool is_band;    /* neighbouring states mostly share their sources */
     bool use_edges;  /* the matrix is sparse or stay-or-jump */
     int64_t n_cells; /* the entries that one step reads, or as many operations */

@@ -26,29 +26,62 @@ void panel_log(real *values, ptrdiff_t rows) {
         EACH_HALF(at) v_store(values + at, v_log_normal(v_load(values + at)));
 }
 
-INLINE void subtract_highest(real *values, ptrdiff_t groups, ptrdiff_t size, real *highest) {
+/* Takes from each group of `size` rows its highest, but no more than `ceiling`. Returns the sum of
+ * the results. */
+INLINE vec subtract_highest(ptrdiff_t size, panel groups, ptrdiff_t count, real ceiling,
+                            real *highest) {
+    vec total = v_zero();
     size *= PANEL_LANES;
-    for (ptrdiff_t i = 0; i < groups; i++, values += size) {
-        vec top[TILE_VECTORS];
+    for (ptrdiff_t i = 0; i < count; i++) {
+        real *values = panel_row(groups, i, 0);
+        vec top[TILE_VECTORS], sums[TILE_VECTORS] = {0};
         EACH_HALF(at) top[at / WIDTH] = v_set(-REAL_MAX);
         UNROLL_4 for (ptrdiff_t k = 0; k < size; k += PANEL_LANES) EACH_HALF(at) top[at / WIDTH] =
             v_max(top[at / WIDTH], v_load(values + k + at));
-        UNROLL_4 for (ptrdiff_t k = 0; k < size; k += PANEL_LANES) EACH_HALF(at)
-            v_store(values + k + at, v_load(values + k + at) - top[at / WIDTH]);
+        EACH_HALF(at) top[at / WIDTH] = v_min(top[at / WIDTH], v_set(ceiling));
+        UNROLL_4 for (ptrdiff_t k = 0; k < size; k += PANEL_LANES) {
+            EACH_HALF(at) {
+                vec relative = v_add_aside(v_load(values + k + at), -top[at / WIDTH]);
+                sums[at / WIDTH] += relative;
+                v_store(values + k + at, relative);
+            }
+        }
+        total += sums[0] + sums[1];
         if (highest)
             tile_store(1, TILE_VECTORS, top, highest + i * PANEL_LANES, 0);
     }
+    return total;
+}
+
+static vec subtract_from_groups(ptrdiff_t size, panel groups, ptrdiff_t count, real ceiling,
+                                real *highest) {
+    return size == 2   ? subtract_highest(2, groups, count, ceiling, highest)
+           : size == 3 ? subtract_highest(3, groups, count, ceiling, highest)
+           : size == 4 ? subtract_highest(4, groups, count, ceiling, highest)
+                       : subtract_highest(size, groups, count, ceiling, highest);
 }
 
 void panel_subtract_highest(real *values, ptrdiff_t groups, ptrdiff_t size, real *highest) {
-    if (size == 2)
-        subtract_highest(values, groups, 2, highest);
-    else if (size == 3)
-        subtract_highest(values, groups, 3, highest);
-    else if (size == 4)
-        subtract_highest(values, groups, 4, highest);
-    else
-        subtract_highest(values, groups, size, highest);
+    subtract_from_groups(size, (panel){values, size * PANEL_LANES}, groups, INFINITY, highest);
+}
+
+bool panel_relative(panel logs, ptrdiff_t rows, int steps, panel shifts, bool exponentiate) {
+    /* Logarithms need no shift down, and a huge value of an unreachable state would swamp the rest.
+     */
+    real ceiling = exponentiate ? INFINITY : 0;
+    bool tight = logs.stride == rows * PANEL_LANES;
+    /* A few steps at a time, so that they stay in the first cache. */
+    int chunk = tight ? 3 * (int)ceil_div(32, rows) : 1;
+    vec poison = v_zero();
+    for (int s = 0; s < steps; s += chunk) {
+        int count = (int)min64(chunk, steps - s);
+        real *values = panel_row(logs, s, 0);
+        poison += subtract_from_groups(rows, (panel){values, logs.stride}, count, ceiling,
+                                       panel_row(shifts, s, 0));
+        if (exponentiate)
+            panel_exp(values, count * rows, values);
+    }
+    return v_sum(poison) < INFINITY;
 }
 
 /* Where both sides are tight, all steps are one long run. */

@@ -72,6 +72,7 @@ typedef struct {
 #define panel_exp VARIANT(elmark_panel_exp)
 #define panel_log VARIANT(elmark_panel_log)
 #define panel_subtract_highest VARIANT(elmark_panel_subtract_highest)
+#define panel_relative VARIANT(elmark_panel_relative)
 #define panel_gather VARIANT(elmark_panel_gather)
 #define panel_scatter VARIANT(elmark_panel_scatter)
 #define panel_read VARIANT(elmark_panel_read)
@@ -84,6 +85,10 @@ void panel_log(real *values, ptrdiff_t rows);
 /* Takes from each of so many groups of `size` consecutive rows its highest, which is at least
  * -REAL_MAX and goes to a row of `highest` unless that is NULL. */
 void panel_subtract_highest(real *values, ptrdiff_t groups, ptrdiff_t size, real *highest);
+
+/* Moves each frame's highest log-likelihood into `shifts`, and with `exponentiate` turns the rest
+ * into likelihoods. Returns false for NaN or +inf. */
+bool panel_relative(panel logs, ptrdiff_t rows, int steps, panel shifts, bool exponentiate);
 
 void panel_gather(panel to, const lane_runs *from, int steps);
 void panel_scatter(const lane_runs *to, panel from, int steps);

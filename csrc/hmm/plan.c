@@ -259,7 +259,8 @@ int elmark_plan(const job *work, plan *out) {
                          : cut_between_sequences(work, wanted * lanes, out));
     double uncut_time = time_of_plan(work, out, wanted);
     double probe_time = LIKELY_MARGIN + 4000 / (elmark_frame_cycles(work) * (double)lanes);
-    if (frames < 2 * lanes * LIKELY_MARGIN ||
+    bool remembers = work->hmm->chain.has_origin_state && work->way == FORWARD && !work->labels;
+    if (remembers || frames < 2 * lanes * LIKELY_MARGIN ||
         uncut_time <= 1.2 * choose_even_cut(work, wanted, LIKELY_MARGIN).time + probe_time)
         return ELMARK_OK;
 

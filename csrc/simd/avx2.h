@@ -39,8 +39,11 @@ INLINE vpicks v_picks(const int *indices, ptrdiff_t stride) {
     vpicks picks;
     UNROLL for (int v = 0; v < WIDTH / 4; v++, indices += 8 * stride) {
         /* For doubles, in the order that unpacking undoes. */
-        const int *third = indices + BY_PRECISION(4, 2) * stride, *fifth = indices + BY_PRECISION(2, 4) * stride;
-        picks.words[v] = (__v8si){indices[0], indices[stride], third[0], third[stride], fifth[0], fifth[stride], indices[6 * stride], indices[7 * stride]};
+        const int *third = indices + BY_PRECISION(4, 2) * stride,
+                  *fifth = indices + BY_PRECISION(2, 4) * stride;
+        picks.words[v] = (__v8si){indices[0],          indices[stride],    third[0],
+                                  third[stride],       fifth[0],           fifth[stride],
+                                  indices[6 * stride], indices[7 * stride]};
     }
     return picks;
 }

@@ -116,9 +116,9 @@ INLINE vpicks v_picks(const int *indices, ptrdiff_t stride) {
 INLINE void v_pick(const real *choices, vpicks picks, vec *pair) {
     UNROLL for (int v = 0; v < 2; v++) {
         vec picked = v_zero();
-UNROLL for (int i = 0; i < WIDTH; i++) picked[i] = choices[picks.of_lane[v][i]];
-pair[v] = picked;
-}
+        UNROLL for (int i = 0; i < WIDTH; i++) picked[i] = choices[picks.of_lane[v][i]];
+        pair[v] = picked;
+    }
 }
 #endif
 

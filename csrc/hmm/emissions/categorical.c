@@ -113,7 +113,9 @@ static bool log_likelihoods(const emissions *base, const frame_block *block, pan
     return look_up(base, ((const categorical *)base)->logs, block, out, scratch);
 }
 
-static bool likelihoods(const emissions *base, const frame_block *block, panel out, void *scratch) {
+static bool likelihoods(const emissions *base, const frame_block *block, panel out, panel shifts,
+                        void *scratch) {
+    (void)shifts;
     return look_up(base, ((const categorical *)base)->probabilities, block, out, scratch);
 }
 

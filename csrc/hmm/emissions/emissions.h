@@ -33,10 +33,12 @@ typedef struct {
                              int64_t column);
 
     /* These fill one row per emitter, and return false if a frame has an objection. A NaN or +inf
-     * in the result counts as false too. `likelihoods` is optional, and gives at most 1. */
+     * in the result counts as false too. `likelihoods` is optional. It gives at most about 1, in
+     * units whose logs it may put in the one row of `shifts`, which is zero before. */
     bool (*log_likelihoods)(const emissions *self, const frame_block *block, panel out,
                             void *scratch);
-    bool (*likelihoods)(const emissions *self, const frame_block *block, panel out, void *scratch);
+    bool (*likelihoods)(const emissions *self, const frame_block *block, panel out, panel shifts,
+                        void *scratch);
 
     /* Adds a valid block to the statistics, with one row of weights per emitter. */
     void (*accumulate)(const emissions *self, const frame_block *block, panel weights,

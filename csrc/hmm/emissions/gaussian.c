@@ -65,9 +65,12 @@ static bool log_likelihoods(const emissions *base, const frame_block *block, pan
         return false;
     int m = self->n_mixtures;
     covariance_of(self)->log_densities(self, &frames, m == 1 ? out : frames.components);
+    for (int s = 0; m > 1 && s < block->steps; s++)
+        relative_densities(self, panel_row(frames.components, s, 0), panel_row(out, s, 0));
+    /* Apart from the loop above, so that the logarithms do not wait for the exponentials. */
     for (int s = 0; m > 1 && s < block->steps; s++) {
-        real *components = panel_row(frames.components, s, 0), *result = panel_row(out, s, 0);
-        relative_densities(self, components, result);
+        const real *components = panel_row(frames.components, s, 0);
+        real *result = panel_row(out, s, 0);
         for (ptrdiff_t i = 0, n = base->n_emitters; i < n;
              i++, components += m * PANEL_LANES, result += PANEL_LANES) {
             EACH_HALF(at) {
@@ -77,6 +80,26 @@ static bool log_likelihoods(const emissions *base, const frame_block *block, pan
             }
         }
     }
+    return true;
+}
+
+/* Relative to the highest component of all, the mixtures need no logarithms. */
+static bool likelihoods(const emissions *base, const frame_block *block, panel out, panel shifts,
+                        void *scratch) {
+    const gaussian *self = (const gaussian *)base;
+    gaussian_frames frames;
+    if (!read_frames(self, block, scratch, &frames))
+        return false;
+    int m = self->n_mixtures;
+    panel components = m == 1 ? out : frames.components;
+    covariance_of(self)->log_densities(self, &frames, components);
+    if (!panel_relative(components, self->n_components, block->steps, shifts, true))
+        return false;
+    for (int s = 0; m > 1 && s < block->steps; s++)
+        for (ptrdiff_t i = 0, n = base->n_emitters; i < n; i++)
+            EACH_HALF(at)
+            v_store(panel_row(out, s, i) + at,
+                    total_density(panel_row(components, s, i * m) + at, m));
     return true;
 }
 
@@ -179,4 +202,5 @@ static void export_statistics(const emissions *base, const double *statistics,
 }
 
 const family_kernels VARIANT(elmark_gaussian_kernels) = {
-    gaussian_create, objection, log_likelihoods, NULL, accumulate, export_statistics, gradient};
+    gaussian_create, objection,         log_likelihoods, likelihoods,
+    accumulate,      export_statistics, gradient};

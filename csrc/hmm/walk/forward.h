@@ -91,7 +91,7 @@ static int sweep(walker *w, tile *t) {
         memset(w->recent_log_scale, 0, sizeof w->recent_log_scale);
     }
     if (!w->ledger.wide)
-        widen(w, w->message, (any_message){w->message, w->message_exponents});
+        widen(w->rows, w->message, (any_message){w->message, w->message_exponents});
     w->ledger.wide = true;
     if (!make_wide(w, t))
         return ELMARK_NO_MEMORY;

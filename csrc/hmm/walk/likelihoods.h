@@ -18,56 +18,18 @@ static void forbid_other_emitters(const walker *w, panel logs) {
     }
 }
 
-/* Moves each frame's highest log-likelihood into the shifts. Returns false for NaN or +inf. */
-INLINE bool subtract_highest(ptrdiff_t rows, number_form form, const walker *w, panel logs) {
-    vec poison[TILE_VECTORS] = {0};
-    real *shifts = w->shift_panel;
-    bool tight = logs.stride == rows * PANEL_LANES;
-    for (int s = 0, steps = w->block.steps; s < steps; s++) {
-        real *step = panel_row(logs, s, 0);
-        vec highest[TILE_VECTORS], sum[TILE_VECTORS] = {0};
-        EACH_HALF(at) highest[at / WIDTH] = v_set(-REAL_MAX);
-        for (ptrdiff_t i = 0; i < rows; i++)
-            EACH_HALF(at)
-        highest[at / WIDTH] = v_max(highest[at / WIDTH], v_load(step + i * PANEL_LANES + at));
-        /* Logarithms need no shift down, and a huge value of an unreachable state would swamp the
-         * rest. */
-        if (form == LOGARITHMS)
-            EACH_HALF(at) highest[at / WIDTH] = v_min(highest[at / WIDTH], v_zero());
-        for (ptrdiff_t i = 0; i < rows; i++) {
-            EACH_HALF(at) {
-                vec relative = v_load(step + i * PANEL_LANES + at) - highest[at / WIDTH];
-                sum[at / WIDTH] += relative;
-                v_store(step + i * PANEL_LANES + at, relative);
-            }
-        }
-        EACH_HALF(at) {
-            v_store(shifts + s * PANEL_LANES + at, highest[at / WIDTH]);
-            poison[at / WIDTH] += sum[at / WIDTH];
-        }
-        if (form == PROBABILITIES && !tight)
-            panel_exp(step, rows, step);
-    }
-    if (form == PROBABILITIES && tight)
-        panel_exp(logs.data, rows * w->block.steps, logs.data);
-    return v_sum(poison[0] + poison[1]) < INFINITY;
-}
-
 static bool emitter_likelihoods(walker *w, number_form form, panel out) {
     const family_kernels *family = w->emissions->kernels;
+    panel shifts = {w->shift_panel, PANEL_LANES};
     if (form == PROBABILITIES && family->likelihoods && !w->job->labels) {
         fill(w->shift_panel, (ptrdiff_t)w->block.steps * PANEL_LANES, 0);
-        return family->likelihoods(w->emissions, &w->block, out, w->scratch);
+        return family->likelihoods(w->emissions, &w->block, out, shifts, w->scratch);
     }
     if (!family->log_likelihoods(w->emissions, &w->block, out, w->scratch))
         return false;
     if (w->job->labels)
         forbid_other_emitters(w, out);
-    int rows = w->chain->n_emitters;
-    return rows == 2   ? subtract_highest(2, form, w, out)
-           : rows == 3 ? subtract_highest(3, form, w, out)
-           : rows == 4 ? subtract_highest(4, form, w, out)
-                       : subtract_highest(rows, form, w, out);
+    return panel_relative(out, w->chain->n_emitters, w->block.steps, shifts, form == PROBABILITIES);
 }
 
 /* Fills w->likelihoods and w->shifts. Returns false if a frame has an objection. */

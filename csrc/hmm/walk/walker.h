@@ -64,9 +64,10 @@ typedef struct {
     int owned_from[PANEL_LANES],
         owned_to[PANEL_LANES]; /* steps of the block that are the piece's */
     real *likelihoods,
-        *shifts;      /* the log of the likelihoods' scale is in shifts[step * LANES + lane] */
-    real *results;    /* one message per step */
-    real *log_totals; /* like shifts */
+        *shifts; /* the log of the likelihoods' scale is in shifts[step * LANES + lane] */
+    real *likelihood_exponents;                        /* in a wide tile */
+    real *results;                                     /* one message per step */
+    real *log_totals;                                  /* like shifts */
     real *staging[3], *emitters, *shift_panel, *spill; /* panels */
     void *scratch;
     real *states; /* [step * LANES + lane] of a trace */
@@ -151,6 +152,7 @@ static void lay_out_walker(arena *memory, void *owner) {
     w->seams = arena_take(memory, length + 1, sizeof(uint32_t));
     w->marks = arena_take(memory, length + 1, sizeof(uint32_t));
     w->likelihoods = arena_take(memory, length, message);
+    w->likelihood_exponents = arena_take(memory, w->ring == SUM_PRODUCT ? length : 0, message);
     w->shifts = arena_take(memory, length * LANES, sizeof(real));
     w->shift_panel = ACROSS_PIECES ? w->shifts : arena_take(memory, block_steps, PANEL_ROW_BYTES);
     w->log_totals = arena_take(memory, work->log_c ? length * LANES : 0, sizeof(real));

@@ -21,26 +21,39 @@ INLINE vwide normalised(vwide x) {
     return (vwide){parts.mantissa, parts.exponent + x.exponent};
 }
 
-static void widen(const walker *w, const real *values, any_message out) {
-    for (ptrdiff_t r = 0; r < w->rows; r++)
+INLINE void widen(ptrdiff_t rows, const real *values, any_message out) {
+    for (ptrdiff_t r = 0; r < rows; r++)
         EACH_VECTOR(v) wide_store(out, r, v, v_widen(row_load(values, r, v)));
+}
+
+INLINE any_message wide_likelihoods(const walker *w, int s) {
+    return (any_message){w->likelihoods + s * w->stride, w->likelihood_exponents + s * w->stride};
+}
+
+/* Ahead of the steps, which would wait for each exponential in turn. */
+static void widen_likelihoods(const walker *w, const tile *t) {
+    for (int s = 0; s < t->length; s++) {
+        any_message out = wide_likelihoods(w, s);
+        for (ptrdiff_t r = 0; r < w->rows; r++)
+            EACH_VECTOR(v) wide_store(out, r, v, v_exp_wide(row_load(out.values, r, v)));
+    }
 }
 
 /* Fills `exact` and its rounding `filtered`, both scaled by 2^-top. Returns the lowest exponent
  * of a state that is not zero. */
-INLINE vec observe_wide(walker *w, any_message predicted, const real *logs, any_message exact,
-                        real *filtered, vec *top) {
+INLINE vec observe_wide(ptrdiff_t rows, any_message predicted, any_message likelihoods,
+                        any_message exact, real *filtered, vec *top) {
     vec lowest = v_zero();
     EACH_VECTOR(v) top[v] = v_set(-REAL_MAX);
-    for (ptrdiff_t r = 0; r < w->rows; r++) {
+    for (ptrdiff_t r = 0; r < rows; r++) {
         EACH_VECTOR(v) {
-            vwide p = wide_load(predicted, r, v), b = v_exp_wide(row_load(logs, r, v));
+            vwide p = wide_load(predicted, r, v), b = wide_load(likelihoods, r, v);
             wide_store(exact, r, v, (vwide){p.mantissa * b.mantissa, p.exponent + b.exponent});
             top[v] = v_max(top[v], p.exponent + b.exponent);
         }
     }
     EACH_VECTOR(v) top[v] = max_of_states(top[v]);
-    for (ptrdiff_t r = 0; r < w->rows; r++) {
+    for (ptrdiff_t r = 0; r < rows; r++) {
         EACH_VECTOR(v) {
             vec exponent = row_load(exact.exponents, r, v) - top[v];
             row_store(exact.exponents, r, v, exponent);
@@ -112,17 +125,68 @@ static void redo_laggards(walker *w, int s, any_message exact, const real *round
             sum_row_exactly(list, exact, r, out);
 }
 
+/* A fixed matrix of a few states in wide numbers: a message of weights for each source. */
+typedef struct {
+    real values[FEW_STATES][FEW_STATES * ROW], exponents[FEW_STATES][FEW_STATES * ROW];
+} wide_matrix;
+
+static void fill_wide_matrix(walker *w, wide_matrix *out) {
+    const edges *list = elmark_chain_edges(w->chain, w->job->way, WIDE_NUMBERS, SINGLY);
+    for (ptrdiff_t source = 0; source < w->n; source++) {
+        fill(out->values[source], w->size, 0);
+        fill(out->exponents[source], w->size, -INFINITY);
+    }
+    if (!list)
+        w->failure = ELMARK_NO_MEMORY;
+    for (ptrdiff_t at = 0; list && at < w->n * LANES; at++) {
+        for (int64_t term = list->block_starts[at / LANES];
+             term < list->block_starts[at / LANES + 1]; term++) {
+            out->values[list->sources[term]][at] = ((const real *)list->coefficients)[term];
+            out->exponents[list->sources[term]][at] = ((const real *)list->exponents)[term];
+        }
+    }
+}
+
+/* With a few states, summing them all exactly is quicker than finding the laggards. The step starts
+ * from the predictions, which it replaces, so as not to wait for `shift`, the top exponent. */
+INLINE void step_few_exactly(int few, const wide_matrix *matrix, any_message predicted,
+                             any_message likelihoods, const vec *shift, real *rounded) {
+    EACH_VECTOR(v) {
+        vwide sources[FEW_STATES];
+        UNROLL for (int k = 0; k < few; k++) sources[k] =
+            (vwide){of_state(predicted.values, k, v) * of_state(likelihoods.values, k, v),
+                    of_state(predicted.exponents, k, v) + of_state(likelihoods.exponents, k, v)};
+        EACH_ROW(r, rows_for(few)) {
+            vec exponents[FEW_STATES], top = v_set(-REAL_MAX), sum = v_zero();
+            UNROLL for (int k = 0; k < few; k++) {
+                exponents[k] = sources[k].exponent + row_load(matrix->exponents[k], r, v);
+                top = v_max(top, exponents[k]);
+            }
+            UNROLL for (int k = 0; k < few; k++) sum =
+                v_fma(sources[k].mantissa * row_load(matrix->values[k], r, v),
+                      v_pow2(exponents[k] - top), sum);
+            wide_store(predicted, r, v, normalised((vwide){sum, top - shift[v]}));
+            row_store(rounded, r, v, sum * v_pow2(top - shift[v]));
+        }
+    }
+}
+
 static void record_logs(const walker *w, any_message m, real *out) {
     for (ptrdiff_t r = 0; r < w->rows; r++)
         EACH_VECTOR(v) row_store(out, r, v, v_log_wide(wide_load(m, r, v)));
 }
 
 /* Needs a wide message, and leaves one unless ordinary numbers would have done. */
-static void sweep_wide(walker *w, const tile *t) {
+INLINE void sweep_wide_steps(int few, walker *w, const tile *t) {
+    ptrdiff_t rows = few ? rows_for(few) : w->rows;
     any_message predicted = {w->message, w->message_exponents};
     /* If neither factor of any term is below the root of TRUSTED, a laggard is a true zero. */
     bool has_tiny_entries = w->chain->smallest < ldexp(1, TRUSTED_EXPONENT / 2),
          has_laggards = false;
+    wide_matrix matrix;
+    if (few)
+        fill_wide_matrix(w, &matrix);
+    widen_likelihoods(w, t);
     for (int s = 0; s < t->length; s++) {
         real *filtered = t->filtered + s * w->filtered_stride,
              *next = t->predicted + s * w->predicted_stride;
@@ -133,18 +197,22 @@ static void sweep_wide(walker *w, const tile *t) {
         if (w->job->log_predicted)
             record_logs(w, predicted, w->results + s * w->stride);
         vec lowest_exponent =
-            observe_wide(w, predicted, w->likelihoods + s * w->stride, exact, filtered, top);
+            observe_wide(rows, predicted, wide_likelihoods(w, s), exact, filtered, top);
         if (w->job->log_filtered)
             record_logs(w, exact, w->results + s * w->stride);
         EACH_VECTOR(v) add_to_shift(w->shifts, s, v, top[v] * (real)LN2);
         book_shift(w, w->shifts, s);
-        take_step(SUM_PRODUCT, 0, FORWARD, w, &w->ahead, s, filtered, next);
-        widen(w, next, predicted);
-        if (v_any(v_less(lowest_of(w, next, w->rows), v_set(TRUSTED)))) {
-            has_laggards = true;
-            if (has_tiny_entries || v_any(v_less(lowest_exponent, v_set(TRUSTED_EXPONENT / 2 + 2))))
-                redo_laggards(w, s, exact, next, predicted);
+        if (few) {
+            step_few_exactly(few, &matrix, predicted, wide_likelihoods(w, s), top, next);
+        } else {
+            take_step(SUM_PRODUCT, 0, FORWARD, w, &w->ahead, s, filtered, next);
+            widen(rows, next, predicted);
         }
+        bool lags = v_any(v_less(lowest_of(w, next, rows), v_set(TRUSTED)));
+        has_laggards |= lags;
+        if (!few && lags &&
+            (has_tiny_entries || v_any(v_less(lowest_exponent, v_set(TRUSTED_EXPONENT / 2 + 2)))))
+            redo_laggards(w, s, exact, next, predicted);
         if (w->marks[s + 1])
             close_lanes(w, t, s, filtered, predicted);
     }
@@ -153,6 +221,10 @@ static void sweep_wide(walker *w, const tile *t) {
                w->size * sizeof(real));
         w->ledger.wide = false;
     }
+}
+
+static void sweep_wide(walker *w, const tile *t) {
+    WITH_FEW(w->ahead.varies ? 0 : few_states(&w->ahead), sweep_wide_steps, w, t);
 }
 
 /* The states that lead to `state`, weighted by their share in its prediction at a wide step. The
