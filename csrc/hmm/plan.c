@@ -183,8 +183,8 @@ static int64_t steps_within(const job *work, int64_t bytes) {
 
 /* As many walks as the work can pay for; with a lattice, enough for it to stay in cache. */
 static int64_t wanted_walks(const job *work) {
-    double cycles =
-        (double)work->frames.rows * elmark_frame_cycles(work) * (has_backward_pass(work) ? 1.5 : 1);
+    double passes = 1 + 0.5 * has_backward_pass(work) + work->count_emissions;
+    double cycles = (double)work->frames.rows * elmark_frame_cycles(work) * passes;
     int64_t walks = 1;
     while (walks < MAX_FORWARD_WALKS && 2.0 * (double)walks * WALK_CYCLES <= cycles)
         walks *= 2;

@@ -181,8 +181,6 @@ class BaseHMM(Inference, Trainable):
         if inputs is not None:
             self._note_columns("input_names_in_", inputs)
         data = self._read(X, lengths, states, inputs, width, fitting=True)
-        if not len(data):
-            raise ValueError("X has no frames to fit")
         self.n_features_in_ = self._outputs(data.frames).shape[1]
         return data
 

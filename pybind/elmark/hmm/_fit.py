@@ -38,8 +38,10 @@ class Fit:
         before = self._kept = self._snapshot()
         try:
             data = model._read_for_fit(X, lengths, states, inputs)
+            if not (n_frames := len(data)):
+                raise ValueError("X has no frames to fit")
             monitor.n_iter = model.n_iter
-            monitor.tol = model._tol_per_frame() * len(data) if model.tol is None else model.tol
+            monitor.tol = model._tol_per_frame() * n_frames if model.tol is None else model.tol
             if model.n_init == 1:
                 self._run_once(data)
             else:
