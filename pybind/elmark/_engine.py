@@ -80,6 +80,7 @@ class Engine:
         emitter_of_state: NDArray[np.integer[Any]] | None = None,
         dtype: DTypeLike = np.float64,
     ) -> None:
+        self.arguments = startprob, transmat, emissions, emitter_of_state, dtype
         given = Parameters(startprob, transmat, emissions, emitter_of_state)
         self.dtype, self.n_states, self.n_emitters = (
             np.dtype(dtype),

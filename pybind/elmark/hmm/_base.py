@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 from elmark import _model_file
 from elmark._sequences import Sequences
 from elmark.hmm import _labels, _settings
+from elmark.hmm._blocks import Blocks
 from elmark.hmm._data import Frames, column_names, count_observed
+from elmark.hmm._excerpt import in_memory
 from elmark.hmm._fit import Fit
 from elmark.hmm._inference import Inference
 from elmark.hmm._model import CHAIN
@@ -222,4 +224,5 @@ class BaseHMM(Inference, Trainable):
     @np.errstate(under="ignore")
     def _start(self, data: Sequences) -> None:
         """Find the parameters that one restart begins with."""
+        data = in_memory(data) if isinstance(data, Blocks) else data
         self._init(data.frames, data.lengths)

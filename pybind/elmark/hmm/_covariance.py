@@ -10,11 +10,13 @@ from elmark._blas import one_blas_thread
 from elmark._native import check, double_pointer, lib, matrix, readable
 from elmark._parameters import MATRIX_TYPES, Doubles
 from elmark.hmm._data import Frames
+from elmark.large._rows import is_large, summed
 
 TYPES = ("spherical", "diag", "tied", "full")
 
 # The core's default floor, as a share of the square of a feature's scale.
 RELATIVE_FLOOR = 1e-8
+_SCALE_SAMPLE = 256  # the rows, at one stride, that the core takes scales from
 
 
 def expand(compact: Doubles, kind: str, means_shape: tuple[int, ...]) -> Doubles:
@@ -45,9 +47,27 @@ def variances(expanded: Doubles, kind: str) -> Doubles:
 
 def feature_scales(frames: Frames) -> Doubles:
     """Return about the standard deviation that each feature has within a state."""
+    if is_large(frames):
+        return _scales_of_large(frames)
     frames, scales = readable(frames), np.empty(frames.shape[1])
     check(lib.elmark_feature_scales([matrix(frames)], double_pointer(scales)))
     return scales
+
+
+def _scales_of_large(frames: Frames) -> Doubles:
+    """Fetch what the core would read: a sample, and the ends of a column that is constant in it."""
+    sample = np.asarray(frames[:: -(-len(frames) // _SCALE_SAMPLE)])
+    scales, (low, high) = feature_scales(sample), _finite_ends(sample)
+    if (low < high).all():
+        return scales
+    ends = summed(_finite_ends, lambda *both: _finite_ends(np.vstack(both)), [frames])
+    return np.where(low < high, scales, feature_scales(ends))
+
+
+def _finite_ends(frames: Frames) -> Doubles:
+    is_finite, values = np.isfinite(frames), np.asarray(frames, np.float64)
+    low = values.min(axis=0, where=is_finite, initial=np.inf)
+    return np.array([low, values.max(axis=0, where=is_finite, initial=-np.inf)])
 
 
 def log_spreads(expanded: Doubles, scales: Doubles, kind: str) -> Doubles:

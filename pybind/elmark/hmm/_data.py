@@ -1,5 +1,6 @@
 """Reads observations in the forms that users hold them."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from elmark._arrays import real_array
 from elmark._native import check, lib, matrix, new, readable
 from elmark._sequences import Sequences
+from elmark.large._rows import even_steps, is_large, rows_at_once, summed
 
 Frames: TypeAlias = NDArray[Any]
 
@@ -132,23 +134,29 @@ def require_columns(X: Any, expected: Sequence[str], name: str = "X") -> None:
 
 def with_labels(data: Sequences, labels: object) -> Sequences:
     """Return the same data with other known states."""
-    return Sequences(data.frames, data.lengths, labels, data.inputs)
+    return type(data)(data.frames, data.lengths, labels, data.inputs)
 
 
 def blocks(frames: Frames) -> Iterator[tuple[int, Frames]]:
     """Yield (first row, rows) in pieces that keep NumPy's temporaries small."""
     step = max(1, _BLOCK_VALUES // frames.shape[1])
-    for start in range(0, len(frames), step):
-        yield start, frames[start : start + step]
+    for some in even_steps(len(frames), -(-rows_at_once(frames) // step) * step):
+        rows = np.asarray(frames[some])
+        for start in range(0, len(rows), step):
+            yield some.start + start, rows[start : start + step]
 
 
 def count_observed(frames: Frames) -> int:
     """Return the number of frames that are not wholly missing."""
+    if is_large(frames):
+        return int(summed(count_observed, operator.add, [frames]))
     return sum(int((block == block).any(axis=1).sum()) for _, block in blocks(frames))
 
 
 def row_sum_range(frames: Frames) -> tuple[float, float]:
     """Return the lowest and the highest of the rows' finite sums; inf and -inf if there is none."""
+    if is_large(frames):
+        return summed(row_sum_range, lambda a, b: (min(a[0], b[0]), max(a[1], b[1])), [frames])
     frames, ends = readable(frames), new("double[2]")
     check(lib.elmark_row_sum_range([matrix(frames)], ends, ends + 1))
     return ends[0], ends[1]

@@ -6,9 +6,13 @@ import numpy as np
 
 from elmark._engine import Doubles, Path
 from elmark._sequences import Sequences
+from elmark.hmm._blocks import loaded
 from elmark.hmm._data import blocks, centred
+from elmark.large._rows import taken
 
 _WINDOW = 64
+_MOST_WINDOWS = 1 << 19
+_VALUES_FOR_HOOKS = 1 << 22
 _LONGEST_KEPT_WHOLE = 512
 _LABELLED_WINDOWS_PER_STATE = 4
 _LEAST_DEFICIT = 20.0  # nats
@@ -33,6 +37,9 @@ class Windows:
     """
 
     def __init__(self, data: Sequences, budget: int, stretch: int) -> None:
+        # Longer windows keep the table of them small, and an excerpt still takes as many.
+        growth = -(-len(data) // (_MOST_WINDOWS * _WINDOW * stretch))
+        budget, stretch = budget * growth, stretch * growth
         self._data, self._budget = data, budget
         lengths = data.lengths[data.lengths > 0]
         is_long = (lengths > _LONGEST_KEPT_WHOLE * stretch) & (len(data) > budget)
@@ -54,18 +61,20 @@ class Windows:
         return np.unique(chosen)
 
     def _showing_each_label(self, labels: Path) -> Path:
-        rows = []
+        rows, shown = [], []
         for start, block in blocks(labels[:, None]):
             found, first = np.unique(block, return_index=True)
             rows.append(start + first[found >= 0])
-        firsts = np.concatenate(rows)
-        firsts = firsts[np.argsort(labels[firsts], kind="stable")]
-        is_early = _counting_up(np.bincount(labels[firsts])) < _LABELLED_WINDOWS_PER_STATE
+            shown.append(found[found >= 0])
+        states = np.concatenate(shown)
+        firsts = np.concatenate(rows)[np.argsort(states, kind="stable")]
+        is_early = _counting_up(np.bincount(states)) < _LABELLED_WINDOWS_PER_STATE
         return np.asarray(self._starts.searchsorted(firsts[is_early], side="right") - 1)
 
     def all(self) -> Sequences:
         """Return the whole data, with each window as a sequence."""
-        return Sequences(self._data.frames, self.lengths, self._data.labels, self._data.inputs)
+        data = self._data
+        return type(data)(data.frames, self.lengths, data.labels, data.inputs)
 
     def unlike(self, chosen: Path, scores: Doubles) -> Path:
         """Return the windows of the lowest scores, if one is far below those of all the chosen."""
@@ -89,14 +98,22 @@ class Windows:
         steps = _counting_up(lengths)
         rows = np.repeat(self._starts[chosen], lengths) + steps
         position = np.repeat(self._within[chosen], lengths) + steps
-        labels = None if self._data.labels is None else self._data.labels[rows]
-        inputs = None if self._data.inputs is None else self._data.inputs[rows]
+        labels = None if self._data.labels is None else taken(self._data.labels, rows)
+        inputs = None if self._data.inputs is None else taken(self._data.inputs, rows)
         return Excerpt(
-            Sequences(self._data.frames[rows].astype(np.float64), lengths, labels, inputs),
+            Sequences(taken(self._data.frames, rows).astype(np.float64), lengths, labels, inputs),
             rows,
             position / np.repeat(self._whole[chosen], lengths),
             bool(self._within.any()),
         )
+
+
+def in_memory(data: Sequences) -> Sequences:
+    """Return data for a user's `_init`: all of them or, if they are many, windows from all over."""
+    if data.frames.size <= _VALUES_FOR_HOOKS:
+        return loaded(data)
+    windows = Windows(data, max(1, _VALUES_FOR_HOOKS // data.frames.shape[1]), 16)
+    return windows._gather(windows.spread(np.random.default_rng(0))).data
 
 
 def _counting_up(sizes: Path) -> Path:

@@ -73,7 +73,7 @@ class Inference(Model):
             log_prob, path = engine.viterbi(data)
         else:
             path = engine.map_path(data)[1]
-            log_prob = engine.score(with_labels(data, path))
+            log_prob = getattr(engine, "score_of_path", engine.score)(with_labels(data, path))
         return log_prob, named(path, self.state_labels_)
 
     def predict(

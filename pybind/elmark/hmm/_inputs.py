@@ -75,11 +75,16 @@ def governing(data: Sequences) -> Iterator[Doubles]:
             yield rows.astype(np.float64)
 
 
+def median_sample(inputs: Frames) -> Doubles:
+    """Return a copy of the rows that `typical` goes by."""
+    return np.asarray(inputs[:: max(1, len(inputs) // _MEDIAN_SAMPLE)]).astype(np.float64)
+
+
 def typical(inputs: Frames) -> Doubles:
     """Return about the median of the finite values in each column, or 0."""
     if not len(inputs):
         return np.zeros(inputs.shape[1])
-    sample = inputs[:: max(1, len(inputs) // _MEDIAN_SAMPLE)].astype(np.float64)
+    sample = median_sample(inputs)
     sample[np.isinf(sample)] = np.nan
     sample.sort(axis=0)
     counts = np.isfinite(sample).sum(axis=0)

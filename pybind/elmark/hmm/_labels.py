@@ -1,5 +1,6 @@
 """Translates between the user's names for states and their indices."""
 
+import operator
 from collections.abc import Hashable, Iterable
 from itertools import chain
 from typing import Any
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from elmark._engine import Path
 from elmark._sequences import whole_numbers
+from elmark.large._rows import derived, is_large, large_rows, reshaped, summed
 
 UNKNOWN = -1
 _NUMBER = (int, float, np.number, np.bool_)
@@ -26,6 +28,11 @@ def label_array(labels: Iterable[Hashable], n_states: int) -> NDArray[Any]:
 
 def read_states(states: Any) -> NDArray[Any]:
     """Return `states` as one flat array, without turning numbers into text."""
+    if is_large(states):
+        rows = large_rows(states)
+        if rows.ndim == 1 or rows.shape[1:] == (1,):
+            return rows if rows.ndim == 1 else reshaped(rows, ())  # type: ignore[no-any-return]
+        states = np.asarray(rows)
     if hasattr(states, "isna"):
         states = states.to_numpy(dtype=object, na_value=None)
     elif np.ma.is_masked(states):
@@ -49,7 +56,8 @@ def labels_in(states: NDArray[Any], n_states: int) -> NDArray[Any] | None:
     """Return the sorted labels that `states` use, or None if they are indices."""
     if states.dtype.kind in "biuf":
         return None
-    found = [value for value in dict.fromkeys(states.tolist()) if not _is_unknown(value)]
+    values = summed(lambda some: dict.fromkeys(some.tolist()), operator.or_, [states])
+    found = [value for value in values if not _is_unknown(value)]
     if all(isinstance(value, _NUMBER) for value in found):
         return None
     if len(found) != n_states:
@@ -99,4 +107,4 @@ def _no_such_state(name: str, value: object, labels: object, n_states: int) -> V
 
 def named(path: Path, labels: NDArray[Any] | None) -> NDArray[Any]:
     """Return a path in the user's labels, if there are any."""
-    return path if labels is None else labels[path]
+    return path if labels is None else derived(labels.__getitem__, [path], (), labels.dtype)

@@ -16,6 +16,9 @@ from elmark._engine import Doubles, Emissions, Engine, Path, Reals
 from elmark._reuse import reused
 from elmark._sequences import Sequences, offsets_of
 from elmark.hmm import _labels, _settings
+from elmark.hmm._block_engine import BlockEngine
+from elmark.hmm._block_reading import holds_large, read_blocks
+from elmark.hmm._blocks import Blocks
 from elmark.hmm._data import Frames, read_frames, require_columns
 from elmark.hmm._inputs import read_inputs
 from elmark.hmm._logistic import LogisticTransitions
@@ -27,7 +30,8 @@ Prepared: TypeAlias = tuple[int | None, Engine]
 CHAIN = {"s": "startprob_", "t": "transmat_"}
 LOG_LIKELIHOODS = Emissions()
 LIKELIHOOD_HOOKS = ("_compute_log_likelihood", "_compute_likelihood")
-STEP_HOOKS = (*LIKELIHOOD_HOOKS, "_accumulate_sufficient_statistics", "_do_mstep")
+FRAME_HOOKS = (*LIKELIHOOD_HOOKS, "_accumulate_sufficient_statistics")
+STEP_HOOKS = (*FRAME_HOOKS, "_do_mstep")
 _TRANSITIONS = {"fixed": Fixed(), "table": Tables(), "logistic": LogisticTransitions()}
 _DTYPES: dict[str, np.dtype[Any]] = {"double": np.dtype(np.float64), "single": np.dtype(np.float32)}
 
@@ -207,11 +211,14 @@ class Model(BaseEstimator):  # type: ignore[misc]
         *,
         fitting: bool = False,
     ) -> Sequences:
-        if type(X) is not np.ndarray and hasattr(self, "feature_names_in_"):
-            require_columns(X, self.feature_names_in_)
+        if type(X) is not np.ndarray:
+            if holds_large(X):
+                return read_blocks(self, X, lengths, states, inputs, width, fitting)
+            if hasattr(self, "feature_names_in_"):
+                require_columns(X, self.feature_names_in_)
         frames, lengths = read_frames(X, lengths, width, symbols=self._FRAMES_ARE_SYMBOLS)
         if states is not None:
-            states = _labels.read_states(states)
+            states = np.asarray(_labels.read_states(states))
             states = _labels.encode(states, self.state_labels_, self.n_components)
         if inputs is None and self.transitions == "fixed" and not self._HAS_REGRESSORS:
             return Sequences(frames, lengths, states)
@@ -276,9 +283,13 @@ class Model(BaseEstimator):  # type: ignore[misc]
         return reused(self, build, *map(self.__dict__.get, names))
 
     def _bind(self, emissions: Emissions, data: Sequences) -> tuple[Engine, Sequences]:
-        if emissions is LOG_LIKELIHOODS or self._has_own_likelihood():
-            return self._engine(LOG_LIKELIHOODS), self._log_likelihoods(data)
-        return self._engine(emissions), data
+        in_python = emissions is LOG_LIKELIHOODS or self._has_own_likelihood()
+        engine: Any = self._engine(LOG_LIKELIHOODS if in_python else emissions)
+        if isinstance(data, Blocks):
+            may_cut = self._independent_frames or not self._overrides(*FRAME_HOOKS)
+            engine = BlockEngine(engine, self._log_likelihoods if in_python else None, may_cut)
+            return engine, data
+        return engine, self._log_likelihoods(data) if in_python else data
 
     def _log_likelihoods(self, data: Sequences) -> Sequences:
         """Return `data` with each frame replaced by what the user's hook makes of it."""

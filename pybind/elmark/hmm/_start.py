@@ -15,11 +15,13 @@ from elmark._blas import one_blas_thread
 from elmark._engine import Engine, Path
 from elmark._sequences import Sequences
 from elmark.hmm import _settings
+from elmark.hmm._block_engine import suited
 from elmark.hmm._data import count_observed
 from elmark.hmm._em import MERIT_MARGIN
 from elmark.hmm._excerpt import Windows
 from elmark.hmm._guesses import Guesser, Trial
 from elmark.hmm._regroup import Moves
+from elmark.large._rows import summed, taken
 
 if TYPE_CHECKING:
     from elmark.hmm._builtin import BuiltinHMM
@@ -58,14 +60,15 @@ def initialise(model: "BuiltinHMM", data: Sequences, due: Sequence[str], *, sear
     name = "n_components" if n_clusters == model.n_components else "n_components * n_mix"
     _settings.require_initialisable(n_clusters, name)
     # Scoring checks every value, and an error then names its position in the whole of X.
-    Engine([1], [[1]], model._neutral_emissions(data.frames)).score(Sequences(data.frames))
+    frames = type(data)(data.frames)
+    suited(Engine([1], [[1]], model._neutral_emissions(data.frames)), frames).score(frames)
     outputs = model._outputs(data.frames)
-    if np.isnan(outputs[0]).all() and not count_observed(outputs):
+    if np.isnan(taken(outputs, 0)).all() and not count_observed(outputs):
         raise ValueError("X has only missing values")
     rng = _settings.generator(model.random_state)
     windows = Windows(data, _budget(model, data.frames.shape[1]), model._FRAMES_PER_CLUE)
 
-    is_supervised = data.labels is not None and data.labels.min() >= 0
+    is_supervised = data.labels is not None and summed(np.min, min, [data.labels]) >= 0
     is_open = model._KEY in due and n_clusters > 1 and not is_supervised
     winner = None
     with one_blas_thread():
@@ -102,13 +105,15 @@ def _search(
     winner = _race(Guesser(model, windows.excerpt(chosen), due, rng))
     if len(chosen) == len(windows.lengths):
         return winner
-    scores = winner.engine().score_sequences(windows.all())
+    whole = windows.all()
+    scores = suited(winner.engine(), whole).score_sequences(whole)
     missed = windows.unlike(chosen, scores)
     if not len(missed):
         return winner
     guesser = Guesser(model, windows.excerpt(np.union1d(chosen, missed)), due, rng)
     rival = _race(guesser, guesser.trial(winner.engine().viterbi(guesser.excerpt.data)[1]))
-    return rival if rival.engine().score(windows.all()) > scores.sum() + MERIT_MARGIN else winner
+    gain = suited(rival.engine(), whole).score(whole) - scores.sum()
+    return rival if gain > MERIT_MARGIN else winner
 
 
 def _race(guesser: Guesser, *seeded: Trial) -> Trial:

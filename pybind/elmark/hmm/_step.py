@@ -8,6 +8,7 @@ from elmark._engine import Counts, Emissions, Reals
 from elmark._sequences import Sequences
 from elmark._trainer import MAX_RECOUNTS, Trainer
 from elmark.hmm import _settings
+from elmark.hmm._blocks import Blocks
 from elmark.hmm._data import Frames, with_labels
 from elmark.hmm._distributions import has_zeros, support_size
 from elmark.hmm._model import CHAIN, LOG_LIKELIHOODS, STEP_HOOKS, Model
@@ -158,12 +159,25 @@ class Trainable(Model):
         stats.update(nobs=data.n_sequences, start=start, trans=transitions, counts=counts)
         stats.update(counted_emissions=emissions, emitter_weights=counts.weights)
         if counts.posteriors is not None:
-            for rows in self._spans(data):
-                lattice = None if evidence.frames is data.frames else evidence.frames[rows]
-                self._accumulate_sufficient_statistics(
-                    stats, data.frames[rows], lattice, counts.posteriors[rows], None, None
-                )
+            self._accumulate(stats, data, evidence, counts.posteriors)
+        elif isinstance(data, Blocks) and self._overrides("_accumulate_sufficient_statistics"):
+            engine: Any = self._bind(self._emissions(), evidence)[0]
+            occupancy = np.zeros((1, self.n_components))
+            for part, taken, posteriors in engine.each_part(evidence):
+                stats["counts"] = counts._replace(posteriors=posteriors)
+                self._accumulate(stats, part, taken, posteriors)
+                occupancy += posteriors.sum(axis=0)
+            stats["counts"] = counts._replace(posteriors=occupancy)
         return stats
+
+    def _accumulate(
+        self, stats: Statistics, data: Sequences, evidence: Sequences, posteriors: Reals
+    ) -> None:
+        for rows in self._spans(data):
+            lattice = None if evidence.frames is data.frames else evidence.frames[rows]
+            self._accumulate_sufficient_statistics(
+                stats, data.frames[rows], lattice, posteriors[rows], None, None
+            )
 
     def _occupancy(self, stats: Statistics) -> Any:
         """Return the expected number of frames in each state, if the E-step has counted them."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from elmark._engine import Reals
+from elmark.hmm._blocks import loaded
 from elmark.hmm._labels import named
 from elmark.hmm._model import LOG_LIKELIHOODS, Model
 
@@ -36,7 +37,7 @@ class Stream:
 
     def push(self, X: Any, *, inputs: Any = None) -> StreamUpdate:
         """Take one frame or several, and decide each state that is now `lag` frames old."""
-        data = self._model._read(X, None, None, inputs, self._width)
+        data = loaded(self._model._read(X, None, None, inputs, self._width))
         if data.n_sequences != 1:
             raise ValueError(f"a stream takes one sequence, but X has {data.n_sequences}")
         if self._in_python:

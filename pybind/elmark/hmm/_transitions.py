@@ -12,8 +12,10 @@ import numpy as np
 from elmark._engine import Counts, Doubles, Emissions, Engine, doubles
 from elmark._sequences import Sequences
 from elmark.hmm import _inputs
+from elmark.hmm._block_engine import suited
 from elmark.hmm._data import Frames
 from elmark.hmm._distributions import MAX_TABLE_SIZE
+from elmark.large._rows import derived
 
 if TYPE_CHECKING:
     from elmark.hmm._model import Model
@@ -112,5 +114,10 @@ def dense_transmat(model: "Model") -> Doubles:
 
 def check_inputs(transitions: Any, data: Sequences) -> None:
     """Have the core read every input for a one-state chain, so that an error says where in all."""
-    nothing = np.broadcast_to(np.zeros((1, 2), np.float32), (len(data), 2))[:, :1]
-    Engine([1], transitions, Emissions()).score(Sequences(nothing, data.lengths, None, data.inputs))
+    nothing = derived(_no_evidence, [data.inputs], (1,), np.float32)
+    steps = type(data)(nothing, data.lengths, None, data.inputs)
+    suited(Engine([1], transitions, Emissions()), steps).score(steps)
+
+
+def _no_evidence(inputs: Frames) -> Frames:
+    return np.broadcast_to(np.zeros((1, 2), np.float32), (len(inputs), 2))[:, :1]

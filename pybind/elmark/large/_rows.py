@@ -4,6 +4,7 @@ Each function takes arrays with equally many rows, among which None and ranges m
 what it is given on blocks that are in memory. Arrays that are all in memory are one block.
 """
 
+import itertools
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -66,6 +67,67 @@ def real_rows(values: object, name: str) -> Rows:
 def reshaped(rows: Rows, row_shape: tuple[int, ...]) -> Rows:
     """Return the same rows, each in another shape."""
     return derived(lambda some: some.reshape(len(some), *row_shape), [rows], row_shape, rows.dtype)
+
+
+def concatenated(parts: Sequence[Rows]) -> Rows:
+    """Return the rows of one part after another."""
+    if any(map(is_dask, parts)):
+        return sys.modules["dask.array"].concatenate(parts)
+    bounds = [0, *itertools.accumulate(map(len, parts))]
+    dtype = np.result_type(*{part.dtype for part in parts})
+    return _stored.joined(
+        lambda i, rows: np.asarray(parts[i][rows]), bounds, parts[0].shape[1:], dtype
+    )
+
+
+def flattened(rows: Rows) -> Rows:
+    """Return what `large_rows` gave, with its first two axes made into one."""
+    count, length, *row_shape = rows.shape
+    if is_dask(rows):
+        return rows.reshape(count * length, *row_shape)
+    if _stored.block_rows([rows]) == 1:
+        bounds = range(0, count * length + 1, length)
+        return _stored.joined(lambda *at: rows.source[at], bounds, tuple(row_shape), rows.dtype)
+
+    def fetch(i: int, some: slice) -> Any:
+        first, last = some.start // length, -(-some.stop // length)
+        values = np.asarray(rows[i * step + first : i * step + last]).reshape(-1, *row_shape)
+        return values[some.start - first * length : some.stop - first * length : some.step]
+
+    step = _stored.block_rows([rows])  # short items are read many at a time
+    starts = [*range(0, count * length, step * length or 1), count * length]
+    return _stored.joined(fetch, starts, tuple(row_shape), rows.dtype)
+
+
+def taken(rows: Rows, indices: Any) -> Any:
+    """Return ``rows[indices]`` in memory, for indices that mostly come in runs."""
+    if not is_large(rows):
+        return rows[indices]
+    wanted, places = np.unique(indices, return_inverse=True)
+    places = places.reshape(np.shape(indices))
+    if is_dask(rows):
+        from elmark.large import _dask
+
+        return _dask.taken(rows, wanted)[places]
+    runs = np.split(wanted, np.flatnonzero(np.diff(wanted) > 1) + 1)
+    return np.concatenate([np.asarray(rows[run[0] : run[-1] + 1]) for run in runs])[places]
+
+
+def block_bounds(arrays: Sequence[Rows], result_bytes: int = 0) -> list[int]:
+    """Return the row at which each block starts, and last the number of rows."""
+    if any(map(is_dask, arrays)):
+        from elmark.large import _dask
+
+        return _dask.row_bounds(arrays)
+    count = len(arrays[0])
+    return [*range(0, count, _stored.block_rows(arrays, result_bytes)), count]
+
+
+def rows_at_once(rows: Rows) -> int:
+    """Return how many rows to fetch into this process, so that few are computed twice."""
+    if not is_large(rows):
+        return len(rows) or 1
+    return int(max(_stored.block_rows([rows]), rows.chunksize[0] if is_dask(rows) else 0))
 
 
 def even_steps(count: int, size: int) -> Iterator[slice]:
@@ -149,7 +211,7 @@ def mapped(
         return derived(function, [rows], row_shape, dtype)
     if is_dask(rows):
         result = derived(function, [rows], row_shape, dtype)
-        for some in even_steps(len(rows), max(_stored.block_rows([result]), *result.chunks[0])):
+        for some in even_steps(len(rows), rows_at_once(result)):
             out[some] = result[some].compute()
         return out
     out = np.empty((len(rows), *row_shape), dtype) if out is None else out

@@ -1,10 +1,12 @@
 """Arrays that lie in a file, and their reading in blocks."""
 
+import bisect
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -31,6 +33,8 @@ class Stored:
     row_shape: tuple[int, ...]
     dtype: np.dtype[Any]
     chunk_rows: int = 1
+    source: Any = None
+    """The array that `of` was given."""
 
     @classmethod
     def of(cls, source: Any) -> "Stored":
@@ -41,10 +45,8 @@ class Stored:
             raise ValueError(f"{source} holds a single value or none, and no rows")
         rows, *row_shape = map(int, source.shape)
         chunk = getattr(source, "chunks", None) or getattr(source, "chunkshape", None) or (1,)
-        return cls(
-            lambda some: read_rows(source, some),
-            *(range(rows), range(rows), tuple(row_shape), np.dtype(source.dtype), int(chunk[0])),
-        )
+        layout = tuple(row_shape), np.dtype(source.dtype), int(chunk[0])
+        return cls(partial(read_rows, source), range(rows), range(rows), *layout, source)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -57,8 +59,16 @@ class Stored:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, some: slice) -> "Stored":
-        return replace(self, rows=self.rows[some], numbers=self.numbers[some])
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __getitem__(self, index: slice | tuple[Any, ...]) -> "Stored":
+        if isinstance(index, slice):
+            return replace(self, rows=self.rows[index], numbers=self.numbers[index])
+        within = (slice(None), *index[1:])
+        row_shape = np.empty((0, *self.row_shape))[within].shape[1:]
+        return derived(lambda rows: rows[within], [self[index[0]]], row_shape, self.dtype)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         rows = self.rows or range(0)
@@ -73,7 +83,7 @@ def numbers_of(array: Any) -> range:
 def read(arrays: Iterable[Any], rows: slice) -> list[Any]:
     """Return some rows of each array, in memory. None stays None, and a range a range."""
     parts = (None if array is None else array[rows] for array in arrays)
-    return [np.asarray(part) if isinstance(part, Stored) else part for part in parts]
+    return [part if isinstance(part, range | None) else np.asanyarray(part) for part in parts]
 
 
 def derived(
@@ -93,6 +103,28 @@ def derived(
     return Stored(fetch, range(len(leader)), leader.numbers, row_shape, dtype, leader.chunk_rows)
 
 
+def joined(
+    fetch: Callable[[int, slice], NDArray[Any]],
+    bounds: Sequence[int],
+    row_shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+) -> Stored:
+    """Return the rows of several parts, one after another. ``fetch(i, rows)`` reads from part i."""
+
+    def fetch_all(some: slice) -> NDArray[Any]:
+        rows = range(bounds[-1])[some]
+        result, done = np.empty((len(rows), *row_shape), dtype), 0
+        while done < len(rows):
+            i = bisect.bisect(bounds, rows[done]) - 1
+            end = min(rows.stop, bounds[i + 1])
+            piece = fetch(i, slice(rows[done] - bounds[i], end - bounds[i], rows.step))
+            result[done : done + len(piece)] = piece
+            done += len(piece)
+        return result
+
+    return Stored(fetch_all, range(bounds[-1]), range(bounds[-1]), row_shape, dtype)
+
+
 def block_rows(arrays: Iterable[Any], result_bytes: int = 0) -> int:
     """Return how many rows to take at once, if each also gives `result_bytes`."""
     present = [array for array in arrays if hasattr(array, "dtype")]
@@ -102,7 +134,7 @@ def block_rows(arrays: Iterable[Any], result_bytes: int = 0) -> int:
     return max(rows // chunk, 1) * chunk if chunk <= _LARGEST_BLOCK * rows else rows
 
 
-def ahead(load: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[tuple[Item, Result]]:
+def ahead(load: Callable[[Item], Result], items: Iterable[Item]) -> Generator[tuple[Item, Result], None, None]:
     """Yield each item with what `load` gives for it, while another thread loads the next."""
     with ThreadPoolExecutor(1, "elmark reader") as reader:
         remaining = iter(items)

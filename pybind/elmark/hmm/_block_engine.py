@@ -1,0 +1,190 @@
+"""The methods of `Engine`, for `Blocks`."""
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, Literal, cast
+
+import numpy as np
+
+from elmark._engine import Counts, Doubles, Engine
+from elmark._sequences import Sequences
+from elmark.hmm._block_visits import Job, Outcome, Portable, Tasks, in_turn
+from elmark.hmm._blocks import Blocks, Part, loaded
+from elmark.large._rows import Rows, is_dask
+
+Work = Callable[[Engine, Sequences, Part], tuple[Any, Any]]
+Lead = Literal["sum", "maximum"] | None
+
+_PATH = np.dtype(np.int64)
+
+
+def suited(engine: Engine, data: Sequences) -> Engine:
+    """Return what runs a newly made engine on `data`."""
+    return cast(Engine, BlockEngine(engine)) if isinstance(data, Blocks) else engine
+
+
+class BlockEngine:
+    """Holds a few parts in memory at a time. On Dask arrays, what has a row per frame is lazy.
+
+    Parameters
+    ----------
+    engine : Engine
+    evidence : callable, optional
+        Turns the `Sequences` of a part into what the engine takes. As that is the user's code, it
+        runs in this process.
+    may_cut : bool
+        Whether `evidence` may be given a stretch of a sequence.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        evidence: Callable[[Sequences], Sequences] | None = None,
+        may_cut: bool = True,
+    ) -> None:
+        self._model, self._evidence, self._may_cut = Portable(engine), evidence, may_cut
+        self.dtype, self.n_emitters = engine.dtype, engine.n_emitters
+
+    def _is_remote(self, data: Blocks) -> bool:
+        return self._evidence is None and len(data) > 0 and any(map(is_dask, data.arrays))
+
+    def _plan(
+        self, data: Blocks, work: Work, lead: Lead, row_bytes: int
+    ) -> tuple[Job, Blocks, list[list[Part]]]:
+        row_bytes += 8 * self.n_emitters * (self._evidence is not None)
+        return Job(self._model, work, lead), data, data.parts(row_bytes, may_cut=self._may_cut)
+
+    def _prepared(self, part: Part, frames: Any, *others: Any) -> tuple[Any, ...]:
+        if self._evidence is not None:
+            frames = self._evidence(Sequences(frames, part.lengths)).frames
+        return frames, *others
+
+    def _in_turn(self, *plan: Any) -> Iterator[tuple[Part, Outcome]]:
+        return in_turn(*self._plan(*plan), self._prepared)
+
+    def _total(
+        self, data: Blocks, work: Work, lead: Lead, merge: Callable[[Any, Any], Any], total: Any
+    ) -> Any:
+        if self._is_remote(data):
+            return Tasks(*self._plan(data, work, lead, 0)).total(merge)
+        for _, outcome in self._in_turn(data, work, lead, 0):
+            total = merge(total, outcome.summary)
+        return total
+
+    def _rows(
+        self, data: Blocks, work: Work, lead: Lead, row_shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> tuple[Any, Rows]:
+        plan = data, work, lead, math.prod(row_shape) * dtype.itemsize
+        if self._is_remote(data):
+            tasks = Tasks(*self._plan(*plan))
+            return tasks.lazy_total(), tasks.rows(row_shape, dtype)
+        log_prob, rows = 0.0, np.empty((len(data), *row_shape), dtype)
+        for part, outcome in self._in_turn(*plan):
+            log_prob += outcome.summary
+            rows[part.start : part.end] = outcome.rows
+        return log_prob, rows
+
+    def score(self, data: Blocks) -> float:
+        return float(self._total(data, _score, None, operator.add, 0.0))
+
+    def score_of_path(self, data: Blocks) -> Any:
+        """Return `score`, as lazily as the path in the labels is."""
+        if self._is_remote(data):
+            return Tasks(*self._plan(data, _score, None, 0)).lazy_total()
+        return self.score(data)
+
+    def score_sequences(self, data: Blocks) -> Doubles:
+        scores = np.zeros(data.n_sequences)
+        for first, some in self._total(data, _score_each, None, operator.add, []):
+            scores[first : first + len(some)] += some
+        return scores
+
+    def viterbi(self, data: Blocks) -> tuple[Any, Rows]:
+        return self._rows(data, partial(_plain, Engine.viterbi), "maximum", (), _PATH)
+
+    def map_path(self, data: Blocks) -> tuple[Any, Rows]:
+        return self._rows(data, partial(_plain, Engine.map_path), "sum", (), _PATH)
+
+    def sample_path(self, data: Blocks, seed: int) -> tuple[Any, Rows]:
+        return self._rows(data, partial(_sample, seed), "sum", (), _PATH)
+
+    def posteriors(self, data: Blocks) -> tuple[Any, Rows]:
+        work = partial(_plain, Engine.posteriors)
+        return self._rows(data, work, "sum", (self.n_emitters,), self.dtype)
+
+    def filter(self, data: Blocks) -> tuple[Any, Rows]:
+        work = partial(_plain, Engine.filter)
+        return self._rows(data, work, None, (self.n_emitters,), self.dtype)
+
+    def gradient(self, data: Blocks) -> tuple[Any, Rows]:
+        work = partial(_plain, Engine.gradient)
+        return self._rows(data, work, "sum", data.frames.shape[1:], self.dtype)
+
+    def expected_counts(
+        self, data: Blocks, *, transitions: bool, emissions: bool, posteriors: bool
+    ) -> Counts:
+        """Return the counts without posteriors, for which there is `each_part`."""
+        work = partial(_count, transitions=transitions, emissions=emissions)
+        return cast(Counts, self._total(data, work, "sum", _added, None))
+
+    def each_part(self, data: Blocks) -> Iterator[tuple[Sequences, Sequences, Any]]:
+        """Yield each part in memory, what the engine takes it as, and its posteriors."""
+        frames: list[Any] = []
+
+        def prepared(part: Part, *arrays: Any) -> tuple[Any, ...]:
+            evidence = self._prepared(part, *arrays)
+            frames[:] = arrays[0], evidence[0]
+            return evidence
+
+        plan = self._plan(data, partial(_plain, Engine.posteriors), "sum", 8 * self.n_emitters)
+        for part, outcome in in_turn(*plan, prepared):
+            given = Sequences(frames[0], part.lengths)
+            taken = given if frames[1] is frames[0] else Sequences(frames[1], part.lengths)
+            yield given, taken, outcome.rows
+
+    # These keep a lattice of all frames anyway.
+
+    def _whole(self, data: Blocks) -> Sequences:
+        return loaded(data) if self._evidence is None else self._evidence(loaded(data))
+
+    def best_paths(self, data: Blocks, k: int) -> Any:
+        return self._model.engine.best_paths(self._whole(data), k)
+
+    def forward(self, data: Blocks) -> Any:
+        return self._model.engine.forward(self._whole(data))
+
+
+def _plain(method: Callable[..., Any], engine: Engine, data: Sequences, _: Part) -> Any:
+    return method(engine, data)
+
+
+def _score(engine: Engine, data: Sequences, _: Part) -> tuple[float, None]:
+    return engine.score(data), None
+
+
+def _score_each(engine: Engine, data: Sequences, part: Part) -> tuple[Any, None]:
+    return [(part.sequence, engine.score_sequences(data))], None
+
+
+def _sample(seed: int, engine: Engine, data: Sequences, part: Part) -> tuple[float, Any]:
+    # The core numbers its random draws from the start of the sequences that it is given.
+    own = np.random.SeedSequence([seed, part.sequence]).generate_state(1, np.uint64)
+    return engine.sample_path(data, int(own[0]))
+
+
+def _count(engine: Engine, data: Sequences, _: Part, **wanted: bool) -> tuple[Counts, None]:
+    return engine.expected_counts(data, **wanted), None
+
+
+def _added(first: Counts | None, second: Counts) -> Counts:
+    return second if first is None else Counts(*map(_sum, first, second))
+
+
+def _sum(first: Any, second: Any) -> Any:
+    if not hasattr(first, "tocsr"):
+        return None if first is None else first + second
+    total = first.copy()  # SciPy's sum would drop the entries that are zero
+    total.data += second.data
+    return total
