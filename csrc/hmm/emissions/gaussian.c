@@ -98,8 +98,7 @@ static bool likelihoods(const emissions *base, const frame_block *block, panel o
     for (int s = 0; m > 1 && s < block->steps; s++)
         for (ptrdiff_t i = 0, n = base->n_emitters; i < n; i++)
             EACH_HALF(at)
-            v_store(panel_row(out, s, i) + at,
-                    total_density(panel_row(components, s, i * m) + at, m));
+    v_store(panel_row(out, s, i) + at, total_density(panel_row(components, s, i * m) + at, m));
     return true;
 }
 

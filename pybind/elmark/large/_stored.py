@@ -134,7 +134,9 @@ def block_rows(arrays: Iterable[Any], result_bytes: int = 0) -> int:
     return max(rows // chunk, 1) * chunk if chunk <= _LARGEST_BLOCK * rows else rows
 
 
-def ahead(load: Callable[[Item], Result], items: Iterable[Item]) -> Generator[tuple[Item, Result], None, None]:
+def ahead(
+    load: Callable[[Item], Result], items: Iterable[Item]
+) -> Generator[tuple[Item, Result], None, None]:
     """Yield each item with what `load` gives for it, while another thread loads the next."""
     with ThreadPoolExecutor(1, "elmark reader") as reader:
         remaining = iter(items)
