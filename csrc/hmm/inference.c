@@ -113,7 +113,7 @@ static int run_reversed(const job *forward, void *log_beta) {
                 forward->labels,
                 elmark_matrix_reversed(&forward->inputs),
                 .way = BACKWARD,
-                .always_wide = true,
+
                 .log_predicted = log_beta};
     int status = elmark_job_run(&work, false);
     elmark_release(offsets);

@@ -44,7 +44,7 @@ typedef struct {
     void *gradient;              /* T x D */
     int64_t *path;               /* with SMOOTH, the emitters of the highest posteriors */
     /* T x N. A sum gives log_filtered with log_c; a maximum gives it up to a constant in each
-     * frame. So is log_predicted, which needs `always_wide`. */
+     * frame. So is log_predicted. */
     void *log_filtered, *log_predicted;
     void *log_c;
     /* The chain's, then the emissions'. */

@@ -21,9 +21,19 @@ void panel_exp(const real *values, ptrdiff_t rows, real *out) {
         exp_rows(1, values + at, out + at);
 }
 
-void panel_log(real *values, ptrdiff_t rows) {
-    for (; rows > 0; rows--, values += PANEL_LANES)
-        EACH_HALF(at) v_store(values + at, v_log_normal(v_load(values + at)));
+INLINE void log_rows(int rows, const real *values, real *out) {
+    vec x[MAX_LOCKSTEP];
+    UNROLL for (int k = 0; k < rows * TILE_VECTORS; k++) x[k] = v_load(values + k * WIDTH);
+    v_normal_logs(rows * TILE_VECTORS, x);
+    UNROLL for (int k = 0; k < rows * TILE_VECTORS; k++) v_store(out + k * WIDTH, x[k]);
+}
+
+void panel_log(const real *values, ptrdiff_t rows, real *out) {
+    ptrdiff_t at = 0;
+    for (; rows >= 2; rows -= 2, at += 2 * PANEL_LANES)
+        log_rows(2, values + at, out + at);
+    if (rows == 1)
+        log_rows(1, values + at, out + at);
 }
 
 /* Takes from each group of `size` rows its highest, but no more than `ceiling`. Returns the sum of
@@ -131,8 +141,38 @@ static bool read_int64(const frame_block *block, panel out) {
     return any >> 52 == 0;
 }
 
+enum { SHORT_RUN = 64 };
+
+/* Reads frames whose features lie apart, as in a data frame, by turning squares of steps. */
+static bool read_columns(const frame_block *block, panel out) {
+    elmark_matrix columns = elmark_matrix_transposed(block->matrix);
+    ptrdiff_t stride, steps = block->steps;
+    const real *data = elmark_matrix_in_place(&columns, PRECISION, &stride);
+    if (!data || columns.rows == 1 || steps < WIDTH)
+        return false;
+    for (ptrdiff_t k = 0; k < columns.rows; k++, data += stride) {
+        EACH_HALF(at) {
+            for (ptrdiff_t next = 0; next < steps; next += WIDTH) {
+                ptrdiff_t s = min64(next, steps - WIDTH);
+                vec square[WIDTH];
+                UNROLL for (int i = 0; i < WIDTH; i++) square[i] =
+                    v_load(data + block->first[at + i] + s);
+                v_transpose(square);
+                UNROLL for (int i = 0; i < WIDTH; i++)
+                    v_store(panel_row(out, s + i, k) + at, square[i]);
+            }
+        }
+        /* No hardware follows so many streams. */
+        for (int lane = 0; steps <= SHORT_RUN && lane < PANEL_LANES; lane++)
+            for (ptrdiff_t s = steps; s < 2 * steps; s += 64 / sizeof(real))
+                __builtin_prefetch(
+                    data + min64(block->first[lane] + s + WIDTH, columns.columns - 1), 0, 2);
+    }
+    return true;
+}
+
 void panel_read(const frame_block *block, const double *origin, panel out, real *buffer) {
-    if (!origin && read_int64(block, out))
+    if (!origin && (read_int64(block, out) || read_columns(block, out)))
         return;
     lane_runs runs = {.stride = block->matrix->columns, .columns = block->matrix->columns};
     real *rows =

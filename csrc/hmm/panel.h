@@ -80,8 +80,8 @@ typedef struct {
 
 /* The exponentials of `rows` consecutive rows, as v_exp gives them. `out` may be `values`. */
 void panel_exp(const real *values, ptrdiff_t rows, real *out);
-/* Replaces consecutive rows by their logarithms, as v_log_normal gives them. */
-void panel_log(real *values, ptrdiff_t rows);
+/* The same for logarithms, as v_log_normal gives them. */
+void panel_log(const real *values, ptrdiff_t rows, real *out);
 /* Takes from each of so many groups of `size` consecutive rows its highest, which is at least
  * -REAL_MAX and goes to a row of `highest` unless that is NULL. */
 void panel_subtract_highest(real *values, ptrdiff_t groups, ptrdiff_t size, real *highest);

@@ -22,6 +22,8 @@ enum {
 
 static int lanes_of(const job *work) { return work->hmm->across_pieces->lanes; }
 
+static bool has_backward_pass(const job *work) { return work->backward != NO_BACKWARD_PASS; }
+
 static bool is_pruned(const job *work) {
     return work->maximise && suits_pruning(&work->hmm->chain);
 }
@@ -30,11 +32,16 @@ double elmark_frame_cycles(const job *work) {
     const elmark_hmm *hmm = work->hmm;
     double n = hmm->chain.n_states;
     double cells = is_pruned(work) ? PRUNED_FROM_STATES * n : (double)hmm->chain.n_cells;
-    double operations = cells + (double)hmm->emissions->operations + 16 * n;
-    return operations / (2 * hmm->across_pieces->vector_width) + 1;
+    double operations = cells + (double)hmm->emissions->operations + 24 * n;
+    return operations / (2 * hmm->across_pieces->vector_width) + 4;
 }
 
-/* The same in a walk across states. */
+double elmark_job_cycles(const job *work) {
+    double passes = 1 + 0.5 * has_backward_pass(work) + work->count_emissions;
+    return (double)work->frames.rows * elmark_frame_cycles(work) * passes;
+}
+
+/* The cycles of a frame in a walk across states. */
 static double lone_frame_cycles(const job *work) {
     const chain *model = &work->hmm->chain;
     double latency = (double)min64(4 * model->n_states, 64) + 20;
@@ -55,14 +62,12 @@ static bool may_run_from_both_ends(const job *work) {
     return work->n_sequences == 1 && !is_stretch(work) && work->way == FORWARD &&
            work->hmm->chain.kind == ELMARK_FIXED && work->backward != TRACE_SAMPLE &&
            !has_forward_outputs && work->frames.rows >= MIN_MEETING_FRAMES &&
-           (double)work->frames.rows * lone_frame_cycles(work) >= 4 * WALK_CYCLES;
+           (double)work->frames.rows * lone_frame_cycles(work) >= 2 * SHARED_JOB_CYCLES;
 }
 
 bool elmark_suits_both_ends(const job *work, const plan *cuts) {
     return cuts->n_pieces == 1 && may_run_from_both_ends(work);
 }
-
-static bool has_backward_pass(const job *work) { return work->backward != NO_BACKWARD_PASS; }
 
 static bool goes_before(const piece *a, const piece *b) {
     return a->span != b->span ? a->span > b->span : a->begin < b->begin;
@@ -183,9 +188,8 @@ static int64_t steps_within(const job *work, int64_t bytes) {
 
 /* As many walks as the work can pay for; with a lattice, enough for it to stay in cache. */
 static int64_t wanted_walks(const job *work) {
-    double passes = 1 + 0.5 * has_backward_pass(work) + work->count_emissions;
-    double cycles = (double)work->frames.rows * elmark_frame_cycles(work) * passes;
-    int64_t walks = 1;
+    double cycles = elmark_job_cycles(work);
+    int64_t walks = cycles < SHARED_JOB_CYCLES ? 1 : 2;
     while (walks < MAX_FORWARD_WALKS && 2.0 * (double)walks * WALK_CYCLES <= cycles)
         walks *= 2;
     int64_t cached_frames =

@@ -27,9 +27,15 @@ size_t elmark_plan_bytes(const job *work);
  * takes the pieces from walk_starts[k] up to walk_starts[k + 1]; one alone goes across states. */
 int64_t elmark_group_pieces(const job *work, plan *self, int64_t count, bool backward);
 
-enum { WALK_CYCLES = 50000 }; /* the least work that is worth a task */
+enum {
+    SHARED_JOB_CYCLES = 24000, /* the least work that is worth a second thread */
+    WALK_CYCLES = 70000,       /* and that is worth one more walk */
+};
 
 /* About how many cycles a frame of the forward pass takes, in a full walk across pieces. */
 double elmark_frame_cycles(const job *work);
+
+/* The same for all passes over all frames. */
+double elmark_job_cycles(const job *work);
 
 #endif

@@ -47,7 +47,7 @@ static int run_task(void *context, int64_t task) {
 
 /* A small job is not worth waking a thread. */
 static int64_t useful_tasks(const job *work, int64_t n_walks) {
-    return (double)work->frames.rows * elmark_frame_cycles(work) < WALK_CYCLES / 2 ? 1 : n_walks;
+    return elmark_job_cycles(work) < SHARED_JOB_CYCLES ? 1 : n_walks;
 }
 
 int elmark_run_pieces(const job *work, plan *cuts, int64_t count, bool backward) {

@@ -204,6 +204,11 @@ elmark_matrix elmark_matrix_reversed(const elmark_matrix *matrix) {
     return m;
 }
 
+elmark_matrix elmark_matrix_transposed(const elmark_matrix *matrix) {
+    elmark_matrix m = with_strides(*matrix);
+    return (elmark_matrix){m.data, m.type, m.columns, m.rows, m.column_stride, m.row_stride};
+}
+
 double elmark_matrix_at(const elmark_matrix *matrix, int64_t row, int64_t column) {
     elmark_matrix m = with_strides(*matrix);
     return read_element(m.type,

@@ -27,6 +27,8 @@ elmark_matrix elmark_matrix_slice(const elmark_matrix *matrix, int64_t first, in
 /* One column of the same data. */
 elmark_matrix elmark_matrix_column(const elmark_matrix *matrix, int64_t column);
 
+elmark_matrix elmark_matrix_transposed(const elmark_matrix *matrix);
+
 /* The same data with the order of its rows reversed. */
 elmark_matrix elmark_matrix_reversed(const elmark_matrix *matrix);
 

@@ -107,8 +107,9 @@ INLINE vwide v_exp_wide(vec x) {
     return (vwide){v_select(is_zero, v_zero(), mantissa), v_select(is_zero, v_set(-INFINITY), k)};
 }
 
-/* log(m) + k * LN2, for m within a factor sqrt(2) of 1. */
-INLINE vec v_log_reduced(vec m, vec k) {
+/* log(m) + k * LN2, for m within a factor sqrt(2) of 1. In place of m, for n vectors in lockstep.
+ */
+INLINE void v_logs_reduced(int n, vec *m, const vec *k) {
 #if ELMARK_BITS == 64
     static const real coefficients[] = {
         0.14617807153417325, 0.15331611722055008, 0.1818289243253687, 0.22222211089379496,
@@ -116,26 +117,45 @@ INLINE vec v_log_reduced(vec m, vec k) {
 #else
     static const real coefficients[] = {0.295809859f, 0.399887577f, 0.666666851f};
 #endif
-    /* log(m) = 2 atanh(s) */
-    vec s = (m - 1) / (m + 1), square = s * s;
-    vec tail = v_polynomial(square, coefficients, sizeof coefficients / sizeof(real));
-    vec log_m = v_fma(s * square, tail, s + s);
-    return v_fma(k, v_set(LN2_HIGH), v_fma(k, v_set(LN2_LOW), log_m));
+    /* log(m) = 2 atanh((m - 1) / (m + 1)) */
+    vec squares[MAX_LOCKSTEP], tails[MAX_LOCKSTEP];
+    UNROLL for (int i = 0; i < n; i++) {
+        m[i] = (m[i] - 1) / (m[i] + 1);
+        squares[i] = m[i] * m[i];
+    }
+    v_polynomials(n, squares, coefficients, sizeof coefficients / sizeof(real), tails);
+    UNROLL for (int i = 0; i < n; i++) {
+        vec log_m = v_fma(m[i] * squares[i], tails[i], m[i] + m[i]);
+        m[i] = v_fma(k[i], v_set(LN2_HIGH), v_fma(k[i], v_set(LN2_LOW), log_m));
+    }
 }
 
 /* The logarithm of a wide number whose mantissa is zero or normal. */
 INLINE vec v_log_wide(vwide x) {
     vwide parts = v_widen(x.mantissa);
     vmask is_high = v_less(v_set((real)1.4142135623730951), parts.mantissa);
-    return v_log_reduced(v_select(is_high, parts.mantissa * (real)0.5, parts.mantissa),
-                         x.exponent + v_select(is_high, parts.exponent + 1, parts.exponent));
+    vec m = v_select(is_high, parts.mantissa * (real)0.5, parts.mantissa);
+    vec k = x.exponent + v_select(is_high, parts.exponent + 1, parts.exponent);
+    v_logs_reduced(1, &m, &k);
+    return m;
 }
 
-/* log(x) for normal x up to 2^(EXPONENT_BIAS - 1), with less to do than v_log. */
+/* log(x) for normal x up to 2^(EXPONENT_BIAS - 1), with less to do than v_log; zero counts as half
+ * of REAL_MIN. In place, for a constant n of at most MAX_LOCKSTEP vectors. */
+INLINE void v_normal_logs(int n, vec *x) {
+    vec k[MAX_LOCKSTEP];
+    UNROLL for (int i = 0; i < n; i++) {
+        /* Counted from sqrt(1/2), the exponent leaves a mantissa within a factor sqrt(2) of 1. */
+        vbits shifted = (vbits)x[i] + ((vbits)v_set(1) - (vbits)v_set((real)0.7071067811865476));
+        k[i] = v_exponent((vec)shifted);
+        x[i] = (vec)((vbits)x[i] + (vbits)v_set(1) - (shifted & (vbits)v_set(INFINITY)));
+    }
+    v_logs_reduced(n, x, k);
+}
+
 INLINE vec v_log_normal(vec x) {
-    /* Counted from sqrt(1/2), the exponent leaves a mantissa within a factor sqrt(2) of 1. */
-    vec k = v_exponent(x * (real)1.4142135623730951);
-    return v_log_reduced(x * v_pow2(-k), k);
+    v_normal_logs(1, &x);
+    return x;
 }
 
 /* log(x) for finite x >= 0. Denormals are exact unless the thread flushes them. */

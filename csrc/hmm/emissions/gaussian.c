@@ -57,6 +57,29 @@ INLINE vec total_density(const real *components, ptrdiff_t count) {
     return total;
 }
 
+/* The log of each emitter's total density, from the logs in frames->components. */
+static void mix_logs(const gaussian *self, const gaussian_frames *frames, panel out) {
+    ptrdiff_t n = self->base.n_emitters, m = self->n_mixtures;
+    real *logs = frames->components.data; /* each total is written behind what is still needed */
+    for (int s = 0; s < frames->steps; s++)
+        relative_densities(self, panel_row(frames->components, s, 0), panel_row(out, s, 0));
+    for (int s = 0; s < frames->steps; s++)
+        for (ptrdiff_t i = 0; i < n; i++)
+            EACH_HALF(at)
+            v_store(logs + (s * n + i) * PANEL_LANES + at,
+                    total_density(panel_row(frames->components, s, i * m) + at, m));
+    panel_log(logs, frames->steps * n, logs);
+    for (int s = 0; s < frames->steps; s++) {
+        for (real *highest = panel_row(out, s, 0); highest < panel_row(out, s, n);
+             highest += WIDTH, logs += WIDTH) {
+            /* A total is at least 1, or else 0. */
+            vec rest = v_load(logs);
+            v_store(highest,
+                    v_select(v_less(rest, v_set(-1)), v_set(-INFINITY), v_load(highest) + rest));
+        }
+    }
+}
+
 static bool log_likelihoods(const emissions *base, const frame_block *block, panel out,
                             void *scratch) {
     const gaussian *self = (const gaussian *)base;
@@ -65,21 +88,8 @@ static bool log_likelihoods(const emissions *base, const frame_block *block, pan
         return false;
     int m = self->n_mixtures;
     covariance_of(self)->log_densities(self, &frames, m == 1 ? out : frames.components);
-    for (int s = 0; m > 1 && s < block->steps; s++)
-        relative_densities(self, panel_row(frames.components, s, 0), panel_row(out, s, 0));
-    /* Apart from the loop above, so that the logarithms do not wait for the exponentials. */
-    for (int s = 0; m > 1 && s < block->steps; s++) {
-        const real *components = panel_row(frames.components, s, 0);
-        real *result = panel_row(out, s, 0);
-        for (ptrdiff_t i = 0, n = base->n_emitters; i < n;
-             i++, components += m * PANEL_LANES, result += PANEL_LANES) {
-            EACH_HALF(at) {
-                vec total = total_density(components + at, m),
-                    value = v_load(result + at) + v_log_normal(total);
-                v_store(result + at, v_select(v_equal(total, v_zero()), v_set(-INFINITY), value));
-            }
-        }
-    }
+    if (m > 1)
+        mix_logs(self, &frames, out);
     return true;
 }
 

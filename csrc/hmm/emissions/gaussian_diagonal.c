@@ -15,11 +15,14 @@ INLINE void density_block(int count, bool missing, const gaussian *self,
             UNROLL for (int c = 0; c < count; c++) {
                 EACH_HALF(at) {
                     vec x = v_load(panel_row(features, s, k) + at), *sum = &sums[c][at / WIDTH];
-                    vec z = (x - means[c * d + k]) * scales[c * d + k], more = v_fma(z, z, *sum);
-                    *sum = missing
-                               ? v_select(v_equal(x, x),
-                                          more - self->feature_log_peaks[(first + c) * d + k], *sum)
-                               : more;
+                    vec z = (x - means[c * d + k]) * scales[c * d + k];
+                    if (missing) /* a feature's own peak counts only where it is there */
+                        *sum += v_select(
+                            v_equal(x, x),
+                            v_fma(z, z, v_set(-self->feature_log_peaks[(first + c) * d + k])),
+                            v_zero());
+                    else
+                        *sum = v_fma(z, z, *sum);
                 }
             }
         }
@@ -30,8 +33,10 @@ INLINE void density_block(int count, bool missing, const gaussian *self,
 
 static void log_densities(const gaussian *self, const gaussian_frames *frames, panel out) {
     for (ptrdiff_t c = 0, left = self->n_components; left > 0;) {
-        int count = frames->any_missing ? 1 : (int)min64(left, BLOCK);
-        if (frames->any_missing)
+        int count = (int)min64(left, frames->any_missing ? 2 : BLOCK);
+        if (frames->any_missing && count == 2)
+            density_block(2, true, self, frames, c, out);
+        else if (frames->any_missing)
             density_block(1, true, self, frames, c, out);
         else if (count == 1)
             density_block(1, false, self, frames, c, out);

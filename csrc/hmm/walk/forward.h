@@ -31,23 +31,33 @@ static void write_log_c(walker *w, const tile *t) {
     }
 }
 
+static void take_logs(const walker *w, panel from, panel to) {
+    int steps = w->block.steps, chunk = from.stride == w->n * PANEL_LANES ? steps : 1;
+    for (int s = 0; s < steps; s += chunk)
+        panel_log(panel_row(from, s, 0), chunk * w->n, panel_row(to, s, 0));
+}
+
 static void write_log_alpha(walker *w, const tile *t) {
     panel filtered = to_panel(w, t, t->filtered, 0);
     panel logs = t->wide ? to_panel(w, t, w->results, 1) : panel_for(w, w->results, 1);
     panel log_totals = {ACROSS_PIECES ? w->log_totals : w->shift_panel, PANEL_LANES};
-    for (int s = 0; s < w->block.steps; s++) {
+    int steps = w->block.steps;
+    for (int s = 0; s < steps; s++) {
         EACH_HALF(at) {
-            const real *step = panel_row(filtered, s, 0) + at;
-            real *out = panel_row(logs, s, 0) + at;
             vec total = v_zero();
             for (ptrdiff_t i = 0; i < w->n; i++)
-                total += v_load(step + i * PANEL_LANES);
-            vec log_total = v_log_normal(total);
-            v_store(panel_row(log_totals, s, 0) + at, log_total);
-            for (ptrdiff_t k = 0; k < w->n * PANEL_LANES; k += PANEL_LANES)
-                v_store(out + k,
-                        (t->wide ? v_load(out + k) : v_log_normal(v_load(step + k))) - log_total);
+                total += v_load(panel_row(filtered, s, i) + at);
+            v_store(panel_row(log_totals, s, 0) + at, total);
         }
+    }
+    panel_log(log_totals.data, steps, log_totals.data);
+    if (!t->wide)
+        take_logs(w, filtered, logs);
+    for (int s = 0; s < steps; s++) {
+        const real *log_total = panel_row(log_totals, s, 0);
+        for (real *row = panel_row(logs, s, 0), *end = row + w->n * PANEL_LANES; row < end;
+             row += PANEL_LANES)
+            EACH_HALF(at) v_store(row + at, v_load(row + at) - v_load(log_total + at));
     }
     write_frames(w, logs, w->n, w->job->log_filtered);
     if (!ACROSS_PIECES) {
@@ -64,8 +74,12 @@ static void write_forward_outputs(walker *w, const tile *t) {
         normalise_panel(filtered, w->chain->n_emitters, w->block.steps);
         write_frames(w, filtered, w->chain->n_emitters, work->filtered);
     }
-    if (work->log_predicted)
-        write_frames(w, to_panel(w, t, w->results, 0), w->n, work->log_predicted);
+    if (work->log_predicted) {
+        panel predicted = to_panel(w, t, w->results, 0);
+        if (!t->wide)
+            take_logs(w, predicted, predicted);
+        write_frames(w, predicted, w->n, work->log_predicted);
+    }
     if (work->log_filtered && work->maximise)
         write_frames(w, to_panel(w, t, t->filtered, 0), w->n, work->log_filtered);
     else if (work->log_filtered)

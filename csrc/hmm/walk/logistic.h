@@ -95,7 +95,7 @@ static void normalise_logits(const walker *w, int first, int count, bool with_lo
     if (!with_logs)
         return;
     real *totals = w->log_row_totals + first * row;
-    panel_log(totals, count * n);
+    panel_log(totals, count * n, totals);
     logs = panel_row(matrix_panel(w, LOGARITHMS), first, 0);
     for (ptrdiff_t i = 0; !defers && i < count * n; i++, totals += PANEL_LANES)
         for (ptrdiff_t j = 0; j < n; j++, logs += PANEL_LANES)

@@ -17,11 +17,14 @@ INLINE vec lowest_of(const walker *w, const real *message, ptrdiff_t rows) {
     return v_min(lowest[0], lowest[VECTORS - 1]);
 }
 
-/* Whether the job wants logarithms of filtered probabilities that are too small to give them. */
+/* Whether the job wants logarithms of probabilities that are too small to give them. */
 static bool spoils_logs(const walker *w, const tile *t) {
+    const real *messages = w->job->log_filtered                ? t->filtered
+                           : w->job->log_predicted && !t->wide ? w->results
+                                                               : NULL;
     vec lowest = v_set(INFINITY);
-    for (int s = 0; w->job->log_filtered && s < t->length; s++)
-        lowest = v_min(lowest, lowest_of(w, t->filtered + s * w->stride, w->rows));
+    for (int s = 0; messages && s < t->length; s++)
+        lowest = v_min(lowest, lowest_of(w, messages + s * w->stride, w->rows));
     return v_any(v_less(lowest, v_set(TRUSTED)));
 }
 
@@ -50,6 +53,7 @@ INLINE bool sweep_narrow(int few, semiring ring, walker *w, const tile *t) {
     ptrdiff_t filtered_stride = w->filtered_stride, predicted_stride = w->predicted_stride;
     const real *likelihoods = w->likelihoods, *shifts = w->shifts;
     real *predicted = w->message, *filtered = t->filtered, *next = t->predicted;
+    real *kept = w->job->log_predicted ? w->results : NULL;
     vec lowest = v_set(INFINITY);
     /* With few states a step is as long as its latency, so it works in registers, on copies. */
     real held_predicted[FEW_STATES * ROW], held_filtered[FEW_STATES * ROW];
@@ -63,6 +67,8 @@ INLINE bool sweep_narrow(int few, semiring ring, walker *w, const tile *t) {
         }
         const real *before = few ? held_predicted : predicted;
         real *observed = few ? held_filtered : filtered, *after = few ? held_predicted : next;
+        if (ring == SUM_PRODUCT && __builtin_expect(kept != NULL, 0))
+            copy_rows(kept + s * stride, before, rows);
         if (s % RESCALE_PERIOD == 0) {
             if (ring == SUM_PRODUCT && v_any(v_less(lowest, v_set(TRUSTED))))
                 return false;

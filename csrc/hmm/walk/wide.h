@@ -224,7 +224,9 @@ INLINE void sweep_wide_steps(int few, walker *w, const tile *t) {
 }
 
 static void sweep_wide(walker *w, const tile *t) {
-    WITH_FEW(w->ahead.varies ? 0 : few_states(&w->ahead), sweep_wide_steps, w, t);
+    /* Where wide numbers were asked for and not needed, the lanes seldom have laggards. */
+    bool by_product = w->ahead.varies || (ACROSS_PIECES && w->job->always_wide);
+    WITH_FEW(by_product ? 0 : few_states(&w->ahead), sweep_wide_steps, w, t);
 }
 
 /* The states that lead to `state`, weighted by their share in its prediction at a wide step. The
