@@ -1,5 +1,6 @@
 import json
 import os
+import resource
 import struct
 import zlib
 from collections import deque
@@ -145,3 +146,28 @@ def test_saving_again_keeps_permissions_and_links(path):
     assert link.is_symlink()
     assert path.stat().st_mode & 0o777 == 0o600
     assert elmark.load(path).value == 2
+
+
+def test_a_write_that_fails_halfway_leaves_the_old_file(path):
+    save(Model(value=1), path)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"too large.*model\.elmark"):
+            save(Model(value=np.ones(10_000)), path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert elmark.load(path).value == 1
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_only_a_writable_regular_file_is_replaced(path, monkeypatch):
+    os.mkfifo(pipe := path.with_name("pipe"))
+    with pytest.raises(OSError, match=r"Not a regular file.*pipe"):
+        save(Model(), pipe)
+    assert pipe.is_fifo()
+    save(Model(value=1), path)
+    monkeypatch.setattr(os, "access", lambda *_: False)  # no mode would stop root
+    with pytest.raises(PermissionError, match=r"model\.elmark"):
+        save(Model(value=2), path)
+    assert elmark.load(path).value == 1

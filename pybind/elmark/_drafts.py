@@ -1,5 +1,6 @@
 """Writes a file whole or not at all."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -21,6 +22,7 @@ def draft_of(path: FilePath, tag: str | None = None) -> Iterator[Path]:
     draft = target.with_name(f".elmark-{tag or secrets.token_hex(8)}")
     try:
         with errors_about(path):
+            _require_replaceable(target)
             draft.unlink(missing_ok=True)
             draft.touch(exist_ok=False)
         with draft.open("rb") as file:
@@ -35,6 +37,14 @@ def draft_of(path: FilePath, tag: str | None = None) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def _require_replaceable(target: Path) -> None:
+    """Refuse what a rename would destroy although `open` would not."""
+    if target.exists() and not target.is_file():
+        raise OSError(errno.EISDIR if target.is_dir() else errno.EINVAL, "Not a regular file")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
 
 
 @contextmanager

@@ -112,6 +112,16 @@ class IOHMM:
         """Write the model to a file that `elmark.load` reads."""
         _model_file.save(self, path)
 
+    def export_c(self, path: _model_file.FilePath, name: str) -> None:
+        """Write the model as a C header, whose identifiers begin with `name`.
+
+        In C a label is its index in `name_input_labels`, `name_labels` or `name_output_labels`.
+        """
+        from elmark.export._hmm import export_hmm
+
+        labels = {"input_labels": self.inputs, "labels": self.states, "output_labels": self.outputs}
+        export_hmm(self._estimator(), path, name, **labels)
+
     def __eq__(self, other: object) -> bool:
         return self._key() == other._key() if isinstance(other, IOHMM) else NotImplemented
 

@@ -188,7 +188,8 @@ def test_large_counts_do_not_cancel(backend, dtype, tolerance, size):
 
     emissions = Emissions(Family.MULTINOMIAL, np.array([[0.5, 0.5]]))
     score = Engine([1], [[1]], emissions, dtype=dtype).score(Sequences(np.array([[size, size]])))
-    assert score == pytest.approx(np.log(stats.binom.pmf(size, 2 * size, 0.5)), abs=tolerance)
+    even_split = -np.log(np.pi * size) / 2 - 1 / (8 * size) + 1 / (192 * size**3)
+    assert score == pytest.approx(even_split, abs=tolerance)
 
 
 @pytest.mark.parametrize(("means", "variance"), [([0, 1], 1e-42), ([0, 1], 1e40), ([0, 1e39], 1)])

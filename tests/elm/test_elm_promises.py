@@ -59,9 +59,9 @@ def test_ctrl_c_stops_the_call_and_loses_nothing(method, rng):
     before = model.nnet.get_corr()
     arguments = [np.broadcast_to(array[0], (5_000_000, array.shape[1])) for array in (X, T)]
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.1)
     start = time.thread_time()
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt):  # noqa: PT012  # the alarm may come at once
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
         getattr(model, method)(*arguments[: 1 if method == "predict" else 2])
     assert time.thread_time() - start < 0.3
     signal.signal(signal.SIGALRM, previous)

@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse
 from sklearn.exceptions import NotFittedError
 
-from elmark import hmm
+from elmark import IOHMM, hmm
 
 ROWS = 300
 rng = np.random.default_rng(0)
@@ -76,6 +76,32 @@ def test_a_regression_takes_regressors_then_outputs(assert_same_in_c):
     X = REALS + COVARIATES * STATES[:, None]
     model = hmm.RegressionHMM(3).fit(X, states=STATES, inputs=COVARIATES)
     assert_same_in_c(model, X, np.hstack([COVARIATES, X]), inputs=COVARIATES)
+
+
+def test_an_iohmm_takes_its_labels_along(run_source, tmp_path):
+    model = IOHMM.init(["wait", 7], [("a", 0), None, "é"], ["dark", "lit"], random_state=0)
+    model.export_c(tmp_path / "lamp.h", "lamp")
+    output = run_source("""
+        #include <stdio.h>
+        #include "lamp.h"
+        int main(void) {
+            int8_t xs[] = {0, 1, 0}, ys[] = {1, 1, 0};
+            elmark_sequences data = {.frames = {ys, ELMARK_INT8, 3, 1, 0, 0},
+                                     .inputs = {xs, ELMARK_INT8, 3, 1, 0, 0}};
+            elmark_hmm *hmm;
+            double log_prob;
+            int64_t path[3];
+            if (lamp_create(&hmm) || elmark_hmm_viterbi(hmm, &data, &log_prob, path))
+                return 1;
+            for (int t = 0; t < 3; t++)
+                printf("%s|%s|%s|", lamp_input_labels[xs[t]], lamp_output_labels[ys[t]],
+                       lamp_labels[path[t]]);
+            printf("%.17g", log_prob);
+        }""")
+    xs, ys = ["wait", 7, "wait"], ["lit", "lit", "dark"]
+    path, log_prob = model.viterbi(xs, ys)
+    steps = "".join(f"{x}|{y}|{state}|" for x, y, state in zip(xs, ys, path, strict=True))
+    assert output.decode() == f"{steps}{log_prob:.17g}"
 
 
 def test_a_model_without_parameters_is_refused(tmp_path):

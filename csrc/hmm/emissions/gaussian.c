@@ -66,8 +66,8 @@ static void mix_logs(const gaussian *self, const gaussian_frames *frames, panel 
     for (int s = 0; s < frames->steps; s++)
         for (ptrdiff_t i = 0; i < n; i++)
             EACH_HALF(at)
-            v_store(logs + (s * n + i) * PANEL_LANES + at,
-                    total_density(panel_row(frames->components, s, i * m) + at, m));
+    v_store(logs + (s * n + i) * PANEL_LANES + at,
+            total_density(panel_row(frames->components, s, i * m) + at, m));
     panel_log(logs, frames->steps * n, logs);
     for (int s = 0; s < frames->steps; s++) {
         for (real *highest = panel_row(out, s, 0); highest < panel_row(out, s, n);

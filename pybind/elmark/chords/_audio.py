@@ -74,6 +74,7 @@ def _require_whole(sound: soundfile.SoundFile, n_samples: int, share_read: float
     if (
         (chunk and int(chunk[2]) < int(chunk[1]) < _UNKNOWN_SIZE)
         or (not is_length_a_guess and n_samples < 0.99 * sound.frames < _UNKNOWN_LENGTH)
+        or ("ended unexpectedly" in log and sound.frames > _UNKNOWN_LENGTH)  # Ogg, before 1.2.2
         or ("lacks an end-of-stream" in log and "Junk after the last page" in log)
     ):
         raise ValueError(f"the file is cut short or damaged; only {seconds:.1f} s can be read")

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from elmark._runtime import require_memory
+
 _STRIPS = 16
 _STRIP_VALUES = (1 << 16, 1 << 24)  # worth a call; quick enough for Ctrl-C
 
@@ -38,6 +40,8 @@ class Sums(NamedTuple):
     @classmethod
     def zeros(cls, xp: Any, neurons: int, outputs: int) -> "Sums":
         """Return the sums of no samples, as arrays of the namespace `xp`."""
+        if xp is np:  # the solve takes as much again, and had better not fail after the samples
+            require_memory(16 * neurons * (neurons + outputs), f"training {neurons:,} neurons")
         return cls(zero_square(xp, neurons), xp.zeros((outputs, neurons)))
 
     def add(self, other: "Sums", factor: float = 1) -> None:

@@ -69,7 +69,7 @@ class Header:
             return "NULL"
         return self.array(suffix, REAL_TYPES[values.dtype][0], values.flat)
 
-    def strings(self, suffix: str, values: NDArray[Any] | None) -> None:
+    def strings(self, suffix: str, values: Iterable[object] | None) -> None:
         """Add the user's names or labels, if there are any, as UTF-8."""
         if values is not None:
             self._array(suffix, "const char *const", [_string(value) for value in values])

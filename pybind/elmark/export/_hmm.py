@@ -1,5 +1,7 @@
 """A hidden Markov model as the structs that the C core received for it."""
 
+from collections.abc import Hashable, Sequence
+
 from elmark._model_file import FilePath
 from elmark._parameters import Parameters
 from elmark.export._header import Header
@@ -7,8 +9,11 @@ from elmark.hmm._model import LOG_LIKELIHOODS, Model
 from elmark.hmm._stages import unrolled
 
 
-def export_hmm(model: Model, path: FilePath, name: str) -> None:
-    """Write `model` to the header `path`, with identifiers that begin with `name`."""
+def export_hmm(model: Model, path: FilePath, name: str, **alphabets: Sequence[Hashable]) -> None:
+    """Write `model` to the header `path`, with identifiers that begin with `name`.
+
+    Each of `alphabets` becomes an array of strings under its keyword.
+    """
     header = Header(name, "A hidden Markov model")
     emissions = model._checked_emissions()
     if emissions is LOG_LIKELIHOODS or model._has_own_likelihood():
@@ -28,6 +33,8 @@ def export_hmm(model: Model, path: FilePath, name: str) -> None:
     header.labels(model.state_labels_)
     header.strings("feature_names", getattr(model, "feature_names_in_", None))
     header.strings("input_names", getattr(model, "input_names_in_", None))
+    for suffix, labels in alphabets.items():
+        header.strings(suffix, labels)
     header.struct("chain", "elmark_chain", given.chain_fields)
     header.struct("emissions", "elmark_emissions", given.emission_fields)
     header.code(f"""

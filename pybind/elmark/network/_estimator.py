@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from elmark import _model_file
 from elmark._blas import one_blas_thread
+from elmark._runtime import require_memory
 from elmark.network import _solvers
 from elmark.network._activations import Batch, activation
 from elmark.network._losses import Loss, loss_function
@@ -23,6 +24,7 @@ from elmark.network._trace import Trace, layers_of, n_parameters
 
 _DTYPES = {"double": np.float64, "single": np.float32}
 _FLOATS = [np.float64, np.float32]
+_COPIES_IN_TRAINING = 4  # at least: the parameters, their gradient, and two of the optimiser's
 
 
 class NeuralNet(BaseEstimator):  # type: ignore[misc]
@@ -130,6 +132,8 @@ class NeuralNet(BaseEstimator):  # type: ignore[misc]
         self._names = self._activation_names(len(hidden), n_outputs)
         if self.precision not in _DTYPES:
             raise ValueError(f"precision must be 'double' or 'single', not {self.precision!r}")
+        n_bytes = n_parameters(sizes) * np.dtype(_DTYPES[self.precision]).itemsize
+        require_memory(_COPIES_IN_TRAINING * n_bytes, f"training layers of the sizes {sizes}")
         self.layer_sizes_, self.n_features_in_ = sizes, n_features
         self.offset_: Batch | None = None
         self.scale_: Batch | None = None
