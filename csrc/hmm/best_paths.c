@@ -1,6 +1,9 @@
 /* The k best paths, one after another. Every path but the best follows a better one back from the
  * end, turns off at some frame to the next best state there, and goes on greedily. So each path
- * that is found offers one candidate per frame, up to the frame at which it turned off itself. */
+ * that is found offers one candidate per frame, up to the frame at which it turned off itself.
+ *
+ * Where states are tied, paths are of emitters, and each is worth its best path of states. */
+#include <math.h>
 #include <string.h>
 
 #include "hmm/lattice.h"
@@ -13,7 +16,7 @@
 typedef struct {
     double log_prob;
     int64_t parent, frame;
-    int state; /* at that frame; NO_STATE for the best one */
+    int emitter; /* at that frame; NO_STATE for the best one */
 } candidate;
 
 typedef struct {
@@ -22,7 +25,9 @@ typedef struct {
     int64_t n_frames, k;
     const elmark_matrix *inputs;
     char *scores;
-    double *values;
+    double *values; /* of each emitter at one frame, given the path after it */
+    /* With tied states: the values of each state at this frame and the next, and room for 2 N. */
+    double *through, *through_next, *options;
     candidate *ranking; /* the paths found, and then the best candidates; k in all */
     int64_t n_ranked;
 } search;
@@ -32,6 +37,11 @@ static void lay_out(arena *memory, void *owner) {
     s->scores = arena_take(memory, s->n_frames,
                            s->model->n_states * elmark_real_bytes(s->model->precision));
     s->values = arena_take(memory, s->model->n_states, 2 * sizeof(double));
+    if (s->model->emitter_of_state) {
+        s->through = arena_take(memory, s->model->n_states, sizeof(double));
+        s->through_next = arena_take(memory, s->model->n_states, sizeof(double));
+        s->options = arena_take(memory, s->model->n_states, 2 * sizeof(double));
+    }
     s->ranking = arena_take(memory, s->k, sizeof(candidate));
 }
 
@@ -47,25 +57,60 @@ static void offer(search *s, candidate offered) {
     s->ranking[place] = offered;
 }
 
+/* Lets the paths that reach state `next`, the best of which has `value`, raise `through`. */
+static void lead_into(const search *s, lattice_row row, int next, double value) {
+    elmark_lattice_options(s->model, s->into, row, next, s->options);
+    int n = s->model->n_states, best = elmark_lattice_next_best(s->options, n, NO_STATE);
+    for (int i = 0; best != NO_STATE && i < n; i++) {
+        double offered = value - (s->options[best] - s->options[i]);
+        s->through[i] = offered > s->through[i] ? offered : s->through[i];
+    }
+}
+
+static void value_tied_emitters(search *s, lattice_row row, int next) {
+    const int *emitter_of = s->model->emitter_of_state;
+    int n = s->model->n_states;
+    double *later = s->through;
+    s->through = s->through_next;
+    s->through_next = later;
+    for (int i = 0; i < n; i++)
+        s->through[i] = s->values[i] = -INFINITY;
+    if (next == END_OF_PATH)
+        lead_into(s, row, END_OF_PATH, 0);
+    for (int j = 0; j < n; j++)
+        if (emitter_of[j] == next && later[j] > -INFINITY)
+            lead_into(s, row, j, later[j]);
+    for (int i = 0; i < n; i++)
+        s->values[emitter_of[i]] = fmax(s->values[emitter_of[i]], s->through[i]);
+}
+
 static int follow(search *s, int64_t rank, int64_t *paths) {
     candidate turn = s->ranking[rank];
-    int n = s->model->n_states;
+    int n = s->model->n_emitters;
+    bool tied = s->model->emitter_of_state != NULL;
+    size_t row_bytes = s->model->n_states * elmark_real_bytes(s->model->precision);
     int64_t *path = paths + rank * s->n_frames;
     if (rank > 0)
         memcpy(path, paths + turn.parent * s->n_frames, s->n_frames * sizeof *path);
-    for (int64_t t = turn.frame; t >= 0; t--) {
-        const char *scores = s->scores + t * n * elmark_real_bytes(s->model->precision);
-        elmark_lattice_options(s->model, s->into, (lattice_row){scores, s->inputs, t + 1},
-                               t + 1 < s->n_frames ? (int)path[t + 1] : END_OF_PATH, s->values);
-        int state = t == turn.frame && rank > 0 ? turn.state
-                                                : elmark_lattice_next_best(s->values, n, NO_STATE);
-        int other = elmark_lattice_next_best(s->values, n, state);
-        path[t] = state;
-        if (other != NO_STATE)
-            offer(s, (candidate){turn.log_prob - (s->values[state] - s->values[other]), rank, t,
-                                 other});
-        if (t % 256 == 0)
+    /* Which of the tied states can go on depends on all of the path that follows. */
+    for (int64_t t = tied ? s->n_frames - 1 : turn.frame; t >= 0; t--) {
+        if (tied || t % 256 == 0)
             TRY(elmark_report(elmark_poll()));
+        lattice_row row = {s->scores + t * row_bytes, s->inputs, t + 1};
+        int next = t + 1 < s->n_frames ? (int)path[t + 1] : END_OF_PATH;
+        if (tied)
+            value_tied_emitters(s, row, next);
+        else
+            elmark_lattice_options(s->model, s->into, row, next, s->values);
+        if (t > turn.frame)
+            continue;
+        int taken = t == turn.frame && rank > 0 ? turn.emitter
+                                                : elmark_lattice_next_best(s->values, n, NO_STATE);
+        int other = elmark_lattice_next_best(s->values, n, taken);
+        path[t] = taken;
+        if (other != NO_STATE)
+            offer(s, (candidate){turn.log_prob - (s->values[taken] - s->values[other]), rank, t,
+                                 other});
     }
     return ELMARK_OK;
 }
@@ -79,8 +124,6 @@ static int run(search *s, job *work, double *log_probs, int64_t *paths) {
         log_probs[rank] = s->ranking[rank].log_prob;
         TRY(follow(s, rank, paths));
     }
-    for (int64_t i = 0; s->model->emitter_of_state && i < s->n_ranked * s->n_frames; i++)
-        paths[i] = s->model->emitter_of_state[paths[i]];
     return ELMARK_OK;
 }
 

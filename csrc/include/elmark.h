@@ -254,7 +254,7 @@ int elmark_hmm_viterbi(const elmark_hmm *hmm, const elmark_sequences *data, doub
                        int64_t *path);
 /* The k most probable paths of one sequence, best first: k log probabilities, and k x T values.
  * Returns how many there are, at most k. Needs T x N numbers of working memory. Paths that differ
- * only in tied states look alike. */
+ * only in tied states count once, as the best of them. */
 int elmark_hmm_best_paths(const elmark_hmm *hmm, const elmark_sequences *data, int k,
                           double *log_probs, int64_t *paths);
 /* For each frame the emitter of the highest posterior. */
@@ -344,10 +344,14 @@ typedef struct {
 
     /* Nonzero keeps a regression's value where the regressors are 0; `means` follow the slopes. */
     int fixed_intercepts;
+    /* For elmark_hmm_em_step: nonzero learns from the best path alone, which takes T more values.
+     */
+    int best_path_only;
 } elmark_update;
 
-/* One step of Baum-Welch. `log_prob` is the score before it. `weights` is NULL, or if a parameter
- * of the emissions is estimated, gets those of elmark_counts. It makes a handle on the heap. */
+/* One step of Baum-Welch. `log_prob` is the score before it, or that of the best path. `weights` is
+ * NULL, or if a parameter of the emissions is estimated, gets those of elmark_counts. It makes a
+ * handle on the heap. */
 int elmark_hmm_em_step(const elmark_chain *chain, const elmark_emissions *emissions,
                        const elmark_sequences *data, const elmark_update *update, double *log_prob,
                        double *weights);

@@ -1,5 +1,4 @@
-/* Learns from its rolls alone how a casino switches between a fair die and a loaded one.
- * The library does the E-step; the M-step divides counts by their sums. */
+/* Learns from its rolls alone how a casino switches between a fair die and a loaded one. */
 #include <math.h>
 
 #include "check.h"
@@ -31,17 +30,6 @@ static void roll_dice(uint8_t *rolls) {
     }
 }
 
-/* A row without counts keeps its probabilities. */
-static void update_rows(double *probabilities, const double *counts, int rows, int columns) {
-    for (int first = 0; first < rows * columns; first += columns) {
-        double total = 0;
-        for (int j = first; j < first + columns; j++)
-            total += counts[j];
-        for (int j = first; j < first + columns && total > 0; j++)
-            probabilities[j] = counts[j] / total;
-    }
-}
-
 /* Returns the log-likelihood before the update. */
 static double improve(casino *model, const elmark_sequences *data) {
     elmark_chain chain = {.n_states = N, .startprob = model->start, .transmat = model->transitions};
@@ -49,18 +37,10 @@ static double improve(casino *model, const elmark_sequences *data) {
                                   .n_emitters = N,
                                   .n_features = FACES,
                                   .means = model->emissions};
-    casino seen;
-    elmark_counts counts = {
-        .start = seen.start, .transitions = seen.transitions, .first = seen.emissions};
-    elmark_hmm *hmm;
+    elmark_update in_place = {
+        .startprob = model->start, .transmat = model->transitions, .means = model->emissions};
     double log_prob;
-    check(elmark_hmm_create(&chain, &emissions, ELMARK_FLOAT64, &hmm));
-    check(elmark_hmm_expected_counts(hmm, data, &log_prob, &counts));
-    elmark_hmm_destroy(hmm);
-
-    update_rows(model->start, seen.start, 1, N);
-    update_rows(model->transitions, seen.transitions, N, N);
-    update_rows(model->emissions, seen.emissions, N, FACES);
+    check(elmark_hmm_em_step(&chain, &emissions, data, &in_place, &log_prob, NULL));
     return log_prob;
 }
 

@@ -1,5 +1,6 @@
 """The discrete input-output HMM: an immutable model over labels of any hashable kind."""
 
+import functools
 import itertools
 import operator
 import sys
@@ -10,6 +11,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from elmark import _model_file
 from elmark._engine import Doubles, Path
@@ -60,7 +62,7 @@ class IOHMM:
             transmat=_frozen(transmat, "transmat", (k, n, n)),
             emissionprob=_frozen(emissionprob, "emissionprob", (n, d)),
         )
-        self._estimator()._check()
+        self._model._prepared()
 
     @classmethod
     def init(
@@ -76,13 +78,11 @@ class IOHMM:
 
     def score(self, xs: Labels, ys: Labels) -> float:
         """Return log P(ys | xs), which is -inf if the model cannot produce them."""
-        data = self._read(xs, ys)
-        return self._estimator().score(data.frames, inputs=data.inputs)
+        return self._model._prepared()[1].score(self._read(xs, ys))
 
     def viterbi(self, xs: Labels, ys: Labels) -> tuple[list[Hashable], float]:
         """Return the most probable states, and log P(states, ys | xs)."""
-        data = self._read(xs, ys)
-        log_prob, path = self._estimator().decode(data.frames, inputs=data.inputs)
+        log_prob, path = self._model._prepared()[1].viterbi(self._read(xs, ys))
         return _decode(path, self.states), log_prob
 
     def with_emission(self, xs: Labels, ys: Labels) -> Self:
@@ -105,7 +105,7 @@ class IOHMM:
         if _is_endless(xs):
             raise ValueError("xs is endless; cut it with itertools.islice")
         inputs = self._encode_inputs(_listed(xs))
-        frames, path = self._estimator().sample(len(inputs), random_state, inputs=inputs)
+        frames, path = self._model.sample(len(inputs), random_state, inputs=inputs)
         return _decode(path, self.states), _decode(frames[:, 0], self.outputs)
 
     def save(self, path: _model_file.FilePath) -> None:
@@ -138,6 +138,16 @@ class IOHMM:
         arrays = self.startprob, self.transmat, self.emissionprob
         return self.inputs, self.states, self.outputs, *(array.tobytes() for array in arrays)
 
+    @functools.cached_property
+    def _model(self) -> CategoricalHMM:
+        """The estimator that answers queries, and is never fitted."""
+        return self._estimator()
+
+    @functools.cached_property
+    def _codes(self) -> dict[str, dict[Hashable, int]]:
+        alphabets = {"inputs": self.inputs, "outputs": self.outputs}
+        return {name: dict(zip(labels, itertools.count())) for name, labels in alphabets.items()}
+
     def _estimator(self, **settings: Any) -> CategoricalHMM:
         model = CategoricalHMM(len(self.states), transitions="table", **settings)
         model.startprob_, model.transmat_ = self.startprob, self.transmat
@@ -164,13 +174,13 @@ class IOHMM:
 
     def _read(self, xs: Labels, ys: Labels) -> Sequences:
         inputs, outputs = _cut(xs, ys)
-        frames = _encode(outputs, self.outputs, "ys", "outputs")
+        frames = _encode(outputs, self._codes["outputs"], "ys", "outputs")
         return Sequences(frames[:, None], inputs=self._encode_inputs(inputs))
 
-    def _encode_inputs(self, xs: list[Any]) -> Path:
+    def _encode_inputs(self, xs: list[Any]) -> NDArray[Any]:
         if xs and xs[0] is None:
             xs[0] = self.inputs[0]
-        return _encode(xs, self.inputs, "xs", "inputs")
+        return _encode(xs, self._codes["inputs"], "xs", "inputs")
 
 
 def _alphabets(*alphabets: Labels) -> dict[str, tuple[Hashable, ...]]:
@@ -222,10 +232,12 @@ def _cut(xs: Labels, ys: Labels) -> tuple[list[Any], list[Any]]:
     return inputs[:length], outputs[:length]
 
 
-def _encode(items: list[Any], labels: tuple[Hashable, ...], name: str, alphabet: str) -> Path:
-    index = {label: code for code, label in enumerate(labels)}
+def _encode(items: list[Any], index: dict[Hashable, int], name: str, alphabet: str) -> NDArray[Any]:
+    codes = map(index.__getitem__, items)
     try:
-        return np.fromiter(map(index.__getitem__, items), np.int64, len(items))
+        if len(index) <= 256:  # Python makes bytes sooner than NumPy makes integers
+            return np.frombuffer(bytes(codes), np.uint8)
+        return np.fromiter(codes, np.int64, len(items))
     except (KeyError, TypeError):
         at = next(
             t for t, item in enumerate(items) if not isinstance(item, Hashable) or item not in index
@@ -234,4 +246,6 @@ def _encode(items: list[Any], labels: tuple[Hashable, ...], name: str, alphabet:
 
 
 def _decode(codes: Path, labels: tuple[Hashable, ...]) -> list[Hashable]:
-    return list(map(labels.__getitem__, codes.tolist()))
+    if len(codes) < len(labels):
+        return [labels[code] for code in codes.tolist()]
+    return list(np.fromiter(labels, object, len(labels))[codes].tolist())

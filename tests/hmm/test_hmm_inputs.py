@@ -194,8 +194,12 @@ def test_bad_inputs_are_named_and_leave_the_model_as_it_was(kind):
     assert not hasattr(model, "transmat_")
     with pytest.raises(ValueError, match="no effect unless transitions"):
         gauss().score(X, inputs=inputs)
+
+
+def test_logistic_transitions_refuse_stages():
+    _, X, _, inputs = driven("logistic", 100)
     with pytest.raises(ValueError, match="n_stages=None"):
-        fitted(kind, X, inputs, n_stages=2)
+        fitted("logistic", X, inputs, n_stages=2)
 
 
 def test_columns_of_inputs_must_keep_their_order():

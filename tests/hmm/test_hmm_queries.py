@@ -164,6 +164,46 @@ class TestDurations:
         assert_allclose(model.predict_proba(X)[:, 1], unrolled.predict_proba(X)[:, 2])
         assert_allclose(model.forecast(X, n_steps=4).mean, unrolled.forecast(X, n_steps=4).mean)
 
+    @pytest.mark.parametrize("n_stages", [[2, 1], [3, 2], [70, 1]])
+    @pytest.mark.parametrize("stay", [0.3, 0.9])
+    def test_best_paths_are_distinct_in_states(self, n_stages, stay):
+        model = gauss([0, 1], transmat=sticky(2, stay), n_stages=n_stages)
+        x = np.random.default_rng(0).normal(0.5, 1, 8)
+        paths = np.array(list(np.ndindex((2,) * len(x))))
+        values = np.full(len(paths), -np.inf)
+        for row, path in enumerate(paths):
+            if model.score(x, states=path) > -np.inf:
+                values[row] = model.decode(x, states=path)[0]
+        log_probs, best = model.best_paths(x, 1000)
+        assert_allclose(log_probs, np.sort(values[values > -np.inf])[::-1])
+        assert_allclose(log_probs, values[best @ 2 ** np.arange(8)[::-1]])
+        assert len(np.unique(best, axis=0)) == len(best)
+        assert_array_equal(model.best_paths(x, 3)[1], best[:3])
+
+    def test_tables_are_unrolled_one_by_one(self):
+        tables, inputs = [[[0.9, 0.1], [0.2, 0.8]], [[0, 1], [0.7, 0.3]]], np.arange(len(X)) % 2
+        model = gauss(transmat=tables, transitions="table", n_stages=[2, 1])
+        tables = [[[p, q, 0], [0, p, q], [r, 0, s]] for (p, q), (r, s) in tables]
+        unrolled = gauss([0, 0, 3], [0.6, 0, 0.4], tables, transitions="table")
+        assert model.score(X, inputs=inputs) == pytest.approx(unrolled.score(X, inputs=inputs))
+        future = {"n_steps": 3, "inputs": inputs, "future_inputs": [1, 1, 0]}
+        assert_allclose(model.forecast(X, **future).mean, unrolled.forecast(X, **future).mean)
+
+    def test_a_default_fit_recovers_tables(self):
+        tables, settings = [sticky(3, 0.8), sticky(3, 0.4)], {"n_stages": [4, 1, 2]}
+        inputs = np.random.default_rng(0).integers(2, size=30_000)
+        truth = gauss([0, 3, 6], [0.5, 0.2, 0.3], tables, transitions="table", **settings)
+        x, states = truth.sample(len(inputs), 0, inputs=inputs)
+        known = np.where(np.arange(len(x)) % 500, -1, states)
+        model = hmm.GaussianHMM(3, transitions="table", random_state=0, **settings)
+        model.fit(x, states=known, inputs=inputs)
+        assert np.diff(model.monitor_.history).min() > -1e-8
+        assert_allclose(model.transmat_, tables, atol=0.04)
+
+    def test_long_rows_of_stages_are_fitted(self):
+        x = gauss(transmat=sticky(2, 0.4), n_stages=40).sample(20_000, 0)[0]
+        assert_allclose(gauss(n_stages=40).fit(x).transmat_, sticky(2, 0.4), atol=0.02)
+
     def test_a_default_fit_recovers_the_chain(self):
         x, states = self.model().sample(30_000, 0)
         known = np.where(np.arange(len(x)) % 500, -1, states)

@@ -94,12 +94,13 @@ def test_inference_leaves_no_trace_on_the_model():
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_fits_with_equal_settings_are_independent(family):
+@pytest.mark.parametrize("training", ["baum-welch", "viterbi"])
+def test_fits_with_equal_settings_are_independent(family, training):
     class InHalves(hmm.ConvergenceMonitor):
         pass
 
     def fitted(seed, monitor=None):
-        model = random_model(family, seed, n_iter=3)
+        model = random_model(family, seed, n_iter=3, training=training)
         model.monitor_ = monitor or model.monitor_
         X = model.sample(100, seed)[0]
         return model.fit(X * (1 + seed / 8) if "-" in family else X)

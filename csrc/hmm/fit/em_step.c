@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "hmm/fit/fit.h"
+#include "linalg/matrix.h"
 #include "runtime/memory.h"
 #include "runtime/status.h"
 
@@ -56,6 +57,22 @@ static int count(em_step *self, const elmark_sequences *data, double *log_prob) 
     }
 }
 
+static int count_best_path(em_step *self, const elmark_sequences *data, double *log_prob) {
+    REQUIRE(data, "the data is NULL");
+    TRY(elmark_matrix_check(&data->frames, "X"));
+    bool fits = (uint64_t)data->frames.rows <= PTRDIFF_MAX / sizeof(int64_t);
+    int64_t *path = fits ? elmark_allocate(data->frames.rows * sizeof(int64_t)) : NULL;
+    if (!path)
+        return elmark_report(ELMARK_NO_MEMORY);
+    elmark_sequences labelled = *data;
+    labelled.labels = path;
+    int status = elmark_hmm_viterbi(self->hmm, data, NULL, path);
+    if (status == ELMARK_OK)
+        status = count(self, &labelled, log_prob);
+    elmark_release(path);
+    return status;
+}
+
 int elmark_hmm_em_step(const elmark_chain *chain, const elmark_emissions *given,
                        const elmark_sequences *data, const elmark_update *update, double *log_prob,
                        double *weights) {
@@ -63,7 +80,9 @@ int elmark_hmm_em_step(const elmark_chain *chain, const elmark_emissions *given,
     em_step self = {chain, *given, .update = update};
     TRY(prepare(&self));
     void *memory = arena_allocate(lay_out, &self);
-    int status = memory ? count(&self, data, log_prob) : elmark_report(ELMARK_NO_MEMORY);
+    int status = !memory                  ? elmark_report(ELMARK_NO_MEMORY)
+                 : update->best_path_only ? count_best_path(&self, data, log_prob)
+                                          : count(&self, data, log_prob);
     elmark_hmm_destroy(self.hmm);
     if (status == ELMARK_OK)
         status = elmark_hmm_reestimate(chain, &self.emissions, &self.counts, update);

@@ -10,6 +10,8 @@ from elmark._sequences import Sequences
 from elmark.hmm._data import Frames
 from elmark.hmm._model import Model
 
+_BLOCK_VALUES = 1 << 14
+
 
 class Forecast(NamedTuple):
     """The distribution of each coming step. With several sequences, a first axis counts them."""
@@ -26,25 +28,33 @@ def coming_states(
     model: Model, engine: Engine, data: Sequences, n_steps: int, future: Frames | None
 ) -> Doubles:
     """Return (n_sequences, n_steps, N) probabilities. `future` has n_steps rows per sequence."""
-    stages, kind, n = model._stages(), model._transitions(), model.n_components
-    chain = (model.startprob_, model.transmat_) if stages is None else stages.chain
+    stages, kind = model._stages(), model._transitions()
+    start, transitions = (model.startprob_, model.transmat_) if stages is None else stages.chain
+    n = len(start)
     matrices: Iterable[Any]
     if kind.takes_inputs and future is not None:
-        every = kind.matrices(model, model._transition_inputs(future), "future_inputs")
-        matrices = every.reshape(data.n_sequences, n_steps, n, n).swapaxes(0, 1)
+        rows = model._transition_inputs(future)
+        every = kind.matrices(model, rows, "future_inputs")
+        if stages is None:
+            matrices = every.reshape(data.n_sequences, n_steps, n, n).swapaxes(0, 1)
+        else:
+            symbols = rows.astype(np.int64).reshape(data.n_sequences, n_steps)
+            matrices = (transitions[step] for step in symbols.T)
     else:
-        is_sparse = hasattr(chain[1], "tocsr")
-        matrices = [chain[1] if is_sparse else doubles(chain[1], "transmat_")] * n_steps
+        is_sparse = hasattr(transitions, "tocsr")
+        matrices = [transitions if is_sparse else doubles(transitions, "transmat_")] * n_steps
 
-    belief = np.tile(doubles(chain[0], "startprob_"), (data.n_sequences, 1))
-    started = data.lengths > 0
-    belief[started] = np.exp(engine.forward(data)[1][data.lengths.cumsum()[started] - 1])
-    states = np.empty((data.n_sequences, n_steps, n))
+    lengths = data.lengths
+    started = lengths > 0
+    belief = np.zeros((data.n_sequences, n))
+    belief[started] = np.exp(engine.forward(data)[1][lengths.cumsum()[started] - 1])
+    states = np.empty((data.n_sequences, n_steps, model.n_components))
     for step, matrix in enumerate(matrices):
-        moved = belief @ matrix if matrix.ndim == 2 else np.einsum("si,sij->sj", belief, matrix)
-        belief = moved if step else np.where(started[:, None], moved, belief)
-        by_state = belief if stages is None else np.add.reduceat(belief, stages.first, axis=1)
-        states[:, step] = by_state / by_state.sum(axis=1, keepdims=True)
+        belief = belief @ matrix if matrix.ndim == 2 else np.einsum("si,sij->sj", belief, matrix)
+        if not step:
+            belief[~started] = start
+        states[:, step] = belief if stages is None else np.add.reduceat(belief, stages.first, 1)
+    states /= np.add.reduce(states, 2, keepdims=True)
     return states
 
 
@@ -53,7 +63,10 @@ def mixture_moments(
 ) -> tuple[Doubles, Doubles]:
     """Return the mean and variance, (..., D), of mixtures of K parts with (..., K) weights."""
     mean = np.einsum("...k,...kd->...d", weights, means)
-    variance = np.zeros_like(mean)
-    for k in range(weights.shape[-1]):
-        variance += weights[..., k, None] * (variances[..., k, :] + (means[..., k, :] - mean) ** 2)
+    variance = np.zeros(mean.shape)
+    count = 1 + _BLOCK_VALUES // max(mean.size, 1)
+    for first in range(0, weights.shape[-1], count):
+        some = slice(first, first + count)
+        squares = variances[..., some, :] + (means[..., some, :] - mean[..., None, :]) ** 2
+        variance += np.einsum("...k,...kd->...d", weights[..., some], squares)
     return mean, variance

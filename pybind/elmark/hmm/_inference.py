@@ -87,8 +87,6 @@ class Inference(Model):
 
         The best comes first. There are fewer than k if fewer are possible.
         """
-        if self.n_stages is not None:
-            raise ValueError("best_paths needs n_stages=None; use sample_paths")
         engine, data = self._prepare(X, None, None, inputs)
         log_probs, paths = engine.best_paths(data, _settings.at_least(k, "k", 1))
         return log_probs, named(paths, self.state_labels_)

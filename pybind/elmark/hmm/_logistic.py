@@ -37,6 +37,7 @@ class LogisticTransitions(Fixed):
     takes_inputs, has_closed_form = True, False
 
     def argument(self, model: "Model") -> Logistic:
+        _refuse_stages(model)
         model._require(["transition_coef_"])
         n, transmat = model.n_components, dense_transmat(model)
         _settings.shaped(transmat, "transmat_", (n, n))
@@ -61,6 +62,7 @@ class LogisticTransitions(Fixed):
 
     def survey(self, model: "Model", data: Sequences) -> None:
         assert data.inputs is not None
+        _refuse_stages(model)
         if model._is_due("t", "transmat_") and hasattr(model, "transition_coef_"):
             del model.transition_coef_
         middles = map(_inputs.typical, _inputs.governing(data))
@@ -214,6 +216,12 @@ class Leaps:
         is_hard = self._model.training == "viterbi"
         log_prob = engine.viterbi(evidence)[0] if is_hard else engine.score(evidence)
         return log_prob + ascent.log_prior() - ascent.objective
+
+
+def _refuse_stages(model: "Model") -> None:
+    """Leaving a stage would have the sum of several odds, whose logarithm is not linear."""
+    if model.n_stages is not None:
+        raise ValueError("transitions='logistic' needs n_stages=None; 'table' takes stages")
 
 
 def _dot(left: Doubles, right: Doubles) -> float:

@@ -27,7 +27,6 @@ class Recipe:
         self.suits_the_core = (
             (is_plain or not _has_say_in_steps(model))
             and model.n_stages is None
-            and model.training == "baum-welch"
             and self.transitions.has_closed_form
             and model._learns_emissions()
         )

@@ -16,6 +16,8 @@ from elmark.hmm._gaussian import GaussianHMM
 from elmark.hmm._linear import pseudo_inverse
 from elmark.hmm._model import CHAIN
 
+_NARROW = 4
+
 
 class RegressionHMM(GaussianHMM):
     """A switching regression: in state i a frame is ``intercept_[i] + coef_[i] @ inputs`` + noise.
@@ -98,15 +100,19 @@ class RegressionHMM(GaussianHMM):
         return _columns(inputs, self.regressor_columns, "regressor_columns")
 
     def _joined(self, frames: Frames, inputs: Frames, *, fitting: bool) -> Frames:
-        _inputs.require_valid(frames, ~np.isinf(frames), "X", "it must be finite or missing")
-        regressors = self._regressors(inputs)
+        regressors = _columns(inputs, self.regressor_columns, "regressor_columns")
         if fitting:
             self._regressor_origin = _inputs.typical(regressors)
             if "b" in self.init_params and hasattr(self, "unused_states_"):
                 self.__dict__.pop("coef_", None)  # an earlier fit may have had other regressors
-        _inputs.require_width(regressors, self._n_regressors())
-        joint = np.concatenate([regressors, frames], axis=1, dtype=np.float64)
-        if (lacking := np.isnan(regressors).any(axis=1)).any():
+        _inputs.require_width(regressors, r := self._n_regressors())
+        # NumPy copies short rows slowly, and the core reads either order.
+        width = r + frames.shape[1]
+        joint = np.empty((len(frames), width), order="F" if width <= _NARROW else "C")
+        joint[:, :r], joint[:, r:] = regressors, frames
+        if not (np.isfinite(joint).all() and (regressors is inputs or np.isfinite(inputs).all())):
+            _inputs.require_valid(frames, ~np.isinf(frames), "X", "it must be finite or missing")
+            lacking = np.isnan(self._regressors(inputs)).any(axis=1)
             joint[lacking] = np.r_[_inputs.typical(regressors), np.full(frames.shape[1], np.nan)]
         return joint
 

@@ -11,8 +11,11 @@ import scipy.sparse
 
 from elmark._engine import Doubles, Emissions, Engine, Path, doubles
 from elmark._sequences import whole_numbers
+from elmark.hmm._distributions import MAX_TABLE_SIZE
 
 MAX_STAGES = 1_000_000
+# Up to this many stages, a dense matrix costs less to build than a sparse one.
+_MOST_DENSE_STAGES = 64
 
 
 def stage_counts(n_stages: object, n_states: int) -> Path:
@@ -28,10 +31,10 @@ def stage_counts(n_stages: object, n_states: int) -> Path:
 
 def per_stage(transmat: Doubles, counts: Path) -> Doubles:
     """Return stage transitions that give each state about the mean duration it has without."""
-    stay = transmat.diagonal()
+    stay, states = transmat.diagonal(axis1=-2, axis2=-1), np.arange(len(counts))
     leave = np.minimum((1 - stay) * counts, np.maximum(1 - stay, 0.9))
-    result = transmat * np.divide(leave, 1 - stay, out=leave.copy(), where=stay < 1)[:, None]
-    np.fill_diagonal(result, 1 - leave)
+    result = transmat * np.divide(leave, 1 - stay, out=leave.copy(), where=stay < 1)[..., None]
+    result[..., states, states] = 1 - leave
     return result
 
 
@@ -46,48 +49,76 @@ def unrolled(
 
 
 class Stages:
-    """The chain of all stages, and the way back from its counts to those of the states."""
+    """The chain of all stages, and the way back from its counts to those of the states.
+
+    Tables are treated as one tall matrix, in which each has a block of rows.
+    """
 
     def __init__(self, startprob: Doubles, transmat: Any, counts: Path) -> None:
         # An error should name a position in the user's matrix, not in the unrolled one.
         Engine(startprob, transmat, Emissions())
-        self._is_dense = not scipy.sparse.issparse(transmat)
-        entries = scipy.sparse.coo_array(
-            doubles(transmat, "transmat_") if self._is_dense else transmat.tocsr()
-        )
-        last = counts.cumsum() - 1
+        self._is_dense, self._shape = not hasattr(transmat, "tocsr"), np.shape(transmat)
+        n, last = len(counts), counts.cumsum() - 1
         self.first = last - counts + 1
-        self.state_of_stage = np.repeat(np.arange(len(counts)), counts)
-        start = np.zeros(len(self.state_of_stage))
-        start[self.first] = startprob
+        self.state_of_stage = np.arange(n).repeat(counts)
+        size = len(self.state_of_stage)
+        n_tables = self._shape[0] if len(self._shape) == 3 else 1
+        if len(self._shape) == 3 and n_tables * size**2 > MAX_TABLE_SIZE // 4:
+            raise ValueError(
+                f"{n_tables:,} tables for {size:,} stages would have more than "
+                f"{MAX_TABLE_SIZE // 4:,} entries; use fewer n_stages"
+            )
+        self._n_rows = n_tables * n
 
-        is_exit = (entries.row != entries.col) & (entries.data != 0)
-        self._from, self._to = entries.row[is_exit], entries.col[is_exit]
-        self._exits = entries.data[is_exit].astype(np.float64)
-        leave = np.bincount(self._from, self._exits, len(counts))
-        every = np.arange(len(start))
-        inner = self._inner = np.delete(every, last)
+        rows, columns, values = _entries(transmat, n)
+        is_exit = rows % n != columns
+        self._from, self._to, self._exits = rows[is_exit], columns[is_exit], values[is_exit]
+        stay = np.bincount(rows, values * ~is_exit, self._n_rows)
+        leave = np.bincount(self._from, self._exits, self._n_rows)
+        every = np.arange(n_tables * size)
+        self._row_of = np.arange(self._n_rows).repeat(np.tile(counts, n_tables))
+        inner = (self._row_of[:-1] == self._row_of[1:]).nonzero()[0]
+        self._advancing = self._row_of[inner]
         self._cells = (
-            np.concatenate([last[self._from], inner, every]),
-            np.concatenate([self.first[self._to], inner + 1, every]),
+            np.concatenate([self._from // n * size + last[self._from % n], inner, every]),
+            np.concatenate([self.first[self._to], inner % size + 1, every % size]),
         )
-        stay = entries.diagonal()[self.state_of_stage]
-        values = np.concatenate([self._exits, leave[self.state_of_stage[inner]], stay])
-        self.chain = start, scipy.sparse.csr_array((values, self._cells), (len(every), len(every)))
+        values = np.concatenate([self._exits, leave[self._advancing], stay[self._row_of]])
+        start = np.zeros(size)
+        start[self.first] = startprob
+        is_dense = len(self._shape) == 3 or size <= _MOST_DENSE_STAGES
+        self.chain = start, _matrix(values, self._cells, (*self._shape[:-2], size, size), is_dense)
 
     def fold(self, stage_counts: Any) -> Any:
         """Return counts between states whose normalised rows maximise the likelihood."""
-        n_states = len(self.first)
-        exits, advances, stays = np.split(
-            stage_counts[self._cells], np.cumsum([len(self._exits), len(self._inner)])
-        )
+        steps = stage_counts.reshape(-1, len(self.state_of_stage))
+        steps = (steps.tocsr() if hasattr(steps, "tocsr") else steps)[self._cells]
+        exits, stays = steps[: len(self._exits)], steps[-len(self._row_of) :]
+        advances = steps[len(exits) : -len(stays)]
         # An advance says that the stage was left but not where to, so it is shared as exits are.
-        n_exits = np.bincount(self._from, exits, n_states)
+        n_exits = np.bincount(self._from, exits, self._n_rows)
         shares = np.where(n_exits[self._from] > 0, exits, self._exits)
-        shares = shares / np.bincount(self._from, shares, n_states)[self._from]
-        n_left = n_exits + np.bincount(self.state_of_stage[self._inner], advances, n_states)
-        values = np.concatenate([shares * n_left[self._from], stays])
-        rows = np.concatenate([self._from, self.state_of_stage])
-        columns = np.concatenate([self._to, self.state_of_stage])
-        counts = scipy.sparse.csr_array((values, (rows, columns)), (n_states, n_states))
-        return counts.toarray() if self._is_dense else counts
+        shares = shares / np.bincount(self._from, shares, self._n_rows)[self._from]
+        n_left = n_exits + np.bincount(self._advancing, advances, self._n_rows)
+        values = np.concatenate([shares * n_left[self._from], np.bincount(self._row_of, stays)])
+        every = np.arange(self._n_rows)
+        cells = np.append(self._from, every), np.append(self._to, every % len(self.first))
+        return _matrix(values, cells, self._shape, self._is_dense)
+
+
+def _entries(transmat: Any, n_columns: int) -> tuple[Path, Path, Doubles]:
+    """Return the rows, columns and values of the entries that are not zero."""
+    if hasattr(transmat, "tocsr"):
+        rows, columns, values = map(np.asarray, scipy.sparse.find(transmat))
+        return rows.astype(np.int64), columns.astype(np.int64), values.astype(np.float64)
+    tall = doubles(transmat, "transmat_").reshape(-1, n_columns)
+    cells: Any = tall.nonzero()
+    return cells[0], cells[1], tall[cells]
+
+
+def _matrix(values: Any, cells: tuple[Path, Path], shape: Any, is_dense: bool) -> Any:
+    if not is_dense:
+        return scipy.sparse.csr_array((values, cells), shape)
+    matrix = np.zeros(shape)
+    matrix.reshape(-1, shape[-1])[cells] = values
+    return matrix

@@ -77,6 +77,7 @@ class Trainable(Model):
     def _trainer(self, emissions: Emissions, learned: dict[str, str]) -> Trainer:
         startprob, transitions, _ = self._chain()
         rules = {} if emissions is LOG_LIKELIHOODS else self._emission_rules(emissions)
+        rules["best_path_only"] = self.training == "viterbi"
         for field, value in (("startprob", startprob), ("transmat", transitions)):
             if field in learned:
                 name = field + "_prior"

@@ -105,10 +105,8 @@ class Tables(Fixed):
 
 def dense_transmat(model: "Model") -> Doubles:
     """Return `transmat_` for transitions that take inputs, which the core needs dense."""
-    if model.n_stages is not None or hasattr(model.transmat_, "tocsr"):
-        raise ValueError(
-            f"transitions={model.transitions!r} needs a dense transmat_ and n_stages=None"
-        )
+    if hasattr(model.transmat_, "tocsr"):
+        raise ValueError(f"transitions={model.transitions!r} needs a dense transmat_")
     return doubles(model.transmat_, "transmat_")
 
 

@@ -24,6 +24,7 @@ static elmark_update make_update(const model_shape *s) {
     update.scales = or_null(reals(outputs, 0.5, 2));
     update.min_variance = pick(2) * *reals(1, 0, 0.1);
     update.fixed_intercepts = s->regressors && (update.means || fault()) && pick(2);
+    update.best_path_only = pick(4) == 0;
     return update;
 }
 
