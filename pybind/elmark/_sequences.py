@@ -95,4 +95,5 @@ class Sequences:
     @property
     def lengths(self) -> NDArray[np.int64]:
         """The number of frames in each sequence."""
-        return np.array([len(self)]) if self.offsets is None else np.diff(self.offsets)
+        offsets = self.offsets
+        return np.array([len(self)]) if offsets is None else offsets[1:] - offsets[:-1]

@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Sized
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -155,12 +155,12 @@ class IOHMM:
         return model
 
     def _with_parameters_of(self, model: CategoricalHMM) -> Self:
-        return replace(
-            self,
-            startprob=model.startprob_,
-            transmat=model.transmat_,
-            emissionprob=model.emissionprob_,
-        )
+        """Return a model with the same labels. What EM gives needs no checks."""
+        twin = object.__new__(type(self))
+        vars(twin).update(self.__getstate__())
+        for name in ("startprob", "transmat", "emissionprob"):
+            vars(twin)[name] = _frozen(getattr(model, f"{name}_"), name, getattr(self, name).shape)
+        return twin
 
     def _improvements(self, data: Sequences) -> Iterator[tuple[Self, float]]:
         estimator, monitor = self._estimator(), ConvergenceMonitor(None, sys.maxsize)

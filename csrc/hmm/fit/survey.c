@@ -1,5 +1,6 @@
 /* What a fit needs to know of its data as a whole. */
 #include <math.h>
+#include <string.h>
 
 #include "linalg/matrix.h"
 #include "runtime/fpmode.h"
@@ -80,26 +81,57 @@ int elmark_row_sum_range(const elmark_matrix *frames, double *lowest, double *hi
     return elmark_report(status);
 }
 
-/* Sorts the gaps between the sampled values of some columns. Those of size 0, and those next to a
- * missing value, become infinite. Returns the number of rows. */
-static int64_t sort_gaps(const elmark_matrix *frames, int64_t first, columns *gaps) {
+/* Sorts the sampled values of some columns; those that are not finite come last. Returns the number
+ * of rows. */
+static int64_t sort_sample(const elmark_matrix *frames, int64_t first, columns *values) {
     int64_t step = max64(ceil_div(frames->rows, SCALE_SAMPLE), 1), n = ceil_div(frames->rows, step);
-    for (int64_t t = 0; t < n; t++) {
-        for (int k = 0; k < SORTED_TOGETHER; k++) {
-            double x =
-                first + k < frames->columns ? elmark_matrix_at(frames, t * step, first + k) : 0;
-            gaps[t][k] = isfinite(x) ? x : INFINITY;
-        }
+    for (int k = 0; k < SORTED_TOGETHER; k++) {
+        elmark_matrix sample = elmark_matrix_column(frames, min64(first + k, frames->columns - 1));
+        sample.rows = n;
+        sample.row_stride *= n > 1 ? step : 1;
+        double buffer[SCALE_SAMPLE];
+        const double *x =
+            n ? elmark_matrix_rows(&sample, 0, n, NULL, ELMARK_FLOAT64, buffer) : NULL;
+        for (int64_t t = 0; t < n; t++)
+            values[t][k] = isfinite(x[t]) ? x[t] : INFINITY;
     }
-    sort(gaps, n--);
-    for (int64_t t = 0; t < n; t++) {
-        for (int k = 0; k < SORTED_TOGETHER; k++) {
-            double gap = gaps[t + 1][k] - gaps[t][k];
-            gaps[t][k] = gap > 0 ? gap : INFINITY;
-        }
-    }
-    sort(gaps, n);
+    sort(values, n);
     return n;
+}
+
+/* The value that has `rank` others before it. Both arrays are overwritten. */
+static double select_rank(double *values, double *spare, int64_t n, int64_t rank) {
+    for (;;) {
+        double pivot = values[n / 2];
+        int64_t below = 0, above = 0;
+        for (int64_t i = 0; i < n; i++) {
+            double x = values[below] = spare[above] = values[i];
+            below += x < pivot;
+            above += x > pivot;
+        }
+        if (rank >= below && rank < n - above)
+            return pivot;
+        if (rank >= below) {
+            rank -= n - above;
+            memcpy(values, spare, above * sizeof(double));
+            below = above;
+        }
+        n = below;
+    }
+}
+
+/* The span of as many gaps as column k has between distinct values, if each were their lower
+ * quartile; 0 if it has none. */
+static double spacing_of(columns *sorted, int64_t n_rows, int64_t k) {
+    double gaps[SCALE_SAMPLE], spare[SCALE_SAMPLE], widest = 0;
+    int64_t n = 0;
+    for (int64_t t = 1; t < n_rows && sorted[t][k] < INFINITY; t++) {
+        double gap = gaps[n] = sorted[t][k] - sorted[t - 1][k];
+        n += gap > 0;
+        widest = gap > widest ? gap : widest;
+    }
+    /* Values that crowd towards a point, as tiny probabilities do, must not shrink it to 0. */
+    return n ? fmax(select_rank(gaps, spare, n, n / 4) * (double)n, 1e-9 * widest) : 0;
 }
 
 /* For a column whose sample is constant. */
@@ -119,20 +151,13 @@ typedef struct {
 static int find_scales(void *context, int64_t task) {
     (void)task;
     const scales_request *self = context;
-    columns gaps[SCALE_SAMPLE];
+    columns sorted[SCALE_SAMPLE];
     int64_t n_rows = 0;
     for (int64_t column = 0; column < self->frames->columns; column++) {
         int64_t k = column % SORTED_TOGETHER;
         if (k == 0)
-            n_rows = sort_gaps(self->frames, column, gaps);
-        int64_t n = n_rows;
-        while (n > 0 && gaps[n - 1][k] == INFINITY)
-            n--;
-        /* The span of as many gaps, if each were their lower quartile. Values that crowd towards a
-         * point, as tiny probabilities do, must not shrink it to 0. */
-        if (n > 0)
-            self->scales[column] = fmax(gaps[n / 4][k] * (double)n, 1e-9 * gaps[n - 1][k]);
-        else
+            n_rows = sort_sample(self->frames, column, sorted);
+        if ((self->scales[column] = spacing_of(sorted, n_rows, k)) == 0)
             TRY(span_of(self->frames, column, self->scales + column));
         if (column % 8 == 7)
             TRY(elmark_poll());

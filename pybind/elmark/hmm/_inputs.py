@@ -16,7 +16,7 @@ _MEDIAN_SAMPLE = 4096
 
 def read_inputs(inputs: Any, lengths: Path, name: str = "inputs") -> Frames:
     """Return a matrix with a row for each frame of sequences that have these lengths."""
-    n_frames = int(lengths.sum())
+    n_frames = int(np.add.reduce(lengths))
     if getattr(inputs, "ndim", None) == 1 and getattr(inputs, "dtype", None) == np.object_:
         inputs = list(inputs) if len(inputs) and depth(next(iter(inputs))) else inputs
     if isinstance(inputs, list | tuple) and _are_divided(inputs, n_frames):
@@ -84,9 +84,12 @@ def typical(inputs: Frames) -> Doubles:
     """Return about the median of the finite values in each column, or 0."""
     if not len(inputs):
         return np.zeros(inputs.shape[1])
-    sample = median_sample(inputs)
-    sample[np.isinf(sample)] = np.nan
-    sample.sort(axis=0)
-    counts = np.isfinite(sample).sum(axis=0)
-    middles = np.take_along_axis(sample, np.stack([(counts - 1) // 2, counts // 2]), axis=0)
-    return np.asarray(np.nan_to_num((middles / 2).sum(axis=0)))
+    sample = median_sample(inputs).T.copy()
+    is_finite = np.isfinite(sample)
+    if is_finite.all():
+        sample.sort()
+        return np.asarray(
+            sample[:, (sample.shape[1] - 1) // 2] / 2 + sample[:, sample.shape[1] // 2] / 2
+        )
+    columns = (values[keep, None] for values, keep in zip(sample, is_finite, strict=True))
+    return np.concatenate([typical(column) for column in columns])

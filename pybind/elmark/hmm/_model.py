@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from elmark._arrays import real_array
 from elmark._engine import Doubles, Emissions, Engine, Path, Reals
 from elmark._reuse import reused
-from elmark._sequences import Sequences, offsets_of
+from elmark._sequences import Sequences
 from elmark.hmm import _labels, _settings
 from elmark.hmm._block_engine import BlockEngine
 from elmark.hmm._block_reading import holds_large, read_blocks
@@ -222,8 +222,7 @@ class Model(BaseEstimator):  # type: ignore[misc]
             states = _labels.encode(states, self.state_labels_, self.n_components)
         if inputs is None and self.transitions == "fixed" and not self._HAS_REGRESSORS:
             return Sequences(frames, lengths, states)
-        sizes = np.diff(offsets_of([len(frames)] if lengths is None else lengths, len(frames)))
-        rows = self._read_inputs(inputs, sizes)
+        rows = self._read_inputs(inputs, Sequences(frames, lengths).lengths)
         assert rows is not None
         frames = self._joined(frames, rows, fitting=fitting)
         return Sequences(frames, lengths, states, self._chain_inputs(rows))
