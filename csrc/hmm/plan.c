@@ -231,7 +231,7 @@ static even_cut choose_even_cut(const job *work, int64_t wanted, int64_t margin)
     int64_t steps = work->frames.rows / lanes_of(work), sides = has_backward_pass(work) ? 2 : 1;
     int64_t extra = sides * margin, walks = wanted;
     /* A second thread is worth a larger share of repeated frames. */
-    while (walks > 1 && steps / walks < extra * (walks == 2 ? 1 : MARGINS_PER_PIECE))
+    while (walks > 1 && steps / walks < (walks == 2 ? extra / 2 : extra * MARGINS_PER_PIECE))
         walks /= 2;
     int64_t room = steps_within(work, LATTICE_BYTES) * 7 / 8 - extra;
     if (has_backward_pass(work) && room >= 2 * extra && steps / walks > room)
