@@ -8,25 +8,25 @@ import re
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import geometric_mean
 
 import elmark
 
-__all__ = ["Table", "best_time", "compare", "fma_peak", "geometric_mean", "machine"]
+__all__ = ["Table", "best_time", "compiled_c", "fma_peak", "geometric_mean", "machine"]
 
 PAUSE_SECONDS = 0.1  # BLAS workers keep spinning for about this long after a call
 _SHORTEST_RUN_SECONDS = 0.01
 
 
-def best_time(call: Callable[[], object], repeats: int = 3) -> float:
+def best_time(call: Callable[[], object], repeats: int = 3, *, pause: bool = True) -> float:
     """Return the seconds that `call` takes in the best of `repeats` runs, after a pause.
 
     A run repeats a short call until 10 ms have passed, and counts the mean.
     """
-    time.sleep(PAUSE_SECONDS)
+    time.sleep(PAUSE_SECONDS * pause)
     return min(_mean_time(call) for _ in range(repeats))
 
 
@@ -36,11 +36,6 @@ def _mean_time(call: Callable[[], object]) -> float:
         call()
         calls += 1
     return elapsed / calls
-
-
-def compare(contenders: Mapping[str, Callable[[], object]], repeats: int = 3) -> dict[str, float]:
-    """Return the `best_time` of each contender."""
-    return {name: best_time(call, repeats) for name, call in contenders.items()}
 
 
 class Table:
@@ -75,6 +70,15 @@ def machine(packages: Iterable[str] = ()) -> str:
         f"{model[1] if model else platform.machine()}, {elmark.get_num_threads()} threads, "
         f"{elmark.backend()}; Python {platform.python_version()}, {versions}"
     )
+
+
+def compiled_c(source: Path) -> ctypes.CDLL:
+    """Return a C file built with the system's compiler, and linked to the package's library."""
+    with tempfile.TemporaryDirectory() as folder:
+        library = f"{folder}/{source.stem}.so"
+        flags = ["-O2", "-shared", "-fPIC", f"-I{elmark.get_include()}"]
+        subprocess.run(["cc", *flags, source, elmark.get_library(), "-o", library], check=True)
+        return ctypes.CDLL(library)
 
 
 _VECTOR_BYTES = {"avx512": 64, "avx2": 32, "neon": 16, "generic": 16}

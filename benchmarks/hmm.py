@@ -1,146 +1,144 @@
-"""elmark beside hmmlearn, dynamax and librosa. Run ``python -m benchmarks.hmm``."""
+"""elmark beside hmmlearn, dynamax, pomegranate and librosa. Run ``python -m benchmarks.hmm``."""
 
 import argparse
+import functools
 import logging
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
 
-import hmmlearn.hmm
-import librosa
 import numpy as np
 from hmmlearn import _hmmc
 
 import elmark
-from benchmarks import hmm_dynamax, hmm_features, hmm_inputs
+from benchmarks import hmm_dynamax, hmm_features, hmm_inputs, hmm_interfaces, hmm_structure
 from benchmarks import hmm_workloads as workloads
 from benchmarks.harness import Table, best_time, fma_peak, geometric_mean, machine
-from benchmarks.hmm_race import Calls, Result, race
+from benchmarks.hmm_estimators import OPERATIONS, estimator_table, race_estimators
+from benchmarks.hmm_race import Result, cell, race
 from benchmarks.hmm_workloads import Array, Workload
-from elmark import hmm, trellis
+from elmark import trellis
 
-OPERATIONS = ("score", "decode", "predict_proba", "EM step")
+logging.getLogger("hmmlearn").setLevel(logging.ERROR)
 
-
-def estimator_calls(workload: Workload, X: Array, library: Any, **settings: Any) -> Calls:
-    """Return the four operations of an estimator with hmmlearn's interface."""
-    parameters = workload.parameters()
-    lengths = workload.lengths if workload.n_sequences > 1 else None
-    model, trained = (workload.model(library, parameters, **settings) for _ in range(2))
-    # hmmlearn's setter checks covariances at some length, which is no part of an EM step.
-    start = {name: value for name, value in vars(trained).items() if isinstance(value, np.ndarray)}
-
-    def em_step() -> Any:
-        vars(trained).update(start)
-        return trained.fit(X, lengths).transmat_
-
-    return {
-        "score": lambda: model.score(X, lengths),
-        "decode": lambda: model.decode(X, lengths)[1],
-        "predict_proba": lambda: model.predict_proba(X, lengths),
-        "EM step": em_step,
-    }
+PEERS = ["hmmlearn", "dynamax", "jax", "pomegranate", "torch", "librosa"]
 
 
-def race_estimators(workload: Workload) -> list[Result]:
-    """Return the result of each of `OPERATIONS`."""
-    X = workload.frames()
-    ours = estimator_calls(workload, X, hmm)
-    scaling = estimator_calls(workload, X, hmmlearn.hmm, implementation="scaling")
-    dynamax = hmm_dynamax.calls(workload, X)
-    whole_step = dynamax["EM step"]
-    dynamax["EM step"] = lambda: whole_step()[0]
-    return [race(ours[op], {"hmmlearn": scaling[op], "dynamax": dynamax[op]}) for op in OPERATIONS]
-
-
-def cell(result: Result, unit: float) -> str:
-    """Return our time, the fastest peer's time and initial, and the ratio."""
-    ours, theirs = (float(f"{s / unit:.3g}") for s in (result.ours, min(result.peers.values())))
-    return f"{ours:g} / {theirs:g} {result.fastest_peer[0]}: {result.ratio:.1f}x"
-
-
-def estimator_table(rows: Iterable[Workload]) -> list[Result]:
-    """Print a row for each workload, and return all cells."""
-    table = Table("ms: elmark / fastest peer", *(op.ljust(25) for op in OPERATIONS), first_width=44)
-    results = []
-    for workload in rows:
-        results += race_estimators(workload)
-        table.row(str(workload), *(cell(result, 1e-3) for result in results[-len(OPERATIONS) :]))
-    return results
-
-
-def race_trellis(problem: tuple[Array, Array, Array]) -> list[Result]:
-    """Return the results of Viterbi and of the forward pass. librosa gets its input ready-made."""
+def race_trellis(problem: tuple[Array, Array, Array], quick: bool) -> list[Result]:
+    """Return the results of the forward pass and of Viterbi. librosa gets its input ready-made."""
     startprob, transmat, loglik = problem
-    likelihoods, dynamax = np.exp(loglik), hmm_dynamax.trellis_calls(*problem)
-    by_state = np.ascontiguousarray(likelihoods.T / likelihoods.max())
-    viterbi_peers = {
-        "hmmlearn": lambda: _hmmc.viterbi(*problem)[1],
-        "dynamax": dynamax["viterbi"],
-        "librosa": lambda: librosa.sequence.viterbi(by_state, transmat, p_init=startprob),
-    }
+    dynamax = hmm_dynamax.trellis_calls(*problem)
     forward_peers = {
         "hmmlearn": lambda: _hmmc.forward_scaling(startprob, transmat, np.exp(loglik))[0],
         "dynamax": dynamax["log_likelihood"],
     }
+    viterbi_peers = {"hmmlearn": lambda: _hmmc.viterbi(*problem)[1], "dynamax": dynamax["viterbi"]}
+    if not quick:
+        import librosa  # compiling it takes seconds
+
+        by_state = np.ascontiguousarray(np.exp(loglik - loglik.max()).T)
+        viterbi_peers["librosa"] = lambda: librosa.sequence.viterbi(
+            by_state, transmat, p_init=startprob
+        )
     return [
-        race(lambda: trellis.viterbi(*problem)[1], viterbi_peers),
-        race(lambda: trellis.log_likelihood(*problem), forward_peers),
+        race(lambda: trellis.log_likelihood(*problem), forward_peers, quick=quick),
+        race(lambda: trellis.viterbi(*problem)[1], viterbi_peers, quick=quick),
     ]
 
 
-def trellis_table() -> list[Result]:
-    """Print the time per transition cell of one sequence, and return all cells."""
-    headings = (name.ljust(25) for name in ("viterbi", "log_likelihood"))
-    table = Table("trellis, ns a cell: elmark / fastest peer", *headings, first_width=44)
-    results = []
+def trellis_table(quick: bool) -> dict[str, list[Result]]:
+    """Print the time per transition cell of one sequence, and return the rows by their labels."""
+    headings = (name.ljust(25) for name in ("log_likelihood", "viterbi"))
+    table = Table("ns a cell: elmark / fastest peer", *headings, first_width=52)
+    results = {}
     for n in (2, 4, 8, 25, 64, 256, 1024):
         problem = workloads.trellis_problem(n)
-        results += race_trellis(problem)
-        unit = 1e-9 * problem[2].size * n
-        table.row(f"N={n}, 1x{len(problem[2])}", *(cell(result, unit) for result in results[-2:]))
+        label = f"trellis, N={n}, 1x{len(problem[2])}"
+        results[label] = race_trellis(problem, quick)
+        table.row(label, *(cell(result, 1e-9 * problem[2].size * n) for result in results[label]))
     return results
 
 
-def targets() -> None:
-    """Print the two main tables and their summary. The 50-frame call is reported on its own."""
-    ratios = [result.ratio for result in estimator_table(workloads.MAIN) + trellis_table()]
+def summarise(rows: Mapping[str, list[Result]]) -> None:
+    """Print the mean and the worst of all cells."""
+    ratios = [result.ratio for row in rows.values() for result in row]
     print(f"\nAgainst the fastest peer, over {len(ratios)} cells: ", end="")
     print(f"{geometric_mean(ratios):.1f}x in the geometric mean, {min(ratios):.1f}x at worst")
-    table = Table(f"µs: {workloads.SMALL_CALL}", "elmark", "hmmlearn", "dynamax", first_width=44)
-    for name, result in zip(OPERATIONS, race_estimators(workloads.SMALL_CALL), strict=True):
+
+
+def targets(quick: bool = False) -> dict[str, dict[str, float]]:
+    """Print the two main tables, and return their ratios. The 50-frame call stands apart."""
+    rows = estimator_table(workloads.MAIN, quick=quick) | trellis_table(quick)
+    summarise(rows)
+    small = race_estimators(workloads.SMALL_CALL, quick=quick)
+    table = Table(f"µs: {workloads.SMALL_CALL}", "elmark", *small[0].peers, first_width=44)
+    for name, result in zip(OPERATIONS, small, strict=True):
         table.row(name, *(1e6 * seconds for seconds in (result.ours, *result.peers.values())))
+    return {
+        label: {name: result.ratio for name, result in zip(OPERATIONS, row, strict=False)}
+        for label, row in rows.items()
+    }
 
 
-def families() -> None:
-    """Print the other emission families."""
-    ratios = [result.ratio for result in estimator_table(workloads.FAMILIES)]
-    print(f"\n{geometric_mean(ratios):.1f}x in the geometric mean, {min(ratios):.1f}x at worst")
+def _further(rows: Iterable[Workload]) -> None:
+    summarise(estimator_table(rows))
+
+
+def _limit(table: Table, label: str, run: Callable[..., object], *problem: Array) -> None:
+    startprob, transmat, loglik, lengths = problem
+    in_single, threads = loglik.astype(np.float32), elmark.get_num_threads()
+    elmark.set_num_threads(1)
+    alone = best_time(lambda: run(*problem), 5)
+    single = best_time(lambda: run(startprob, transmat, in_single, lengths), 5)
+    elmark.set_num_threads(threads)
+    together = best_time(lambda: run(*problem), 5)
+    per_cell = alone / (loglik.size * len(startprob))
+    label = f"{run.__name__}, {label}, {len(lengths)}x{lengths[0]}"
+    table.row(label, per_cell * 1e9, 200 / per_cell / fma_peak(), alone / together, alone / single)
 
 
 def limits() -> None:
-    """Print the share of the processor's peak, and the gain from its threads."""
-    threads = elmark.get_num_threads()
+    """Print the share of the processor's peak, and the gains from threads and single precision."""
     print(f"\nPeak of one core: {fma_peak() / 1e9:.0f} GFLOP/s, at two operations a cell")
-    table = Table("trellis", "ns a cell, one thread", "% of peak", f"gain from {threads} threads")
-    for n, n_sequences, length in ((64, 64, 500), (128, 64, 250), (8, 1, 10**6), (1024, 1, 500)):
-        problem = (*workloads.trellis_problem(n, n_sequences * length), [length] * n_sequences)
-        for run in (trellis.viterbi, trellis.log_likelihood):
-            elmark.set_num_threads(1)
-            alone = best_time(lambda run=run, problem=problem: run(*problem), 5)
-            elmark.set_num_threads(threads)
-            together = best_time(lambda run=run, problem=problem: run(*problem), 5)
-            per_cell = alone / (problem[2].size * n)
-            label = f"{run.__name__}, N={n}, {n_sequences}x{length}"
-            table.row(label, per_cell * 1e9, 200 / per_cell / fma_peak(), alone / together)
+    gains = (f"gain from {elmark.get_num_threads()} threads", "from single precision")
+    table = Table("trellis", "ns a cell, one thread", "% of peak", *gains, first_width=52)
+    both = (trellis.viterbi, trellis.log_likelihood)
+    for n, n_sequences, length in (
+        (64, 64, 500),
+        (96, 64, 400),
+        (128, 64, 250),
+        (8, 1, 10**6),
+        (1024, 1, 2000),
+    ):
+        problem = workloads.trellis_problem(n, n_sequences * length)
+        for run in both:
+            _limit(table, f"N={n}", run, *problem, np.full(n_sequences, length))
+    startprob, transmat, loglik = workloads.trellis_problem(128, 16_000)
+    # A state that all others reach only feebly keeps every source in the running.
+    np.fill_diagonal(transmat, 1e-3)
+    transmat[:, 0] /= 1000
+    transmat /= transmat.sum(axis=1, keepdims=True)
+    _limit(
+        table,
+        "N=128, unprunable",
+        trellis.viterbi,
+        startprob,
+        transmat,
+        loglik / 10,
+        np.full(64, 250),
+    )
+    for run in (*both, trellis.posteriors):
+        problem = hmm_structure.left_to_right(10, 500_000, sharpness=1)
+        _limit(table, "N=10, left to right", run, *problem, np.array([500_000]))
 
 
-PARTS: dict[str, Callable[[], None]] = {
+PARTS: dict[str, Callable[[], object]] = {
     "targets": targets,
     "limits": limits,
-    "families": families,
+    "families": functools.partial(_further, workloads.FAMILIES),
+    "shapes": functools.partial(_further, workloads.SHAPES),
     "features": hmm_features.features,
-    "structure": hmm_features.structure,
+    "structure": hmm_structure.structure,
     "inputs": hmm_inputs.inputs,
+    "interfaces": hmm_interfaces.interfaces,
 }
 
 
@@ -148,9 +146,8 @@ def main() -> None:
     """Run the parts that the command line names, or all."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS, action="append")
-    logging.getLogger("hmmlearn").setLevel(logging.ERROR)
     parts = parser.parse_args().only or PARTS
-    print(machine(["hmmlearn", "dynamax", "jax", "librosa"]))
+    print(machine(PEERS))
     for part in parts:
         PARTS[part]()
 

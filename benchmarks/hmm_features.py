@@ -5,13 +5,12 @@ from typing import Any
 
 import hmmlearn.hmm
 import numpy as np
-from hmmlearn import _hmmc
 
 from benchmarks import hmm_dynamax
 from benchmarks.harness import Table, best_time
 from benchmarks.hmm_race import Calls, race
-from benchmarks.hmm_workloads import DIAG, Array, Workload, sticky_matrix, trellis_problem
-from elmark import hmm, trellis
+from benchmarks.hmm_workloads import DIAG, Array, Workload
+from elmark import hmm
 
 SIZES = [
     Workload("GaussianHMM", 2, 4, 1, 1000, DIAG),
@@ -89,46 +88,3 @@ def features() -> None:
     _default_fits(table, Workload("GaussianHMM", 8, 6, 10, 5000, DIAG))
     _default_fits(table, Workload("GMMHMM", 2, 3, 1, 2000, {**DIAG, "n_mix": 2}))
     _default_fits(table, Workload("GMMHMM", 13, 12, 20, 2000, {**DIAG, "n_mix": 4}))
-
-
-def _structured_matrices(n: int) -> dict[str, Array]:
-    rng = np.random.default_rng(0)
-    distance = np.abs(np.arange(n) - np.arange(n)[:, None])
-    weights = {
-        "dense": sticky_matrix(rng, n),
-        "band of 21": np.maximum(11 - distance, 0),
-        "that band, filled to run as dense": np.maximum(11 - distance, 1e-60 * rng.random((n, n))),
-        "sparse, 10 a row": (rng.random((n, n)) < 9 / n) + np.eye(n),
-        "stay or jump": np.eye(n) + 0.1 / n,
-    }
-    return {name: w / w.sum(axis=1, keepdims=True) for name, w in weights.items()}
-
-
-def structure() -> None:
-    """Print structured transitions beside the dense kernel, and models that need wide numbers."""
-    operations = (trellis.viterbi, trellis.log_likelihood, trellis.posteriors)
-    for n_sequences, length in ((1, 5000), (16, 500)):
-        startprob, _, loglik = trellis_problem(1000, n_sequences * length)
-        label = f"ms (gain over dense): N=1000, {n_sequences}x{length}"
-        table, dense = Table(label, *(f.__name__.ljust(14) for f in operations), first_width=44), []
-        for name, transmat in _structured_matrices(1000).items():
-            problem = (startprob, transmat, loglik, [length] * n_sequences)
-            seconds = [best_time(lambda f=f, problem=problem: f(*problem), 2) for f in operations]
-            dense = dense or seconds
-            gains = zip(seconds, dense, strict=True)
-            table.row(name, *(f"{1e3 * s:.1f} ({d / s:.1f}x)" for s, d in gains))
-
-    table = Table(
-        "ms: left to right, sharp likelihoods", "elmark", "hmmlearn, log", "ratio", first_width=44
-    )
-    for n, length in ((3, 100_000), (10, 20_000), (100, 2000)):
-        transmat = 0.99 * np.eye(n) + 0.01 * np.eye(n, k=1)
-        transmat[-1, -1] = 1
-        chain = (np.eye(n)[0], transmat, 100 * trellis_problem(n, length)[2])
-        result = race(
-            lambda chain=chain: trellis.log_likelihood(*chain),
-            {"hmmlearn": lambda chain=chain: _hmmc.forward_log(*chain)[0]},
-        )
-        table.row(
-            f"N={n}, 1x{length}", 1e3 * result.ours, 1e3 * result.peers["hmmlearn"], result.ratio
-        )

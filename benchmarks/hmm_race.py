@@ -10,7 +10,7 @@ from benchmarks.harness import best_time
 
 Calls = Mapping[str, Callable[[], Any]]
 
-SLOW_SECONDS = 0.1  # a call this long is timed twice, and others five times
+SLOW_SECONDS = 0.1  # a call this long is timed twice, or once if quick; others five times
 
 
 @dataclass(frozen=True)
@@ -42,16 +42,27 @@ def require_agreement(name: str, ours: Any, theirs: Any) -> None:
         raise SystemExit(f"elmark and {name} disagree")
 
 
-def _seconds(call: Callable[[], Any]) -> float:
+def _seconds(call: Callable[[], Any], quick: bool) -> float:
     first = best_time(call, 1)
-    return min(first, best_time(call, 1 if first > SLOW_SECONDS else 4))
+    if quick and first > SLOW_SECONDS:
+        return first
+    return min(first, best_time(call, 1 if first > SLOW_SECONDS else 4, pause=False))
 
 
-def race(ours: Callable[[], Any], peers: Calls, *, random: bool = False) -> Result:
+def race(
+    ours: Callable[[], Any], peers: Calls, *, random: bool = False, quick: bool = False
+) -> Result:
     """Check that the peers' answers are ours, unless they are `random`, and time them all."""
     answer = ours()
     for name, call in peers.items():
         theirs = call()  # compiles it, too
         if not random:
             require_agreement(name, answer, theirs)
-    return Result(_seconds(ours), {name: _seconds(call) for name, call in peers.items()})
+    seconds = _seconds(ours, quick)
+    return Result(seconds, {name: _seconds(call, quick) for name, call in peers.items()})
+
+
+def cell(result: Result, unit: float) -> str:
+    """Return our time, the fastest peer's time and initial, and the ratio."""
+    ours, theirs = (float(f"{s / unit:.3g}") for s in (result.ours, min(result.peers.values())))
+    return f"{ours:g} / {theirs:g} {result.fastest_peer[0]}: {result.ratio:.1f}x"

@@ -1,7 +1,8 @@
 """The models and data that the HMM benchmarks run on."""
 
+import functools
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ Array = NDArray[Any]
 
 @dataclass(frozen=True)
 class Workload:
-    """A random model with sticky transitions, and sequences of one length drawn from it."""
+    """A random model with sticky transitions, and sequences drawn from it."""
 
     family: str
     n_features: int
@@ -21,15 +22,21 @@ class Workload:
     n_sequences: int
     length: int
     options: dict[str, Any] = field(default_factory=dict)
+    form: Literal["", "ragged", "float32", "strided", "by columns"] = ""
+    """How the data are held."""
 
     def __str__(self) -> str:
         kind = " ".join([self.family.removesuffix("HMM"), *map(str, self.options.values())])
-        return f"{kind}, D={self.n_features}, N={self.n_states}, {self.n_sequences}x{self.length}"
+        sizes = f"D={self.n_features}, N={self.n_states}, {self.n_sequences}x{self.length}"
+        return f"{kind}, {sizes} {self.form}".strip()
 
-    @property
+    @functools.cached_property
     def lengths(self) -> Array:
         """The length of each sequence."""
-        return np.full(self.n_sequences, self.length)
+        if self.form != "ragged":
+            return np.full(self.n_sequences, self.length)
+        rng, spare = np.random.default_rng(0), self.n_sequences * (self.length - 1)
+        return 1 + rng.multinomial(spare, rng.dirichlet(np.full(self.n_sequences, 0.5)))
 
     def parameters(self) -> dict[str, Array]:
         """Return the model's attributes, by their names in hmmlearn."""
@@ -66,6 +73,13 @@ class Workload:
         X: Array = model.sample(self.n_sequences * self.length, random_state=1)[0]
         return X
 
+    def as_held(self, X: Array) -> Array:
+        """Return the frames in the workload's form."""
+        if self.form == "strided":
+            return np.repeat(X, 2, axis=1)[:, ::2]
+        order: Literal["F", "C"] = "F" if self.form == "by columns" else "C"
+        return np.asarray(X, np.float32 if self.form == "float32" else None, order)
+
 
 def sticky_matrix(rng: np.random.Generator, n: int) -> Array:
     """Return a dense transition matrix that stays with a probability of 0.8 or more."""
@@ -94,6 +108,24 @@ FAMILIES = [
     Workload("GMMHMM", 13, 12, 20, 2000, {**DIAG, "n_mix": 4}),
     Workload("GMMHMM", 13, 12, 10, 2000, {**FULL, "n_mix": 4}),
 ]
+
+
+SHAPES = [
+    Workload("GaussianHMM", 3, 5, 1, 10, DIAG),
+    Workload("GaussianHMM", 5, 7, 1, 317, DIAG),
+    Workload("GaussianHMM", 5, 7, 3, 10_007, DIAG),
+    Workload("GaussianHMM", 1, 3, 1, 10_000_000, DIAG),
+    Workload("CategoricalHMM", 27, 13, 1, 100_003),
+    Workload("GaussianHMM", 39, 33, 13, 1009, DIAG),
+    Workload("GaussianHMM", 3, 47, 1, 20_011, DIAG),
+    Workload("GaussianHMM", 2, 301, 1, 1009, DIAG),
+    Workload("GaussianHMM", 61, 5, 1, 5003, FULL),
+    Workload("GaussianHMM", 13, 11, 301, 97, DIAG, "ragged"),
+    Workload("GaussianHMM", 13, 11, 1, 30_011, DIAG, "float32"),
+    Workload("GaussianHMM", 13, 11, 1, 30_011, DIAG, "strided"),
+    Workload("GaussianHMM", 101, 6, 1, 30_011, DIAG, "by columns"),
+]
+"""Sizes that fit no vector or block, and data as users hold it."""
 
 
 def trellis_problem(n_states: int, n_frames: int | None = None) -> tuple[Array, Array, Array]:

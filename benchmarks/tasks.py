@@ -4,8 +4,6 @@ Run as ``python -m benchmarks.tasks``. It builds tasks.c with the system's C com
 """
 
 import ctypes
-import subprocess
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -13,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import elmark
-from benchmarks.harness import Table, best_time, machine
+from benchmarks.harness import Table, best_time, compiled_c, machine
 from elmark import tasks
 
 SIZES = (32, 64, 128, 192, 256, 384, 512, 1024, 2048)
@@ -22,16 +20,6 @@ STEPS = 20
 PAYS = 1.1  # a smaller gain is within the noise
 
 Steps = Callable[[int, np.ndarray, np.ndarray], np.ndarray]
-
-
-def compiled_steps() -> Callable[..., int]:
-    """Return ``run_steps`` of tasks.c, linked to the package's library."""
-    source = Path(__file__).with_suffix(".c")
-    with tempfile.TemporaryDirectory() as folder:
-        library = f"{folder}/tasks.so"
-        flags = ["-O2", "-shared", "-fPIC", f"-I{elmark.get_include()}"]
-        subprocess.run(["cc", *flags, source, elmark.get_library(), "-o", library], check=True)
-        return ctypes.CDLL(library).run_steps
 
 
 def steps_in_c(
@@ -73,7 +61,7 @@ def main() -> None:
     """Print both tables."""
     print(machine())
     callers: dict[str, Steps] = {
-        "C": partial(steps_in_c, compiled_steps()),
+        "C": partial(steps_in_c, compiled_c(Path(__file__).with_suffix(".c")).run_steps),
         "Python": steps_in_python,
     }
 

@@ -44,13 +44,20 @@ static int check(const elmark_chain *given, elmark_type precision) {
     if (starts)
         TRY(check_sparse_rows(given));
     for (int64_t i = 0; i < n; i++) {
-        int64_t first = starts ? starts[i] : i * n, count = starts ? starts[i + 1] - first : n;
-        if (given->kind == ELMARK_FIXED)
-            TRY(elmark_check_distribution(given->transmat + first, count, "transmat", i,
-                                          starts ? given->columns + first : NULL));
+
         int emitter = given->emitter_of_state ? given->emitter_of_state[i] : 0;
         REQUIRE(emitter >= 0 && emitter < n, "emitter_of_state[%d] is %d; it must be from 0 to %d",
                 (int)i, emitter, (int)n - 1);
+    }
+    return ELMARK_OK;
+}
+
+/* After compression, which leaves a sparse matrix little to check. */
+static int check_rows(const chain *self) {
+    for (int64_t i = 0; self->kind == ELMARK_FIXED && i < self->n_states; i++) {
+        int64_t first = row_start(self, i);
+        TRY(elmark_check_distribution(self->values + first, row_start(self, i + 1) - first,
+                                      "transmat", i, self->columns ? self->columns + first : NULL));
     }
     return ELMARK_OK;
 }
@@ -59,14 +66,15 @@ enum { RUN = 8 };
 
 /* Most runs of a sparse matrix can be passed over at once. */
 static bool is_zero_run(const double *values) {
-    uint64_t bits[RUN], any = 0;
-    memcpy(bits, values, sizeof bits);
-    for (int k = 0; k < RUN; k++)
-        any |= bits[k];
+    uint64_t bits, any = 0;
+    for (int k = 0; k < RUN; k++) {
+        memcpy(&bits, values + k, sizeof bits);
+        any |= bits;
+    }
     return any == 0;
 }
 
-/* The number of values above zero, and the smallest of them. */
+/* The number of values that are not zero, and the smallest above it. */
 static int64_t count_nonzero(const double *values, int64_t count, double *smallest) {
     double lowest[RUN] = {1, 1, 1, 1, 1, 1, 1, 1};
     int64_t nonzero = 0;
@@ -75,7 +83,7 @@ static int64_t count_nonzero(const double *values, int64_t count, double *smalle
             continue;
         for (int k = 0; k < RUN && first + k < count; k++) {
             double value = values[first + k], candidate = value > 0 ? value : 1;
-            nonzero += value > 0;
+            nonzero += value != 0;
             lowest[k] = candidate < lowest[k] ? candidate : lowest[k];
         }
     }
@@ -214,6 +222,7 @@ int elmark_chain_init(chain *self, const elmark_chain *given, elmark_type precis
         memcpy(self->row_starts, given->row_starts, (n + 1) * sizeof(int64_t));
         memcpy(self->columns, given->columns, self->n_entries * sizeof(int));
     }
+    TRY(check_rows(self));
     bool has_zeros = !logistic && (plan.sparse || nonzero < self->n_entries);
     self->has_origin_state = has_zeros && has_origin_state(self, self->log_start);
     elmark_logarithms(self->start, n, self->log_start);

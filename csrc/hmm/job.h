@@ -37,6 +37,9 @@ typedef struct {
     /* Where the one sequence goes on beyond the frames, its offset is -1 or T + 1. If the inputs
      * have no row for the frame after the last, `next_prediction` lacks the step to it. */
     elmark_seams seams;
+    /* NULL, or what rounding took from each value of `prediction`, then room for the same of
+     * `next_prediction`. Over thousands of seams it would add up, in a state that lags far. */
+    double *residuals;
 
     /* Outputs; NULL where not wanted. */
     double *per_sequence;

@@ -2,24 +2,29 @@
 
 #include "simd/math.h"
 
-INLINE void exp_rows(int rows, const real *values, real *out) {
+/* `less` is NULL, or a row to subtract first. */
+INLINE void exp_rows(int rows, const real *values, const real *less, real *out) {
     vec x[MAX_LOCKSTEP];
-    UNROLL for (int k = 0; k < rows * TILE_VECTORS; k++) x[k] = v_load(values + k * WIDTH);
+    UNROLL for (int k = 0; k < rows * TILE_VECTORS; k++) x[k] =
+        less ? v_load(values + k * WIDTH) - v_load(less + k % TILE_VECTORS * WIDTH)
+             : v_load(values + k * WIDTH);
     v_exps(rows * TILE_VECTORS, x);
     UNROLL for (int k = 0; k < rows * TILE_VECTORS; k++) v_store(out + k * WIDTH, x[k]);
 }
 
 enum { EXP_ROWS = 3 };
 
-void panel_exp(const real *values, ptrdiff_t rows, real *out) {
+INLINE void exp_less(const real *values, ptrdiff_t rows, const real *less, real *out) {
     ptrdiff_t at = 0;
     for (; rows >= EXP_ROWS; rows -= EXP_ROWS, at += EXP_ROWS * PANEL_LANES)
-        exp_rows(EXP_ROWS, values + at, out + at);
+        exp_rows(EXP_ROWS, values + at, less, out + at);
     if (rows == 2)
-        exp_rows(2, values + at, out + at);
+        exp_rows(2, values + at, less, out + at);
     else if (rows == 1)
-        exp_rows(1, values + at, out + at);
+        exp_rows(1, values + at, less, out + at);
 }
+
+void panel_exp(const real *values, ptrdiff_t rows, real *out) { exp_less(values, rows, NULL, out); }
 
 INLINE void log_rows(int rows, const real *values, real *out) {
     vec x[MAX_LOCKSTEP];
@@ -36,31 +41,37 @@ void panel_log(const real *values, ptrdiff_t rows, real *out) {
         log_rows(1, values + at, out + at);
 }
 
-/* Takes from each group of `size` rows its highest, but no more than `ceiling`. Returns the sum of
- * the results. */
+/* The highest of `size` rows, but no more than `ceiling`. Returns a sum that is NaN or +inf if any
+ * value is. */
+INLINE vec find_highest(const real *values, ptrdiff_t size, real ceiling, vec *top) {
+    vec sums[2 * TILE_VECTORS] = {0}, small = v_set(0x1p-32f);
+    EACH_HALF(at) top[at / WIDTH] = v_set(-REAL_MAX);
+    for (ptrdiff_t k = 0; k < size; k += 2) {
+        UNROLL for (int i = 0; i < 2 * TILE_VECTORS; i++) {
+            vec value = v_load(values + min64(k + i / TILE_VECTORS, size - 1) * PANEL_LANES +
+                               i % TILE_VECTORS * WIDTH);
+            top[i % TILE_VECTORS] = v_max(top[i % TILE_VECTORS], value);
+            sums[i] = v_fma(value, small, sums[i]);
+        }
+    }
+    EACH_HALF(at) top[at / WIDTH] = v_min(top[at / WIDTH], v_set(ceiling));
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+/* Takes from each group of `size` rows its highest, as find_highest gives it. */
 INLINE vec subtract_highest(ptrdiff_t size, panel groups, ptrdiff_t count, real ceiling,
                             real *highest) {
-    vec total = v_zero();
-    size *= PANEL_LANES;
+    vec poison = v_zero();
     for (ptrdiff_t i = 0; i < count; i++) {
         real *values = panel_row(groups, i, 0);
-        vec top[TILE_VECTORS], sums[TILE_VECTORS] = {0};
-        EACH_HALF(at) top[at / WIDTH] = v_set(-REAL_MAX);
-        UNROLL_4 for (ptrdiff_t k = 0; k < size; k += PANEL_LANES) EACH_HALF(at) top[at / WIDTH] =
-            v_max(top[at / WIDTH], v_load(values + k + at));
-        EACH_HALF(at) top[at / WIDTH] = v_min(top[at / WIDTH], v_set(ceiling));
-        UNROLL_4 for (ptrdiff_t k = 0; k < size; k += PANEL_LANES) {
-            EACH_HALF(at) {
-                vec relative = v_add_aside(v_load(values + k + at), -top[at / WIDTH]);
-                sums[at / WIDTH] += relative;
-                v_store(values + k + at, relative);
-            }
-        }
-        total += sums[0] + sums[1];
+        vec top[TILE_VECTORS];
+        poison += find_highest(values, size, ceiling, top);
+        UNROLL_4 for (ptrdiff_t k = 0; k < size * PANEL_LANES; k += PANEL_LANES) EACH_HALF(at)
+            v_store(values + k + at, v_load(values + k + at) - top[at / WIDTH]);
         if (highest)
             tile_store(1, TILE_VECTORS, top, highest + i * PANEL_LANES, 0);
     }
-    return total;
+    return poison;
 }
 
 static vec subtract_from_groups(ptrdiff_t size, panel groups, ptrdiff_t count, real ceiling,
@@ -75,21 +86,24 @@ void panel_subtract_highest(real *values, ptrdiff_t groups, ptrdiff_t size, real
     subtract_from_groups(size, (panel){values, size * PANEL_LANES}, groups, INFINITY, highest);
 }
 
+/* With so many rows, the exponentials of one step keep the processor busy. */
+enum { MANY_ROWS = 12 };
+
 bool panel_relative(panel logs, ptrdiff_t rows, int steps, panel shifts, bool exponentiate) {
-    /* Logarithms need no shift down, and a huge value of an unreachable state would swamp the rest.
-     */
-    real ceiling = exponentiate ? INFINITY : 0;
-    bool tight = logs.stride == rows * PANEL_LANES;
-    /* A few steps at a time, so that they stay in the first cache. */
-    int chunk = tight ? 3 * (int)ceil_div(32, rows) : 1;
     vec poison = v_zero();
-    for (int s = 0; s < steps; s += chunk) {
-        int count = (int)min64(chunk, steps - s);
-        real *values = panel_row(logs, s, 0);
-        poison += subtract_from_groups(rows, (panel){values, logs.stride}, count, ceiling,
-                                       panel_row(shifts, s, 0));
+    if (exponentiate && (rows >= MANY_ROWS || logs.stride != rows * PANEL_LANES)) {
+        for (int s = 0; s < steps; s++) {
+            vec top[TILE_VECTORS];
+            poison += find_highest(panel_row(logs, s, 0), rows, INFINITY, top);
+            tile_store(1, TILE_VECTORS, top, panel_row(shifts, s, 0), 0);
+            exp_less(panel_row(logs, s, 0), rows, panel_row(shifts, s, 0), panel_row(logs, s, 0));
+        }
+    } else {
+        /* Logarithms need no shift down, and a huge value of an unreachable state would swamp the
+         * rest. */
+        poison = subtract_from_groups(rows, logs, steps, exponentiate ? INFINITY : 0, shifts.data);
         if (exponentiate)
-            panel_exp(values, count * rows, values);
+            panel_exp(logs.data, steps * rows, logs.data);
     }
     return v_sum(poison) < INFINITY;
 }

@@ -10,7 +10,7 @@
 #include "runtime/sizes.h"
 #include "runtime/status.h"
 
-enum { POLL_FRAMES = 16 };
+enum { POLL_FRAMES = 16, MESSAGE_PARTS = 3 };
 
 struct elmark_stream {
     const elmark_hmm *hmm;
@@ -18,8 +18,9 @@ struct elmark_stream {
     int64_t lag, chunk_frames, n_frames;
     size_t row_bytes;
     double log_prob;
-    /* Log predictions for the next frame, by sum and by maximum: N values each. A push works on
-     * the second pair, so that a failed one changes nothing. */
+    /* For the next frame, by sum and by maximum, MESSAGE_PARTS times N values each: the log
+     * predictions and the job's `residuals`. A push works on the second pair, so that a failed one
+     * changes nothing. */
     double *predictions, *new_predictions;
     /* Rings over the last lag + 1 frames: their scores, their inputs, and the best path to the
      * newest. */
@@ -35,9 +36,9 @@ static void lay_out(arena *memory, void *owner) {
     elmark_stream *self = owner;
     size_t n = self->hmm->chain.n_states;
     arena_take(memory, 1, sizeof *self);
-    self->predictions = arena_take(memory, 2 * n, sizeof(double));
-    self->new_predictions = arena_take(memory, 2 * n, sizeof(double));
-    self->values = arena_take(memory, 2 * n, sizeof(double));
+    self->predictions = arena_take(memory, 2 * MESSAGE_PARTS * n, sizeof(double));
+    self->new_predictions = arena_take(memory, 2 * MESSAGE_PARTS * n, sizeof(double));
+    self->values = arena_take(memory, 3 * n, sizeof(double));
     size_t before = memory->used;
     self->scores = arena_take(memory, self->lag + 1, self->row_bytes);
     int columns = input_columns(&self->hmm->chain);
@@ -50,9 +51,10 @@ static void lay_out(arena *memory, void *owner) {
 
 static void reset(elmark_stream *self) {
     const chain *model = &self->hmm->chain;
+    size_t size = MESSAGE_PARTS * (size_t)model->n_states;
+    memset(self->predictions, 0, 2 * size * sizeof(double));
     for (int half = 0; half < 2; half++)
-        memcpy(self->predictions + half * model->n_states, model->log_start,
-               model->n_states * sizeof(double));
+        memcpy(self->predictions + half * size, model->log_start, model->n_states * sizeof(double));
     self->n_frames = 0;
     self->log_prob = 0;
 }
@@ -101,22 +103,39 @@ static void advance(elmark_stream *self, int64_t frame, lattice_row new_row) {
     }
 }
 
-static double add_logs(double a, double b) {
-    double low = fmin(a, b), high = fmax(a, b);
-    return low == -INFINITY ? high : high + log1p(exp(low - high));
+/* Adds the term whose log is `large + small` to a total in the same two parts. */
+static void add_term(bool maximise, double large, double small, double *total, double *residual) {
+    if (large + small == -INFINITY)
+        return;
+    double lead = (large - *total) + (small - *residual);
+    if (lead > 0) {
+        *total = large;
+        *residual = small;
+    }
+    *residual += maximise ? 0 : log1p(exp(-fabs(lead)));
 }
 
 /* Takes the step that the previous stretch left out for lack of its input. */
 static int catch_up(elmark_stream *self, const job *work, double *predictions) {
     const chain *model = &self->hmm->chain;
-    int n = model->n_states;
-    double *before = memcpy(self->values, predictions, n * sizeof(double)), *step = before + n;
+    size_t n = model->n_states;
+    double *before = memcpy(self->values, predictions, 2 * n * sizeof(double)),
+           *step = before + 2 * n, *residuals = predictions + n;
     TRY(elmark_check_input(model, &work->inputs, 0));
-    for (int i = 0; i < n; i++) {
-        elmark_log_step(model, &work->inputs, 0, i, step);
-        for (int j = 0; j < n; j++)
-            predictions[j] = (work->maximise ? fmax : add_logs)(i ? predictions[j] : -INFINITY,
-                                                                before[i] + step[j]);
+    for (size_t j = 0; j < n; j++) {
+        predictions[j] = -INFINITY;
+        residuals[j] = 0;
+    }
+    for (size_t i = 0; i < n; i++) {
+        elmark_log_step(model, &work->inputs, 0, (int)i, step);
+        for (size_t j = 0; j < n; j++)
+            add_term(work->maximise, before[i], before[n + i] + step[j], predictions + j,
+                     residuals + j);
+    }
+    for (size_t j = 0; j < n; j++) {
+        double rounded = predictions[j] + residuals[j];
+        residuals[j] = isfinite(rounded) ? (predictions[j] - rounded) + residuals[j] : 0;
+        predictions[j] = rounded;
     }
     return ELMARK_OK;
 }
@@ -127,7 +146,12 @@ static int run_stretch(elmark_stream *self, job *work, int64_t frames_before, do
         TRY(catch_up(self, work, predictions));
     elmark_job_set_seams(work,
                          &(elmark_seams){predictions, predictions, .frames_before = frames_before});
-    return elmark_job_run(work, false);
+    size_t n = self->hmm->chain.n_states;
+    work->residuals = predictions + n;
+    TRY(elmark_job_run(work, false));
+    if (work->frames.rows > 0)
+        memcpy(work->residuals, work->residuals + n, n * sizeof(double));
+    return ELMARK_OK;
 }
 
 /* Whether a push can be interrupted or fail after it has begun to change the rings. */
@@ -149,7 +173,7 @@ static int decode(elmark_stream *self, const job *whole, char *chunk, int64_t *d
         if (whole->inputs.columns)
             work.inputs = elmark_matrix_slice(&whole->inputs, first, count);
         TRY(run_stretch(self, &work, self->n_frames + first,
-                        self->new_predictions + self->hmm->chain.n_states));
+                        self->new_predictions + MESSAGE_PARTS * (size_t)self->hmm->chain.n_states));
         for (int64_t k = 0; k < count; k++) {
             int64_t frame = self->n_frames + first + k;
             if (k % POLL_FRAMES == 0 && is_long(self, whole))
@@ -191,7 +215,8 @@ int64_t elmark_stream_push(elmark_stream *self, const elmark_sequences *data, vo
     int64_t count = decisions_after(self, self->n_frames + work.frames.rows) -
                     decisions_after(self, self->n_frames);
     REQUIRE(decided || count == 0, "the array for the decisions is NULL");
-    size_t prediction_bytes = 2 * (size_t)self->hmm->chain.n_states * sizeof(double);
+    size_t prediction_bytes =
+        2 * MESSAGE_PARTS * (size_t)self->hmm->chain.n_states * sizeof(double);
     memcpy(self->new_predictions, self->predictions, prediction_bytes);
     work.filtered = filtered;
     TRY(run_stretch(self, &work, self->n_frames, self->new_predictions));

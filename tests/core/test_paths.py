@@ -110,3 +110,15 @@ def test_log_likelihoods_alone(backend, frames):
     X = np.random.default_rng(0).poisson(3, (frames, 1))
     engine = Engine([1, 0, 0], np.eye(3), Emissions(Family.POISSON, rates))
     assert_allclose(engine.log_likelihoods(Sequences(X)), stats.poisson.logpmf(X, rates.T))
+
+
+@pytest.mark.parametrize("with_inputs", [False, True])
+def test_a_stream_keeps_every_digit_of_a_state_that_lags_far(backend, with_inputs):
+    loglik = np.random.default_rng(0).normal(0, 0.01, (400, 2))
+    loglik[0], loglik[-1] = (0, -1e9), (-1e9, 0)
+    transmat = np.array([np.eye(2)] if with_inputs else np.eye(2))
+    stream = Engine([0.5, 0.5], transmat, Emissions()).stream(None)
+    for frame in loglik:
+        filtered, _ = stream.push(Sequences(frame[None], inputs=[0] if with_inputs else None))
+    lead = (loglik[1:-1, 0] - loglik[1:-1, 1]).sum()
+    assert filtered[0, 0] == pytest.approx(1 / (1 + np.exp(-lead)), abs=1e-9)

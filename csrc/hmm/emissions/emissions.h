@@ -14,6 +14,7 @@ typedef struct {
     const elmark_matrix *matrix;
     int64_t first[MAX_LANES];
     int steps;
+    int *failure; /* where a family that gave up on a slow block leaves the status of elmark_poll */
 } frame_block;
 
 /* Numbers for each frame of a block: lane l of row r of a step is at data[step * stride + r * lanes

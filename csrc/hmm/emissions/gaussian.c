@@ -23,7 +23,8 @@ static bool read_frames(const gaussian *self, const frame_block *block, real *sc
     *frames = (gaussian_frames){
         block->steps,      false,
         {scratch, stride}, {{scratch + size, stride}, {scratch + 2 * size, stride}},
-        components,        (double *)panel_row(components, block->steps, 0)};
+        components,        (double *)panel_row(components, block->steps, 0),
+        block->failure};
     panel_read(block, self->origin, frames->features, frames->spare[0].data);
 
     /* A sum that is not finite is a hint; the frames seldom need a closer look. */

@@ -35,6 +35,7 @@ typedef struct {
     panel spare[2];    /* D rows each */
     panel components;  /* C rows */
     double *workspace; /* full alone: missing_workspace(D) values */
+    int *failure;      /* as in frame_block */
 } gaussian_frames;
 
 INLINE size_t missing_workspace(size_t d) { return 3 * d * d + 2 * d; }

@@ -6,6 +6,7 @@
 #include "hmm/emissions/gaussian.h"
 
 #include "linalg/cholesky.h"
+#include "runtime/pool.h"
 
 /* One component's view of the features that a frame lacks. */
 typedef struct {
@@ -16,15 +17,30 @@ typedef struct {
     double *covariance;   /* count x count: of the missing features, given the others */
     double *pull;         /* count */
     double log_peak_gain; /* of the marginal over the whole density */
+    int *failure;
 } gaps;
+
+/* The gaps of one block can take seconds. Its results are never used once this is true. */
+static bool is_interrupted(const gaps *g, int size) {
+    enum { SLOW_SIZE = 16 };
+    if (size >= SLOW_SIZE && *g->failure == ELMARK_OK)
+        *g->failure = elmark_poll();
+    return *g->failure != ELMARK_OK;
+}
 
 static gaps gaps_of(const gaussian *self, const gaussian_frames *frames, ptrdiff_t component) {
     ptrdiff_t d = self->base.n_features;
     double *room = frames->workspace;
-    gaps g = {
-        (int)d,           -1, (int *)(room + 3 * d * d + d), room, room + d * d, room + 2 * d * d,
-        room + 3 * d * d, 0};
-    if (frames->any_missing)
+    gaps g = {(int)d,
+              -1,
+              (int *)(room + 3 * d * d + d),
+              room,
+              room + d * d,
+              room + 2 * d * d,
+              room + 3 * d * d,
+              0,
+              frames->failure};
+    if (frames->any_missing && !is_interrupted(&g, g.d))
         elmark_inverse_from_whitening(self->whitenings + component * d * d, g.d, g.precision);
     return g;
 }
@@ -33,6 +49,8 @@ static gaps gaps_of(const gaussian *self, const gaussian_frames *frames, ptrdiff
 static int find_gaps(gaps *g, const real *features) {
     int count = 0;
     bool changed = false;
+    if (*g->failure != ELMARK_OK)
+        return 0;
     for (int k = 0; k < g->d; k++) {
         if (isnan(features[k * PANEL_LANES])) {
             changed |= count >= g->count || g->missing[count] != k;
@@ -41,6 +59,8 @@ static int find_gaps(gaps *g, const real *features) {
     }
     if (count == 0 || (!changed && count == g->count))
         return count;
+    if (is_interrupted(g, count))
+        return 0;
     g->count = count;
     /* Rounding can spoil a block of a nearly singular inverse; a wider diagonal restores it. */
     double log_determinant = NAN;

@@ -9,7 +9,10 @@ static int write_log_likelihoods(walker *w, real *out) {
         TRY(elmark_poll());
         enter_tile(w, &t);
         panel logs = emitter_panel(w, panel_for(w, NULL, 0));
-        if (!w->emissions->kernels->log_likelihoods(w->emissions, &w->block, logs, w->scratch))
+        bool valid =
+            w->emissions->kernels->log_likelihoods(w->emissions, &w->block, logs, w->scratch);
+        TRY(w->failure);
+        if (!valid)
             return ELMARK_INVALID;
         write_frames(w, logs, w->chain->n_emitters, out);
     }

@@ -47,8 +47,8 @@ static double join_messages(const meeting *both, double *logs) {
     for (ptrdiff_t i = 0; i < n && highest > -INFINITY; i++) {
         double rest = 0, exponent = 0;
         for (const walker *w = both->walkers; w < both->walkers + 2; w++) {
-            any_message mantissas = {w->message, NULL};
-            rest += log_of(w, mantissas, i) - log_of(w, mantissas, best);
+
+            rest += log_of(w, w->message[i]) - log_of(w, w->message[best]);
             if (w->ledger.wide)
                 exponent += (double)w->message_exponents[i] - w->message_exponents[best];
         }

@@ -5,25 +5,33 @@ typedef struct {
     real *values, *exponents;
 } any_message;
 
-static double log_of(const walker *w, any_message m, ptrdiff_t index) {
-    if (w->ring == MAX_PLUS)
-        return m.values[index];
-    return log(m.values[index]) + (m.exponents ? m.exponents[index] * LN2 : 0);
+static double log_of(const walker *w, real value) {
+    return w->ring == MAX_PLUS ? value : log(value);
 }
 
-static void read_logs(const walker *w, any_message m, int lane, double less, double *logs) {
-    for (ptrdiff_t i = 0; i < w->n; i++)
-        logs[i] = less == -INFINITY ? less : log_of(w, m, i * LANES + lane) - less;
+/* `residuals`, unless NULL, gets what the rounding of each logarithm has lost. */
+static void read_logs(const walker *w, any_message m, int lane, double less, double *logs,
+                      double *residuals) {
+    for (ptrdiff_t i = 0; i < w->n; i++) {
+        ptrdiff_t index = i * LANES + lane;
+        double rest = log_of(w, m.values[index]) - less,
+               exponent = m.exponents ? m.exponents[index] : 0;
+        logs[i] = less == -INFINITY ? less : exponent * LN2 + rest;
+        if (residuals)
+            residuals[i] = isfinite(logs[i]) ? fma(exponent, LN2, -logs[i]) + rest : 0;
+    }
 }
 
-static void write_logs(const walker *w, any_message m, int lane, const double *logs) {
+static void write_logs(const walker *w, any_message m, int lane, const double *logs,
+                       const double *residuals) {
     for (ptrdiff_t i = 0; i < w->n; i++) {
         ptrdiff_t index = i * LANES + lane;
         double value = logs ? logs[i] : 0;
         if (m.exponents) {
             real exponent = m.exponents[index] = (real)nearbyint(value * LOG2E);
-            m.values[index] =
-                isinf(exponent) ? 0 : (real)exp(fmax(-1, fmin(value - exponent * LN2, 1)));
+            double rest =
+                residuals ? fma(-exponent, LN2, value) + residuals[i] : value - exponent * LN2;
+            m.values[index] = isinf(exponent) ? 0 : (real)exp(fmax(-1, fmin(rest, 1)));
         } else {
             m.values[index] = (real)(w->ring == MAX_PLUS ? value : exp(value));
         }
@@ -32,7 +40,7 @@ static void write_logs(const walker *w, any_message m, int lane, const double *l
 
 static void write_start(const walker *w, any_message m, int lane) {
     if (m.exponents || w->job->way == BACKWARD) {
-        write_logs(w, m, lane, w->job->way == FORWARD ? w->chain->log_start : NULL);
+        write_logs(w, m, lane, w->job->way == FORWARD ? w->chain->log_start : NULL, NULL);
         return;
     }
     const double *start = w->ring == MAX_PLUS ? w->chain->log_start : w->chain->start;
@@ -69,7 +77,8 @@ static void open_lanes(walker *w, const tile *t, int s, any_message predicted) {
         if (w->starts[s] >> lane & 1)
             write_start(w, predicted, lane);
         else
-            write_logs(w, predicted, lane, w->pieces[lane]->forward.entering);
+            write_logs(w, predicted, lane, w->pieces[lane]->forward.entering,
+                       w->pieces[lane]->begin == 0 ? w->job->residuals : NULL);
         set_log_scale(w, lane, 0);
     }
 }
@@ -91,7 +100,7 @@ static void close_lanes(walker *w, const tile *t, int s, const real *filtered,
         piece *p = w->pieces[lane];
         int64_t next_frame = w->origin[lane] + t->first + s + 1;
         real total = lane_total(w, filtered, lane);
-        double log_total = w->ring == MAX_PLUS ? total : log(total);
+        double log_total = log_of(w, total);
         if (owns(w, lane, t->first + s))
             credit(w, lane, next_frame - 1,
                    w->ledger.log_scale[lane] + w->recent_log_scale[lane] + log_total);
@@ -99,7 +108,10 @@ static void close_lanes(walker *w, const tile *t, int s, const real *filtered,
             continue;
         if (next_frame == p->end || !p->forward.given)
             read_logs(w, predicted, lane, log_total,
-                      next_frame == p->end ? p->forward.leaving : p->forward.entering);
+                      next_frame == p->end ? p->forward.leaving : p->forward.entering,
+                      w->job->residuals && next_frame == w->job->frames.rows && next_frame == p->end
+                          ? w->job->residuals + w->n
+                          : NULL);
         set_log_scale(w, lane, log_total == -INFINITY ? 0 : -log_total);
     }
 }

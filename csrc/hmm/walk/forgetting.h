@@ -5,7 +5,7 @@ enum { PATIENT_STEPS = 24 };
 
 static void read_relative_logs(const walker *w, int lane, double *logs) {
     read_logs(w, (any_message){w->message, w->ledger.wide ? w->message_exponents : NULL}, lane, 0,
-              logs);
+              logs, NULL);
     double highest = -DBL_MAX;
     for (ptrdiff_t i = 0; i < w->n; i++)
         highest = logs[i] > highest ? logs[i] : highest;
@@ -37,7 +37,7 @@ static int run_until_pairs_agree(walker *w, int64_t *steps) {
     for (int lane = 0; lane < LANES; lane += 2) {
         for (ptrdiff_t i = 0; i < w->n; i++)
             w->weights[i] = -(double)((i + lane / 2) * 5 % 8);
-        write_logs(w, (any_message){w->message, NULL}, lane, w->weights);
+        write_logs(w, (any_message){w->message, NULL}, lane, w->weights, NULL);
     }
     int agreed = 0;
     for (int64_t done = 0; done < w->steps;) {

@@ -119,8 +119,9 @@ static int sweep(walker *w, tile *t) {
 static int forward_tile(walker *w, tile *t) {
     TRY(elmark_poll());
     enter_tile(w, t);
-    TRY(sweep(w, t));
+    int status = sweep(w, t);
     TRY(w->failure);
+    TRY(status);
     for (int lane = 0; lane < LANES; lane++)
         set_log_scale(w, lane, w->ledger.log_scale[lane] + w->recent_log_scale[lane]);
     if (w->request.n_pieces > 0)

@@ -53,6 +53,8 @@ INLINE bool sweep_narrow(int few, semiring ring, walker *w, const tile *t) {
     ptrdiff_t filtered_stride = w->filtered_stride, predicted_stride = w->predicted_stride;
     const real *likelihoods = w->likelihoods, *shifts = w->shifts;
     real *predicted = w->message, *filtered = t->filtered, *next = t->predicted;
+    /* Checking a prediction as the next step reads it saves a pass over it. */
+    bool checks_in_passing = ACROSS_PIECES && !few;
     real *kept = w->job->log_predicted ? w->results : NULL;
     vec lowest = v_set(INFINITY);
     /* With few states a step is as long as its latency, so it works in registers, on copies. */
@@ -60,7 +62,9 @@ INLINE bool sweep_narrow(int few, semiring ring, walker *w, const tile *t) {
     if (few)
         copy_rows(held_predicted, predicted, rows);
     for (int s = 0, length = t->length; s < length; s++) {
+
         if (__builtin_expect(marks[s], 0)) {
+
             open_lanes(w, t, s, (any_message){predicted, NULL});
             if (few)
                 copy_rows(held_predicted, predicted, rows);
@@ -73,6 +77,17 @@ INLINE bool sweep_narrow(int few, semiring ring, walker *w, const tile *t) {
             if (ring == SUM_PRODUCT && v_any(v_less(lowest, v_set(TRUSTED))))
                 return false;
             observe_rescaled(ring, w, s, rows, before, likelihoods, observed);
+        } else if (ring == SUM_PRODUCT && checks_in_passing && !marks[s]) {
+            vec least[VECTORS];
+            EACH_VECTOR(v) least[v] = lowest;
+            EACH_ROW(r, rows) {
+                EACH_VECTOR(v) {
+                    vec prediction = row_load(before, r, v);
+                    least[v] = v_min(least[v], prediction);
+                    row_store(observed, r, v, prediction * row_load(likelihoods, r, v));
+                }
+            }
+            lowest = v_min(least[0], least[VECTORS - 1]);
         } else {
             EACH_ROW(r, rows)
             EACH_VECTOR(v)
@@ -85,8 +100,10 @@ INLINE bool sweep_narrow(int few, semiring ring, walker *w, const tile *t) {
         if (few)
             copy_rows(next, after, rows);
         book_shift(w, shifts, s);
-        if (ring == SUM_PRODUCT)
+        bool is_read_plainly = (s + 1) % RESCALE_PERIOD != 0 && !marks[s + 1] && s + 1 < length;
+        if (ring == SUM_PRODUCT && !(checks_in_passing && is_read_plainly))
             lowest = v_min(lowest, lowest_of(w, after, rows));
+
         if (__builtin_expect(marks[s + 1], 0))
             close_lanes(w, t, s, filtered, (any_message){next, NULL});
         predicted = next;
@@ -94,6 +111,7 @@ INLINE bool sweep_narrow(int few, semiring ring, walker *w, const tile *t) {
         filtered += filtered_stride;
         likelihoods += stride;
     }
+
     if (v_any(v_less(lowest, v_set(TRUSTED))) || (ring == SUM_PRODUCT && spoils_logs(w, t)))
         return false;
     memcpy(w->message, predicted, w->size * sizeof(real));

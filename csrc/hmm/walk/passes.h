@@ -47,6 +47,7 @@ static int backward_window(walker *w, int64_t k) {
         tile t = tile_in_window(w, k, index * w->tile_length);
         if (w->tile_is_wide[index])
             make_wide(w, &t);
+        TRY(w->failure);
         TRY(elmark_poll());
         enter_tile(w, &t);
         TRY(load_steps(w, &t, BACKWARD));

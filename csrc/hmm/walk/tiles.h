@@ -41,6 +41,7 @@ static void enter_tile(walker *w, const tile *t) {
     int steps = w->block.steps = (int)ceil_div(t->length, PANEL_LANES / LANES);
     w->tile_first = t->first;
     w->block.matrix = &w->job->frames;
+    w->block.failure = &w->failure;
     for (int lane = 0; lane < PANEL_LANES; lane++) {
         const piece *p = w->pieces[lane % LANES];
         int64_t first = w->block.first[lane] =
