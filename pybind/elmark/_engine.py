@@ -24,6 +24,7 @@ from elmark._native import (
     pointer,
 )
 from elmark._parameters import Doubles, Emissions, Family, Logistic, Parameters, doubles
+from elmark._runtime import require_memory
 from elmark._sequences import Sequences, input_rows
 
 __all__ = [
@@ -103,8 +104,12 @@ class Engine:
         path = np.empty(len(data.frames), np.int64)
         return self._run(function, data, *settings, integer_pointer(path)), path
 
+    def _table(self, n_frames: int, n_columns: int) -> Reals:
+        require_memory(n_frames * n_columns * self.dtype.itemsize, "a value per frame and state")
+        return np.empty((n_frames, n_columns), self.dtype)
+
     def _distributions(self, function: Any, data: Sequences) -> tuple[float, Reals]:
-        result = np.empty((len(data.frames), self.n_emitters), self.dtype)
+        result = self._table(len(data.frames), self.n_emitters)
         return self._run(function, data, pointer(result)), result
 
     def score(self, data: Sequences) -> float:
@@ -119,7 +124,7 @@ class Engine:
 
     def log_likelihoods(self, data: Sequences) -> Reals:
         """Return log P(frame t | emitter), which is 0 for a missing frame."""
-        result = np.empty((len(data), self.n_emitters), self.dtype)
+        result = self._table(len(data), self.n_emitters)
         check(lib.elmark_hmm_log_likelihoods(self.handle, data.struct, pointer(result)))
         return result
 
@@ -160,7 +165,7 @@ class Engine:
 
     def forward(self, data: Sequences, log_beta: Reals | None = None) -> tuple[float, Reals, Reals]:
         """Return the score, log_alpha and log_c; fill `log_beta` too, if given."""
-        log_alpha = np.empty((len(data), self.n_states), self.dtype)
+        log_alpha = self._table(len(data), self.n_states)
         log_c = np.empty(len(data), self.dtype)
         outputs = map(pointer, (log_alpha, log_c, log_beta))
         return self._run(lib.elmark_hmm_forward_backward, data, *outputs), log_alpha, log_c
@@ -181,7 +186,7 @@ class Engine:
             np.empty(shape) if transitions else None,
             *moments,
             *[None] * (3 - len(moments)),
-            np.empty((len(data), self.n_emitters), self.dtype) if posteriors else None,
+            self._table(len(data), self.n_emitters) if posteriors else None,
             np.empty((*shape, shape[-1])) if transitions and self._is_logistic else None,
             np.empty(self._moment_shapes[1]) if moments else None,
         ]

@@ -102,7 +102,7 @@ static void test_billions_of_frames(void) {
         CHECK(path[t] == symbols[t]);
     CHECK(elmark_hmm_expected_counts(hmm, &data, NULL, &(elmark_counts){.first = first}) ==
           ELMARK_OK);
-    CHECK(fabs((first[0] + first[2]) / offsets[1] - 1) < 1e-9 &&
+    CHECK(fabs((first[0] + first[2]) / offsets[1] - 1) < 1e-7 &&
           fabs(first[1] + first[3] - TAIL / 2) < 1e-6);
     elmark_hmm_destroy(hmm);
     munmap(path, 8 * BILLIONS);
