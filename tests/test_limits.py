@@ -28,6 +28,7 @@ def elm():
         lambda: elmark.ELMRegressor(SIDE).fit(X, X[:, 0]),
         lambda: elmark.NeuralNet((SIDE, SIDE)).fit(X, X[:, 0] > 0),
         lambda: hmm.GaussianHMM(20).fit(X, states=np.arange(20)).stream(lag=2**31 - 1),
+        lambda: elmark.trellis.posteriors([1, 0], np.eye(2), np.broadcast_to([0, 1], (10**13, 2))),
     ],
 )
 def test_a_request_beyond_memory_is_refused_with_its_size(request_):
