@@ -19,7 +19,8 @@ from elmark import trellis
 
 logging.getLogger("hmmlearn").setLevel(logging.ERROR)
 
-PEERS = ["hmmlearn", "dynamax", "jax", "pomegranate", "torch", "librosa"]
+MAIN_PEERS = ["hmmlearn", "dynamax", "jax"]
+PEERS = [*MAIN_PEERS, "pomegranate", "torch", "librosa"]
 
 
 def race_trellis(problem: tuple[Array, Array, Array], quick: bool) -> list[Result]:

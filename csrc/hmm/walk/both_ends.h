@@ -23,7 +23,9 @@ static void lay_out_meeting(arena *memory, void *owner) {
 static int approach(void *context, int64_t way) {
     meeting *both = context;
     fpmode mode = fpmode_enter(FLUSH_DENORMALS);
-    int status = run_forward(both->walkers + way);
+    int status = start_walk(both->walkers + way, both->jobs + way, both->requests + way);
+    if (status == ELMARK_OK)
+        status = run_forward(both->walkers + way);
     fpmode_restore(mode);
     return status;
 }
@@ -69,7 +71,6 @@ static int meet(meeting *both, job *work) {
         both->lists[way] = both->halves + way;
         both->requests[way] = (walk_request){both->lists + way, 1, work->backward,
                                              elmark_get_num_threads() / 2, statistics[way]};
-        TRY(start_walk(both->walkers + way, both->jobs + way, both->requests + way));
     }
     TRY(elmark_parallel_for(2, approach, both));
 

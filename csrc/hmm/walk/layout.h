@@ -11,7 +11,7 @@ enum {
 
 #define EACH_VECTOR(v) UNROLL for (int v = 0; v < VECTORS; v++)
 /* Unrolls whole for a few states, so that a message in a local array can live in registers. */
-enum { FEW_STATES = 4 };
+enum { FEW_STATES = ACROSS_PIECES || WIDTH < 4 ? 4 : 8 };
 #define EACH_ROW(r, rows) UNROLL_4 for (ptrdiff_t r = 0; r < (rows); r++)
 /* Runs its body for each bit of a mask of lanes. */
 #define EACH_LANE_IN(mask, lane)                                                      \

@@ -217,7 +217,7 @@ INLINE void trace_steps(int few, walker *w, const tile *t, log_transitions from)
             else
                 UNROLL for (int lane = 0; lane < LANES; lane++) weights[lane] =
                     (const real *)from.matrix + (ptrdiff_t)next[lane] * matrix_stride;
-            if (!ACROSS_PIECES && few && stays(rows, filtered, weights[0], *next))
+            if (!ACROSS_PIECES && stays(rows, filtered, weights[0], *next))
                 *states = *next;
             else
                 best_sources(rows, filtered, weights, states);

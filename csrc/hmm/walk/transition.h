@@ -225,15 +225,21 @@ INLINE void add_term(semiring ring, int k, vec weight, vec source, vec *total) {
 INLINE void multiply_few(semiring ring, int few, const transition *self, const real *in,
                          real *out) {
     int rows = (int)rows_for(few);
-    vec tile[FEW_STATES * VECTORS];
+    /* A lone message waits for each addition, so it keeps two totals. */
+    int chains = ACROSS_PIECES || few < 4 ? 1 : 2;
+    vec totals[2][FEW_STATES * VECTORS];
     UNROLL for (int k = 0; k < few; k++) {
         UNROLL for (int r = 0; r < rows; r++) {
             vec weight = ACROSS_PIECES ? v_set(self->matrix[r * self->stride + k])
                                        : v_load(self->matrix + k * self->stride + r * WIDTH);
-            EACH_VECTOR(v) add_term(ring, k, weight, of_state(in, k, v), tile + r * VECTORS + v);
+            EACH_VECTOR(v)
+            add_term(ring, k / chains, weight, of_state(in, k, v),
+                     totals[k % chains] + r * VECTORS + v);
         }
     }
-    tile_store(rows, VECTORS, tile, out, ROW);
+    UNROLL for (int r = 0; r < rows * (chains - 1); r++) totals[0][r] =
+        ring == MAX_PLUS ? v_max(totals[0][r], totals[1][r]) : totals[0][r] + totals[1][r];
+    tile_store(rows, VECTORS, totals[0], out, ROW);
 }
 
 /* `few` is 0, or else the number of states of a dense matrix, as a constant of at most FEW_STATES.
@@ -258,8 +264,10 @@ static int few_states(const transition *self) {
 }
 
 /* Calls the always-inlined `function(few, ...)` with `few` as a constant. */
-#define WITH_FEW(few, function, ...)         \
-    ((few) == 2   ? function(2, __VA_ARGS__) \
-     : (few) == 3 ? function(3, __VA_ARGS__) \
-     : (few) == 4 ? function(4, __VA_ARGS__) \
-                  : function(0, __VA_ARGS__))
+#define FEW_CASE(size, few, function, ...) \
+    (size <= FEW_STATES && (few) == size) ? function(size <= FEW_STATES ? size : 0, __VA_ARGS__):
+#define WITH_FEW(...)                                                               \
+    (FEW_CASE(2, __VA_ARGS__) FEW_CASE(3, __VA_ARGS__) FEW_CASE(4, __VA_ARGS__)     \
+         FEW_CASE(5, __VA_ARGS__) FEW_CASE(6, __VA_ARGS__) FEW_CASE(7, __VA_ARGS__) \
+             FEW_CASE(8, __VA_ARGS__) MANY_CASE(__VA_ARGS__))
+#define MANY_CASE(few, function, ...) function(0, __VA_ARGS__)
