@@ -1,77 +1,24 @@
 """ELM training, prediction and structure selection, beside hpelm and a blocked NumPy loop.
 
-    python -m benchmarks.elm [train] [select] [mnist] [small] [gpu]
+    python -m benchmarks.elm [train] [select] [mnist] [calls] [gpu] [--quick]
 
 MNIST is read from the folder that ELMARK_DATA names. "gpu" needs CuPy, and runs only if named.
+--quick takes about half a minute: a fifth of the samples, fewer runs, and no MNIST.
 """
 
 import argparse
-import contextlib
-import io
 import os
 import sys
-from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.linalg
-from numpy.typing import NDArray
 
 import elmark
+from benchmarks.elm_calls import calls
+from benchmarks.elm_workloads import Array, Workload, mnist, peer, quietly, synthetic
 from benchmarks.harness import Table, best_time, fma_peak, geometric_mean, machine
-
-Array = NDArray[Any]
-
-
-class Workload(NamedTuple):
-    """Data, and a hidden layer to put on them."""
-
-    label: str
-    X: Array
-    T: Array
-    neurons: int
-    kind: str = "sigm"
-
-    def model(self, library: Any, **options: Any) -> Any:
-        """Return an untrained model. Both libraries draw the same neurons from the same seed."""
-        np.random.seed(0)
-        model = library.ELM(
-            self.X.shape[1], self.T.shape[1], precision=self.X.dtype.type, **options
-        )
-        model.add_neurons(self.neurons, self.kind)
-        return model
-
-    def training_flops(self) -> float:
-        """Return the operations of the projection, the triangle and the factorisation."""
-        (samples, inputs), neurons = self.X.shape, self.neurons
-        return samples * neurons * (2 * inputs + neurons + 2 * self.T.shape[1]) + neurons**3 / 3
-
-
-def synthetic(
-    samples: int, inputs: int, neurons: int, kind: str = "sigm", dtype: type = np.float64
-) -> Workload:
-    """Return a noisy, smooth function of normal inputs."""
-    random = np.random.default_rng(0)
-    X = random.standard_normal((samples, inputs))
-    T = np.sin(X[:, :3].sum(axis=1, keepdims=True)) + 0.1 * random.standard_normal((samples, 1))
-    label = f"{samples:,} x {inputs}, {neurons:,} {kind}{', single' * (dtype is np.float32)}"
-    return Workload(label, X.astype(dtype), T.astype(dtype), neurons, kind)
-
-
-def mnist(neurons: int, dtype: type = np.float64) -> tuple[Workload, Callable[[Any], str]]:
-    """Return the training set, with pixels in [0, 1], and a function that tests a model."""
-    with np.load(Path(os.environ["ELMARK_DATA"]) / "mnist.npz") as data:
-        X, X_test = (
-            (data[name].reshape(-1, 784) / 255).astype(dtype) for name in ("x_train", "x_test")
-        )
-        T, y_test = np.eye(10, dtype=dtype)[data["y_train"]], data["y_test"]
-
-    def accuracy(model: Any) -> str:
-        return f"{np.mean(model.predict(X_test).argmax(axis=1) == y_test):.2%}"
-
-    return Workload(f"MNIST, {neurons:,} sigm", X, T, neurons), accuracy
 
 
 def blocked_numpy(X: Array, T: Array, W: Array, B: Array, norm: float) -> Array:
@@ -86,19 +33,6 @@ def blocked_numpy(X: Array, T: Array, W: Array, B: Array, norm: float) -> Array:
         HH += H.T @ H
         HT += H.T @ T[start : start + 4096]
     return scipy.linalg.cho_solve(scipy.linalg.cho_factor(HH.T, overwrite_a=True), HT)
-
-
-def peer() -> Any:
-    """Return hpelm, which the GPU table does without."""
-    import hpelm
-
-    return hpelm
-
-
-def quietly(call: Callable[..., object], *arguments: Any, **options: Any) -> None:
-    """Call a function of hpelm's, which prints."""
-    with contextlib.redirect_stdout(io.StringIO()):
-        call(*arguments, **options)
 
 
 class TrainingTable:
@@ -141,7 +75,7 @@ class TrainingTable:
         self.table.row("Geometric mean", None, train, None, None, None, predict)
 
 
-def training(with_synthetic: bool, with_mnist: bool) -> None:
+def training(with_synthetic: bool, with_mnist: bool, quick: bool) -> None:
     """Print the table of training and prediction."""
     table = TrainingTable()
     shapes: list[tuple[Any, ...]] = [
@@ -153,8 +87,8 @@ def training(with_synthetic: bool, with_mnist: bool) -> None:
         (20_000, 50, 500, "rbf_l2"),
         (20_000, 50, 500, "rbf_l1"),
     ]
-    for shape in shapes * with_synthetic:
-        table.row(synthetic(*shape))
+    for samples, *shape in shapes * with_synthetic:
+        table.row(synthetic(samples // 5 if quick else samples, *shape), 1 if quick else 3)
     if with_mnist:
         work, accuracy = mnist(4000)
         model = table.row(work, repeats=2)
@@ -163,13 +97,13 @@ def training(with_synthetic: bool, with_mnist: bool) -> None:
         print(f"\nMNIST test accuracy: {accuracy(model)}")
 
 
-def selection() -> None:
+def selection(quick: bool) -> None:
     """Print the table of structure selection. Each run starts from new neurons."""
     work = synthetic(6000, 20, 500)
     X, T, validation = work.X[:5000], work.T[:5000], {"Xv": work.X[5000:], "Tv": work.T[5000:]}
     table = Table("5,000 x 20, 500 sigm", "train, s", "hpelm")
     for method, options in (("V", validation), ("CV", {"k": 5}), ("LOO", {})):
-        for flags in ((method,), (method, "OP")):
+        for flags in ((method,), (method, "OP"))[: 1 if quick and method != "V" else 2]:
 
             def run(library: Any, flags: tuple[str, ...] = flags, options: Any = options) -> None:
                 quietly(work.model(library).train, X, T, *flags, **options)
@@ -177,18 +111,6 @@ def selection() -> None:
             ours = best_time(partial(run, elmark), 5)
             theirs = best_time(partial(run, peer()), 1 if "OP" in flags else 3)
             table.row(" + ".join(flags), ours, f"{theirs / ours:.1f}x")
-
-
-def small_calls() -> None:
-    """Print the latency of calls that do little."""
-    table = Table("Samples x inputs, neurons", "train, us", "hpelm", "predict one row, us", "hpelm")
-    for shape in ((50, 4, 10), (500, 10, 100), (3000, 784, 1000)):
-        work, cells = synthetic(*shape), []
-        models = work.model(elmark), work.model(peer())
-        for method, arguments in (("train", (work.X, work.T)), ("predict", (work.X[:1],))):
-            ours, theirs = (best_time(partial(getattr(m, method), *arguments)) for m in models)
-            cells += [ours * 1e6, f"{theirs / ours:.1f}x"]
-        table.row(work.label, *cells)
 
 
 def gpu() -> None:
@@ -221,9 +143,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("tables", nargs="*", default=["train", "select", "mnist", "small"])
-    tables = set(parser.parse_args().tables)
-    if unknown := tables - {"train", "select", "mnist", "small", "gpu"}:
+    parser.add_argument("tables", nargs="*")
+    parser.add_argument("--quick", action="store_true")
+    arguments = parser.parse_args()
+    quick = arguments.quick
+    tables = set(arguments.tables or ["train", "select", "calls", *["mnist"] * (not quick)])
+    if unknown := tables - {"train", "select", "mnist", "calls", "gpu"}:
         parser.error(f"unknown table {unknown.pop()}")
     if "ELMARK_DATA" not in os.environ and tables & {"mnist", "gpu"}:
         print("ELMARK_DATA is not set, so MNIST is left out.", file=sys.stderr)
@@ -231,8 +156,9 @@ def main() -> None:
     print(machine(["hpelm"] if tables - {"gpu"} else []))
     if tables & {"train", "mnist"}:
         print(f"FMA peak: {fma_peak(elmark.get_num_threads()) / 1e9:.1f} GFLOP/s in double")
-        training("train" in tables, "mnist" in tables)
-    for name, run in {"select": selection, "small": small_calls, "gpu": gpu}.items():
+        training("train" in tables, "mnist" in tables, quick)
+    others = {"select": partial(selection, quick), "calls": partial(calls, quick), "gpu": gpu}
+    for name, run in others.items():
         if name in tables:
             run()
 

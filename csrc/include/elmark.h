@@ -516,6 +516,13 @@ typedef enum {
     ELMARK_WRONG_LABELS,  /* the number of outputs above 0.5 in only one of Y and T */
 } elmark_loss;
 
+/* Writes the sum of the losses of the outputs Y for the targets T, and then how many it sums: one
+ * for each sample with ELMARK_WRONG_CLASS, else one for each value. With `by_class`, which needs
+ * that loss, each of the two is C values, by the class in T. Tallies add up. Memory: 32 KB and a
+ * few rows for each thread. */
+int elmark_elm_tally(elmark_loss loss, const elmark_matrix *t, const elmark_matrix *y, int by_class,
+                     double *tally);
+
 /* Samples on which to score the models of the first 1, 2, ..., L neurons. With F the Cholesky
  * factor of HH, `q` is the forward substitution of their H, and `z` that of TH. */
 typedef struct {

@@ -139,3 +139,27 @@ def test_c_functions_refuse_bad_arguments():
     ]:
         with pytest.raises(ValueError, match=message):
             _native.check(call())
+
+
+@pytest.mark.parametrize("task", ["", "c", "wc", "ml"])
+@pytest.mark.parametrize(("rows", "outputs"), [(1, 2), (37, 5), (60_001, 3), (3, 2100)])
+def test_errors_of_given_outputs(task, rows, outputs, backend, rng):
+    T = rng.integers(0, 2, (rows, outputs), dtype=np.int8)  # with ties
+    Y = (rng.integers(0, 5, (outputs, rows)) / 4).T
+    weights, classes = rng.random(outputs), T.argmax(axis=1)
+    is_wrong = classes != Y.argmax(axis=1)
+    rates = [is_wrong[classes == c].mean() if c in classes else 0 for c in range(outputs)]
+    expected = {
+        "": np.mean((T - Y) ** 2),
+        "c": is_wrong.mean(),
+        "wc": np.average(rates, weights=weights),
+        "ml": np.mean((T > 0.5) != (Y > 0.5)),
+    }
+    model = elmark.ELM(1, outputs, task, weights)
+    assert model.error(T, Y) == pytest.approx(expected[task], rel=1e-12)
+    Y[-1, -1] = -1e150
+    assert np.isfinite(model.error(T, Y))
+    for bad in (np.nan, 2e150):
+        Y[-1, -1] = bad
+        with pytest.raises(ValueError, match=rf"Y\[{rows - 1}, {outputs - 1}\] is"):
+            model.error(T, Y)

@@ -18,6 +18,7 @@ _PRECISIONS: dict[str, Precision] = {
     **dict.fromkeys(("single", "32", "float32"), np.float32),
     **dict.fromkeys(("double", "64", "float64", "float"), np.float64),
 }
+_NUMBERS = (float, int, np.integer, np.floating)
 _SCANNED_VALUES = 1 << 20
 
 
@@ -39,14 +40,15 @@ def as_count(value: Any, name: str, least: int = 1) -> int:
 
 def as_nonnegative(value: Any, name: str) -> float:
     """Return a finite number that is not negative."""
-    if isinstance(value, int | float | np.integer | np.floating) and 0 <= value < np.inf:
+    if isinstance(value, _NUMBERS) and 0 <= value < np.inf:
         return float(value)
     raise ValueError(f"{name} must be a finite number of at least 0, not {value!r}")
 
 
 def as_samples(values: object, name: str, columns: int) -> Rows:
     """Return samples as rows, without copying or loading an array. A vector is one column."""
-    array = real_rows(values, name)
+    is_plain = type(values) is np.ndarray and values.dtype.kind == "f"
+    array: Rows = values if is_plain else real_rows(values, name)
     if array.ndim == 1 and columns == 1:
         return reshaped(array, (1,))
     if array.ndim != 2 or array.shape[1] != columns:
@@ -98,6 +100,8 @@ def require_in_range(precision: Precision, /, **arrays: Array) -> None:
     """Raise a ValueError that names the first value which is not finite, or is too large."""
     limit = np.float64(LARGEST_VALUE[precision])
     for name, array in arrays.items():
+        if not array.size or -limit <= array.min() <= array.max() <= limit:
+            continue
         step = max(1, _SCANNED_VALUES * len(array) // max(array.size, 1))
         for start in range(0, len(array), step):
             in_range = np.abs(array[start : start + step]) <= limit

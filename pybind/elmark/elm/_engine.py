@@ -1,7 +1,8 @@
 """What training asks of the C core, of NumPy and of the GPU alike."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
@@ -10,8 +11,8 @@ import numpy as np
 
 from elmark.elm._checks import Array, Precision, require_in_range
 from elmark.elm._neurons import Neurons
-from elmark.elm._sums import Sums
-from elmark.large._rows import Rows, even_steps, is_large, mapped, summed
+from elmark.elm._sums import Sums, largest
+from elmark.large._rows import Rows, any_large, even_steps, mapped, summed
 
 Loss: TypeAlias = Literal["squared_error", "wrong_class", "wrong_labels"]
 
@@ -57,13 +58,15 @@ class Pace:
     batch: int = 1000
     tprint: float | None = None
 
-    def steps(self, count: int, size: int | None = None) -> Iterator[slice]:
-        """Yield slices that cover `count` rows, reporting progress once they take long."""
+    def steps(self, count: int, size: int | None = None) -> Iterable[slice]:
+        """Return slices that cover `count` rows, and report progress once they take long."""
         size = size or self.batch
+        if 0 < count <= size:
+            return (slice(0, count),)
         slices = even_steps(count, size)
-        if self.tprint is None or count <= size:
-            yield from slices
-            return
+        return slices if self.tprint is None or not count else self._reported(slices, count)
+
+    def _reported(self, slices: Iterator[slice], count: int) -> Iterator[slice]:
         from tqdm import tqdm
 
         timing: dict[str, Any] = {"delay": self.tprint, "mininterval": self.tprint}
@@ -74,7 +77,7 @@ class Pace:
 
     def within(self, *arrays: Rows) -> "Pace":
         """Return the pace for a block of these arrays. Of large ones, whole blocks are reported."""
-        return Pace(self.batch) if any(map(is_large, arrays)) else self
+        return Pace(self.batch) if any_large(arrays) else self
 
 
 SILENT = Pace()
@@ -101,6 +104,8 @@ class Layer(ABC):
 
     def sums(self, X: Rows, T: Rows, weights: Rows | None, pace: Pace) -> Sums:
         """Return new sums of the samples, so that a failure spoils no earlier ones."""
+        if not any_large((X, T, weights)):
+            return self.without_overflow(self.extended(pace, None, X, T, weights))
         extend = partial(self.extended, pace.within(X, T, weights))
         merge, arrays = partial(Sums.merged, xp=self.algebra.xp), (X, T, weights)
         sums = summed(partial(extend, None), merge, arrays, extend=extend, steps=pace.steps)
@@ -108,8 +113,7 @@ class Layer(ABC):
 
     def without_overflow(self, sums: Sums) -> Sums:
         """Return `sums`, or raise ValueError."""
-        xp = self.algebra.xp
-        if not float(sums.hh.diagonal().max()) < _LARGEST_SUM or not xp.isfinite(sums.th).all():
+        if not (largest(sums.hh.diagonal()) < _LARGEST_SUM and largest(abs(sums.th)) < math.inf):
             raise ValueError(f"the sums overflow {self.precision.__name__}; scale X or T down")
         return sums
 

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elmark.elm._checks import Array
+from elmark._native import check, double_pointer, lib, matrix, readable
+from elmark.elm._checks import Array, require_in_range
 from elmark.elm._engine import Loss
 from elmark.large._rows import Rows, derived, summed
 
@@ -15,6 +16,7 @@ _LOSSES: dict[str | None, Loss] = {
     "wc": "wrong_class",
     "ml": "wrong_labels",
 }
+_CODES = {task: getattr(lib, f"ELMARK_{loss.upper()}") for task, loss in _LOSSES.items()}
 
 
 def losses(loss: Loss, T: Any, Y: Any) -> Any:
@@ -60,11 +62,8 @@ class Task(NamedTuple):
         """Return the weights with which the samples' losses add up to the error."""
         if self.classification == "wc":
             return derived(partial(_of_class, self._shares(class_counts(T))), [T], (), np.float64)
-        share = 1 / (len(T) * self._losses_per_sample(T))
+        share = 1 / (len(T) if self.loss == "wrong_class" else T.size)
         return derived(lambda T: np.full(len(T), share), [T], (), np.float64)
-
-    def _losses_per_sample(self, T: Rows) -> int:
-        return 1 if self.loss == "wrong_class" else int(T.shape[1])
 
     def _shares(self, counts: Array) -> Array:
         """Return the part that one sample of each class has in the error of "wc"."""
@@ -73,19 +72,21 @@ class Task(NamedTuple):
 
     def tally(self, T: Array, Y: Array) -> Array:
         """Return the summed losses and their number; in "wc", for each class. Tallies add up."""
-        each = losses(self.loss, T, np.asarray(Y, np.float64))
-        if self.classification != "wc":
-            return np.array([each.sum(), len(T) * self._losses_per_sample(T)], np.float64)
-        classes, count = T.argmax(axis=1), T.shape[1]
-        return np.array([np.bincount(classes, each, count), np.bincount(classes, None, count)])
+        T, Y, by_class = readable(T), readable(Y), self.classification == "wc"
+        tally = np.empty((2, T.shape[1]) if by_class else 2)
+        code = _CODES[self.classification]
+        check(lib.elmark_elm_tally(code, [matrix(T)], [matrix(Y)], by_class, double_pointer(tally)))
+        return tally
 
     def error(self, tally: Array) -> float:
         """Return the mean squared error, or the rate of mistakes."""
-        total, count = tally
-        return float(total @ self._shares(count) if self.classification == "wc" else total / count)
+        total, count = tally[0], tally[1]
+        error: float = total @ self._shares(count) if tally.ndim > 1 else total / count
+        return error
 
     def confusion(self, T: Array, Y: Array) -> Array:
         """Return how many samples of class i are given class j, at [i, j]."""
+        require_in_range(np.float64, T=T, Y=Y)
         if self.loss == "wrong_labels":
             return np.asarray((T > 0.5).T.astype(np.float64) @ (Y > 0.5))
         classes = T.shape[1]

@@ -28,6 +28,8 @@ def as_classification(name: object, outputs: int) -> str | None:
 
 def parse_flags(flags: Sequence[object], classification: str | None, outputs: int) -> Flags:
     """Read flags in any case. Without one for the task, `classification` holds."""
+    if not flags:
+        return Flags(classification, None, False)
     names = [str(flag).upper() if isinstance(flag, str) else "" for flag in flags]
     for flag, name in zip(flags, names, strict=True):
         if name not in (*_METHODS, "OP") and name.lower() not in _TASKS:

@@ -12,10 +12,10 @@ import numpy as np
 
 from elmark.elm._checks import Precision
 from elmark.elm._engine import Algebra
-from elmark.elm._sums import Sums, triangle, zero_square
+from elmark.elm._sums import Sums, largest, lower_copy
 
 # Relative error of an entry of H'H. In single precision, errors average out over blocks of samples.
-_ENTRY_NOISE = {np.float64: 16 * np.finfo(np.float64).eps, np.float32: np.finfo(np.float32).eps / 2}
+_ENTRY_NOISE = {np.float64: 16 * 2.0**-52, np.float32: 2.0**-23 / 2}
 _FLOOR_GROWTH = 8
 # Neurons within this factor of the strongest share one floor, so the solution has the least norm.
 # Weaker ones get lower floors, so the scale of one neuron does not drown another.
@@ -42,9 +42,10 @@ def noise_level(precision: Precision, neurons: int) -> float:
 
 def _floors(xp: Any, diagonal: Any, precision: Precision) -> Iterator[Any]:
     """Yield ever higher floors for a Gram matrix with this diagonal."""
-    strongest = float(diagonal.max())
+    strongest = largest(diagonal)
     scale = xp.minimum(_SHARED_FLOOR_RANGE * diagonal, strongest)
-    scale = xp.where(scale > 1e-250, scale, strongest if strongest > 1e-250 else 1.0)
+    if not float(scale[scale.argmin()]) > 1e-250:
+        scale = xp.where(scale > 1e-250, scale, strongest if strongest > 1e-250 else 1.0)
     level = noise_level(precision, len(diagonal))
     while level < 0.01:
         yield level * scale
@@ -61,35 +62,33 @@ def factors(
     """
     xp = algebra.xp
     for floor in _floors(xp, hh.diagonal() if diagonal is None else diagonal, precision):
-        matrix = zero_square(xp, len(hh))
-        for strip in triangle(len(hh)):
-            matrix[strip] = hh[strip]
-        matrix.reshape(-1)[:: len(hh) + 1] += ridge + floor
+        matrix = lower_copy(xp, hh)
+        matrix_diagonal = matrix.ravel()[:: len(hh) + 1]
+        matrix_diagonal += ridge + floor
         if (lower := algebra.cholesky(matrix)) is not None:
             yield Factor(lower, floor)
 
 
 def solved(algebra: Algebra, sums: Sums, ridge: Any, precision: Precision) -> tuple[Factor, Any]:
     """Return a factor, and the outputs-by-neurons weights of least penalised squared error."""
-    attempts = (
-        (factor, _solution(algebra, factor, sums.th))
-        for factor in factors(algebra, sums.hh, ridge, precision)
-    )
-    return next(attempt for attempt in attempts if attempt[1] is not None)
+    for factor in factors(algebra, sums.hh, ridge, precision):
+        if (beta := _solution(algebra, factor, sums.th)) is not None:
+            break
+    return factor, beta
 
 
 def _solution(algebra: Algebra, factor: Factor, th: Any) -> Any:
     """Return the output weights without the effect of the floor; None if it is too low for that."""
+    beta = algebra.solve(factor.lower, th)
+    term = algebra.solve(factor.lower, beta * factor.floor)
+    # The usual case, seen at little cost.
+    if largest(abs(term) - _NEGLIGIBLE / 100 * abs(beta)) <= 0:
+        return beta + term
     gain = factor.floor**0.5
-
-    def size(term: Any) -> Any:
-        return abs(term * gain).max(axis=1, keepdims=True)
-
-    beta = term = algebra.solve(factor.lower, th)
-    unit = algebra.xp.maximum(size(beta), np.finfo(float).tiny)
-    length = ((term * gain / unit) ** 2).sum(axis=1)
-    for coefficient in _CORRECTION[1:]:
-        term = algebra.solve(factor.lower, term * factor.floor)
+    unit = algebra.xp.maximum(abs(beta * gain).max(axis=1, keepdims=True), np.finfo(float).tiny)
+    length = ((beta * gain / unit) ** 2).sum(axis=1)
+    for order, coefficient in enumerate(_CORRECTION[1:]):
+        term = algebra.solve(factor.lower, term * factor.floor) if order else term
         previous, length = length, ((term * gain / unit) ** 2).sum(axis=1)
         if (length > _LARGEST_S**2 * previous).any():
             return None

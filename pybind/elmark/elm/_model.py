@@ -229,11 +229,13 @@ class ELM:
             For "CV", the error of the chosen size on parts that neither trained nor validated it.
         """
         flags = parse_flags(args, self.classification, self.nnet.outputs)
-        check_keywords(flags, Xv=Xv, Tv=Tv, k=k, kmax=kmax, w=w)
+        if flags.method or not (Xv is Tv is k is kmax is w is None):
+            check_keywords(flags, Xv=Xv, Tv=Tv, k=k, kmax=kmax, w=w)
         X, T = self.nnet.training_pair(X, T)
         _checks.require_samples(X, "X", 2 if flags.method == "LOO" else 1)
         pace = self._pace if batch is None else Pace(_checks.as_count(batch, "batch"), self.tprint)
-        given = self._as_class_weights(self.wc if w is None and self._weights_are_given else w)
+        given = self._class_weights if self._weights_are_given else None
+        given = given if w is None else self._as_class_weights(w)
         task = _task(flags.classification, given, T)
         chosen = None
         if flags.method is None:
@@ -291,8 +293,8 @@ class ELM:
         "wc" it is that share within each class, averaged with the class weights. In "ml" it is
         the share of outputs on the wrong side of 0.5.
         """
-        task = Task(self.classification, self.wc)
-        return np.float64(task.error(self._compared(task.tally, T, Y)))
+        task = Task(self.classification, self.wc if self.classification == "wc" else None)
+        return task.error(self._compared(task.tally, T, Y))
 
     def confusion(self, T: object, Y: object) -> Array:
         """Return the matrix whose entry (i, j) counts samples of class i predicted as class j."""
@@ -301,15 +303,12 @@ class ELM:
         return self._compared(Task(self.classification, None).confusion, T, Y)
 
     def _compared(self, count: Callable[[Array, Array], Array], T: object, Y: object) -> Array:
-        def checked_count(T: Array, Y: Array) -> Array:
-            _checks.require_in_range(np.float64, T=T, Y=Y)
-            return count(T, Y)
-
         targets = _checks.as_samples(T, "T", self.nnet.outputs)
         predictions = _checks.as_samples(Y, "Y", self.nnet.outputs)
-        _checks.require_same_length(T=targets, Y=predictions)
-        _checks.require_samples(targets, "T", 1)
-        return summed(checked_count, np.add, (targets, predictions))
+        if not len(targets) == len(predictions) > 0:
+            _checks.require_same_length(T=targets, Y=predictions)
+            _checks.require_samples(targets, "T", 1)
+        return summed(count, np.add, (targets, predictions))
 
     def save(self, fname: FilePath) -> None:
         """Write the model to a file: without its training data and its accelerator."""

@@ -9,17 +9,20 @@ import numpy as np
 from scipy.linalg import lapack
 
 from elmark._blas import one_blas_thread
-from elmark._native import NULL, CData, check, lib, matrix, new, pointer, readable
+from elmark._native import NULL, CData, check, lib, maker, matrix, new, pointer, readable
 from elmark.elm._checks import Array
 from elmark.elm._engine import Scoring
 
 _BLOCK = 256
+# No LAPACK shares out systems this small, and limiting its threads takes longer than they do.
+_SMALL_SIZE, _FEW_ROWS = 64, 8
 _SOLVE_WORK = 10**9  # multiply-adds in one LAPACK call, which cannot be interrupted
+_new_matrix = maker("elmark_matrix *")
 
 
 def view(array: Array) -> CData:
     """Return an ``elmark_matrix`` over a `readable` array, which the caller keeps alive."""
-    return new("elmark_matrix *", matrix(array))
+    return _new_matrix(matrix(array))
 
 
 def subtract_gram(square: Array, rows: Array, start: int = 0) -> None:
@@ -38,6 +41,9 @@ class NativeAlgebra:
         return array
 
     def cholesky(self, square: Array) -> Array | None:
+        if len(square) < _SMALL_SIZE:
+            upper, failed = lapack.dpotrf(square.T, overwrite_a=True)
+            return None if failed else upper.T
         with one_blas_thread():
             for start in range(0, len(square), _BLOCK):
                 block, below = slice(start, start + _BLOCK), slice(start + _BLOCK, None)
@@ -56,6 +62,9 @@ class NativeAlgebra:
         return result
 
     def solve(self, factor: Array, rows: Array) -> Array:
+        if len(factor) < _SMALL_SIZE and len(rows) < _FEW_ROWS:
+            solution: Array = lapack.dpotrs(factor.T, rows.T)[0].T
+            return solution
         result = np.empty(rows.shape)
         step = max(1, _SOLVE_WORK // factor.size)
         with one_blas_thread():

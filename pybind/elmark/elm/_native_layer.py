@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from elmark._blas import one_blas_thread
-from elmark._native import CData, check, element_type, lib, matrix, new, own, pointer, readable
+from elmark._native import CData, check, double_pointer, element_type, lib, maker, matrix, new, own, pointer, readable
 from elmark.elm._checks import Array, Precision
 from elmark.elm._engine import Layer, Pace
 from elmark.elm._native_algebra import NativeAlgebra, view
@@ -15,6 +15,7 @@ from elmark.elm._sums import Sums
 
 _STEP_FLOPS = 2 * 10**11  # a few seconds at most, between reports of progress
 _STEP_UNIT = 3072  # whole blocks of rows
+_new_sums = maker("elmark_sums *")
 
 
 class NativeLayer(Layer):
@@ -109,4 +110,4 @@ def _kind(group: Neurons) -> int:
 
 
 def _c_sums(sums: Sums) -> CData:
-    return new("elmark_sums *", (pointer(sums.hh), len(sums.hh), pointer(sums.th)))
+    return _new_sums((double_pointer(sums.hh), len(sums.hh), double_pointer(sums.th)))

@@ -123,7 +123,8 @@ class Network:
         x_name, t_name = names
         inputs = _checks.as_samples(X, x_name, self.inputs)
         targets = _checks.as_samples(T, t_name, self.outputs)
-        _checks.require_same_length(**{x_name: inputs, t_name: targets})
+        if len(inputs) != len(targets):
+            _checks.require_same_length(**{x_name: inputs, t_name: targets})
         return inputs, targets
 
     def add_batch(self, X: object, T: object, wc: object = None, pace: Pace = SILENT) -> None:
@@ -144,16 +145,17 @@ class Network:
     def fit(self, sums: Sums, neurons: Array | None = None) -> None:
         """Replace the training data by `sums` and solve, keeping only `neurons` if given."""
         groups = self.neurons
-        if neurons is not None:
-            groups = pruned(groups, np.isin(np.arange(self.L), neurons))
-            sums = sums.take(self._algebra.xp, np.sort(neurons))
+        if neurons is not None and len(neurons) < self.L:
+            groups = pruned(groups, np.bincount(neurons, minlength=self.L) > 0)
+            sums = sums.take(self._algebra.xp, np.sort(neurons), are_sorted=True)
         beta = self.solution(sums, self.norm)
         self.neurons, self.data, self._beta = groups, TrainingData(sums), beta
 
     def solution(self, sums: Sums, norm: float) -> Array:
         """Return the output weights, outputs by neurons, for sums of any size."""
         ridge = _checks.as_nonnegative(norm, "norm")
-        _, beta = solved(self._algebra, self._sent(sums), ridge, self.precision)
+        sums = self._sent(sums) if self.accelerator else sums
+        _, beta = solved(self._algebra, sums, ridge, self.precision)
         return np.ascontiguousarray(self._algebra.to_numpy(beta), self.precision)
 
     def solve_corr(self, HH: object, HT: object) -> Array:

@@ -1,5 +1,6 @@
 """Groups of neurons of one kind: drawn at random, checked, joined and pruned."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -81,7 +82,8 @@ def joined(groups: Sequence[Neurons], new: Neurons) -> list[Neurons]:
 
 def pruned(groups: Sequence[Neurons], keep: Array) -> list[Neurons]:
     """Return the neurons that a mask over all groups keeps."""
-    masks = np.split(keep, np.cumsum([group.number for group in groups])[:-1])
+    bounds = itertools.accumulate((group.number for group in groups), initial=0)
+    masks = [keep[start:end] for start, end in itertools.pairwise(bounds)]
     return [
         _frozen(group.func, group.W.compress(mask, axis=1), group.B[mask])
         for group, mask in zip(groups, masks, strict=True)

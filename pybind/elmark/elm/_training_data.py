@@ -1,9 +1,8 @@
 """What a network remembers of the samples that were added to it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +13,7 @@ from elmark.elm._sums import Sums
 from elmark.large._rows import Rows, summed
 
 
-@dataclass(frozen=True)
-class TrainingData:
+class TrainingData(NamedTuple):
     """Sums that never change: adding a batch gives new ones, in the memory of the batch's.
 
     Automatic class weights are open until the last sample has come, so those samples have a count
@@ -23,7 +21,7 @@ class TrainingData:
     """
 
     sums: Sums | None = None
-    classes: Mapping[int, tuple[int, Sums]] = field(default_factory=dict)
+    classes: Mapping[int, tuple[int, Sums]] = {}
 
     def is_empty(self) -> bool:
         """Tell whether there are no samples."""
@@ -33,7 +31,7 @@ class TrainingData:
         """Return these data and a batch whose weights are settled."""
         if self.sums is not None:
             batch.add(self.sums)
-        return replace(self, sums=batch)
+        return TrainingData(batch, self.classes)
 
     def with_class_sums(self, label: int, count: int, batch: Sums) -> "TrainingData":
         """Return these data and `count` samples of one class."""
@@ -41,7 +39,7 @@ class TrainingData:
             earlier_count, earlier = self.classes[label]
             count += earlier_count
             batch.add(earlier)
-        return replace(self, classes={**self.classes, label: (count, batch)})
+        return TrainingData(self.sums, {**self.classes, label: (count, batch)})
 
     def with_data(self, batch: "TrainingData") -> "TrainingData":
         """Return these data and those of `batch`, which is used up."""

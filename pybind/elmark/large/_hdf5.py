@@ -44,7 +44,7 @@ def opened(path: FilePath, mode: str = "r") -> Iterator[Any]:
     if not library.is_hdf5(path):
         raise OSError(f"{path} is not an HDF5 file; make_hdf5 converts text and .npy files")
     try:
-        file = library.File(path, mode)
+        file = library.File(path, mode, rdcc_nbytes=0)  # a cache of chunks only adds a copy
     except OSError as error:
         raise OSError(f"cannot open {path}: {error}") from error
     with file:
@@ -66,28 +66,25 @@ def _array_names(file: Any) -> Iterator[str]:
             yield name
 
 
-def read_rows(source: Any, rows: slice) -> NDArray[Any]:
-    """Return ``source[rows]``, or say why they cannot be read."""
+def read_rows(dataset: Any, rows: slice) -> NDArray[Any]:
+    """Return ``dataset[rows]``, or say why they cannot be read."""
+    some, others = range(len(dataset))[rows], dataset.ndim - 1
+    if dataset.dtype.kind not in "fiu" or not (some and dataset.size):
+        return np.asarray(dataset[rows])
+    # Unlike h5py's indexing this does not clear the array first, and it reads the bit fields
+    # that PyTables stores booleans as.
+    values, space = np.empty((len(some), *dataset.shape[1:]), dataset.dtype), dataset.id.get_space()
+    space.select_hyperslab((some.start, *[0] * others), values.shape, (some.step, *[1] * others))
+    stored = dataset.id.get_type()
+    as_is = stored if stored.get_class() == h5py().h5t.BITFIELD else None
     try:
-        return np.asarray(source[rows])
+        dataset.id.read(h5py().h5s.create_simple(values.shape), space, values, as_is)
     except OSError as error:
-        if not isinstance(source, h5py().Dataset):
-            raise
-        if source.id.get_type().get_class() == h5py().h5t.BITFIELD and source.dtype == np.uint8:
-            return _read_booleans(source, rows)
-        layout = source.id.get_create_plist()
+        layout = dataset.id.get_create_plist()
         filters = map(layout.get_filter, range(layout.get_nfilters()))
         absent = [str(f[3], "ascii", "replace") for f in filters if not _has_filter(f[0])]
         cause = f"it is compressed with {absent[0]}; import hdf5plugin first" if absent else error
-        raise OSError(f"cannot read {source.name} of {source.file.filename}: {cause}") from error
-
-
-def _read_booleans(dataset: Any, rows: slice) -> NDArray[np.uint8]:
-    """Read what PyTables stores as bit fields, which h5py does not convert."""
-    some, others = range(len(dataset))[rows], dataset.ndim - 1
-    values, space = np.empty((len(some), *dataset.shape[1:]), np.uint8), dataset.id.get_space()
-    space.select_hyperslab((some.start, *[0] * others), values.shape, (some.step, *[1] * others))
-    dataset.id.read(h5py().h5s.create_simple(values.shape), space, values, dataset.id.get_type())
+        raise OSError(f"cannot read {dataset.name} of {dataset.file.filename}: {cause}") from error
     return values
 
 
@@ -102,7 +99,7 @@ def created(
     """Yield the array of a new file: zeros, in chunks of whole rows. More rows may be added."""
     rows, columns = shape
     chunk_rows = max(1, _CHUNK_BYTES // (columns * np.dtype(dtype).itemsize))
-    with h5py().File(path, "w", track_order=True) as file:
+    with h5py().File(path, "w", track_order=True, rdcc_nbytes=None if compression else 0) as file:
         yield file.create_dataset(
             "data",
             shape,

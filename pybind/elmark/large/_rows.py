@@ -25,6 +25,7 @@ Rows: TypeAlias = Any
 Steps: TypeAlias = Callable[[int, int], Iterable[slice]]
 Total = TypeVar("Total")
 
+_PLAIN_TYPES = frozenset((np.ndarray, type(None), range))
 _FILE_ARRAYS = (("h5py", "Dataset"), ("tables", "Leaf"))
 
 
@@ -40,10 +41,15 @@ def is_dask(value: object) -> bool:
 
 def is_large(value: object) -> bool:
     """Tell whether `value` is an array that is not in memory."""
-    if value is None or type(value) is np.ndarray:
+    if type(value) in _PLAIN_TYPES:
         return False
     in_file = isinstance(value, Stored) or any(_is_instance(value, *kind) for kind in _FILE_ARRAYS)
     return in_file or is_dask(value)
+
+
+def any_large(arrays: Sequence[object]) -> bool:
+    """Tell whether any of `arrays` is not in memory."""
+    return not _PLAIN_TYPES.issuperset(map(type, arrays)) and any(map(is_large, arrays))
 
 
 def large_rows(values: Any) -> Rows:
@@ -157,7 +163,7 @@ def summed(
     `merge` joins two summaries and changes neither, as Dask may use one again. Where one process
     reads all blocks, ``extend(total, *blocks)`` takes its place if given, and may change `total`.
     """
-    if not any(map(is_large, arrays)):
+    if not any_large(arrays):
         return summarise(*arrays)
     if not len(arrays[0]):
         return summarise(*(None if a is None else np.asarray(a) for a in arrays))
@@ -187,7 +193,7 @@ def derived(
     dtype: DTypeLike,
 ) -> Rows:
     """Return the rows that `function` makes of those of `arrays`, in memory only if they are."""
-    if not any(map(is_large, arrays)):
+    if not any_large(arrays):
         return function(*arrays)
     if not any(map(is_dask, arrays)):
         return _stored.derived(function, arrays, row_shape, np.dtype(dtype))

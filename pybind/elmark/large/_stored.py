@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from elmark.large._hdf5 import read_rows
 from elmark.large._places import located
 
 Item = TypeVar("Item")
@@ -39,14 +40,14 @@ class Stored:
     @classmethod
     def of(cls, source: Any) -> "Stored":
         """Return a view of an array of h5py, PyTables or NumPy."""
-        from elmark.large._hdf5 import read_rows
-
         if not source.shape:
             raise ValueError(f"{source} holds a single value or none, and no rows")
         rows, *row_shape = map(int, source.shape)
         chunk = getattr(source, "chunks", None) or getattr(source, "chunkshape", None) or (1,)
         layout = tuple(row_shape), np.dtype(source.dtype), int(chunk[0])
-        return cls(partial(read_rows, source), range(rows), range(rows), *layout, source)
+        is_h5py = type(source).__module__.startswith("h5py.")
+        fetch = partial(read_rows, source) if is_h5py else source.__getitem__
+        return cls(fetch, range(rows), range(rows), *layout, source)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -36,6 +36,9 @@ static void use_layer(const elmark_elm *elm, int inputs, int neurons) {
                               or_null(reals(rows, 0, 1)),
                               or_null(reals(rows, 0, 1))};
     succeeds(elmark_elm_error_curve(or_null(&scoring), or_null(array(neurons, 8))));
+    elmark_matrix given = matrix(reals(rows * outputs, 0, 1), rows, outputs, false);
+    succeeds(elmark_elm_tally(scoring.loss, or_null(&t), or_null(&given), pick(2),
+                              or_null(array(2 * outputs, 8))));
 }
 
 static void fuzz_elm(void) {
