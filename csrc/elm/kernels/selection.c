@@ -200,5 +200,6 @@ static bool add_to_tally(elmark_loss loss, const double *t, const double *y, int
     return v_sum(flaws) == 0;
 }
 
-const selection_kernels VARIANT(elmark_selection_kernels) = {WIDTH, substitute, score, add_to_tally};
+const selection_kernels VARIANT(elmark_selection_kernels) = {WIDTH, substitute, score,
+                                                             add_to_tally};
 #endif

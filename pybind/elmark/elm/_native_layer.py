@@ -6,7 +6,19 @@ from typing import Any
 import numpy as np
 
 from elmark._blas import one_blas_thread
-from elmark._native import CData, check, double_pointer, element_type, lib, maker, matrix, new, own, pointer, readable
+from elmark._native import (
+    CData,
+    check,
+    double_pointer,
+    element_type,
+    lib,
+    maker,
+    matrix,
+    new,
+    own,
+    pointer,
+    readable,
+)
 from elmark.elm._checks import Array, Precision
 from elmark.elm._engine import Layer, Pace
 from elmark.elm._native_algebra import NativeAlgebra, view
