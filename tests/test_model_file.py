@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import resource
 import struct
 import zlib
@@ -92,6 +93,12 @@ def test_every_truncation_and_flipped_byte_is_refused(path):
         path.write_bytes(whole[:i] + bytes([whole[i] ^ 4]) + whole[i + 1 :])
         with pytest.raises(ValueError, match=r"damaged|truncated|newer|not an elmark model"):
             elmark.load(path)
+
+
+def test_a_pickle_is_told_apart(path):
+    path.write_bytes(pickle.dumps({}))
+    with pytest.raises(ValueError, match=r"not an elmark model file; it may be a pickle"):
+        elmark.load(path)
 
 
 def test_newer_version_is_named(path):

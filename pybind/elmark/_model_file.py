@@ -70,7 +70,8 @@ def _verify(file: BinaryIO, name: str) -> tuple[int, int]:
     """Check the header, the length and the checksum; return the sizes of tree and arrays."""
     header = file.read(_HEADER.size)
     if not MAGIC.startswith(header[: len(MAGIC)]):
-        raise ValueError(f"{name} is not an elmark model file")
+        hint = "; it may be a pickle, and ELM.load opens those of hpelm" * (header[0] == 0x80)
+        raise ValueError(f"{name} is not an elmark model file{hint}")
     if len(header) < _HEADER.size:
         raise ValueError(f"{name} is truncated: it ends within its header")
     _, version, tree_bytes, array_bytes = _HEADER.unpack(header)

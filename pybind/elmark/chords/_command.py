@@ -11,8 +11,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-import elmark
-from elmark._model_file import replacing
+from elmark._model_file import load, replacing
 from elmark.chords._model import ChordModel
 from elmark.chords._recognition import recognize_recording
 from elmark.chords._recordings import read_recording
@@ -58,7 +57,7 @@ class _Job:
                 _picture.format_of(path)
         inputs = [*files, *map(Path, filter(None, [arguments.model]))]
         _protect(inputs, [*self._labs.values(), *self._pictures.values()])
-        self._model = None if arguments.model is None else elmark.load(arguments.model)
+        self._model = None if arguments.model is None else load(arguments.model)
         if not isinstance(self._model, ChordModel | None):
             raise ValueError(f"{arguments.model} holds no chord model")
 

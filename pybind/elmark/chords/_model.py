@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-import elmark
 from elmark import trellis
 from elmark._blas import one_blas_thread
+from elmark._model_file import load, save
 from elmark.chords._features import STRIDE, Song, checked_chroma
 from elmark.chords._text_files import FilePath
 from elmark.chords._timeline import Segment, segments_of
 from elmark.chords._tracks import Track, from_each_root
 from elmark.chords._vocabulary import labels_of, membership
+from elmark.network import NeuralNet
 
 _BLOCK_STEPS = 64
 _SHARE_OF_REPEATS = 0.4
@@ -34,7 +35,7 @@ class ChordModel:
         For each vocabulary, the probabilities of the next frame's label.
     """
 
-    def __init__(self, network: elmark.NeuralNet, transitions: dict[str, NDArray[Any]]) -> None:
+    def __init__(self, network: NeuralNet, transitions: dict[str, NDArray[Any]]) -> None:
         self.network = network
         self.transitions = transitions
 
@@ -62,14 +63,14 @@ class ChordModel:
 
     def save(self, path: FilePath) -> None:
         """Write a file that `elmark.load` reads."""
-        elmark.save(self, path)
+        save(self, path)
 
 
 @functools.cache
 def shipped_model() -> ChordModel:
     """Return the model that was trained on the McGill Billboard songs."""
     with resources.as_file(resources.files(__package__) / "billboard.elmark") as path:
-        model: ChordModel = elmark.load(path)
+        model: ChordModel = load(path)
     return model
 
 

@@ -6,7 +6,7 @@ import math
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
@@ -134,21 +134,15 @@ def _is_heading(fields: list[str]) -> bool:
 
 def _is_data(fields: list[str]) -> bool:
     """Tell a row of either kind of file, even if one of its values is wrong."""
-    n_numbers = sum(map(_is_number, fields[:5]))
-    return n_numbers >= 2 or (n_numbers == 1 and len(fields) >= 3 and _is_chord(fields[-1]))
+    n_numbers = sum(_is_valid(_number, field) for field in fields[:5])
+    return n_numbers >= 2 or (
+        n_numbers == 1 and len(fields) >= 3 and _is_valid(classes_of, fields[-1])
+    )
 
 
-def _is_chord(field: str) -> bool:
+def _is_valid(parse: Callable[[str], object], field: str) -> bool:
     try:
-        classes_of(field)
-    except ValueError:
-        return False
-    return True
-
-
-def _is_number(field: str) -> bool:
-    try:
-        _number(field)
+        parse(field)
     except ValueError:
         return False
     return True

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 from tqdm.auto import tqdm
 
-import elmark
 from elmark._blas import one_blas_thread
 from elmark.chords._examples import Example
 from elmark.chords._features import N_CHANNELS, STRIDE, checked_chroma, features
@@ -20,7 +19,7 @@ from elmark.chords._text_files import read_lab
 from elmark.chords._timeline import FRAME_SECONDS
 from elmark.chords._tracks import Track, from_each_root
 from elmark.chords._vocabulary import N_KINDS, VOCABULARIES, labels_of
-from elmark.network import Adam
+from elmark.network import Adam, NeuralNet
 
 _BATCH_STEPS, _FEWEST_BATCHES = 256, 50
 _SONGS_AT_ONCE = 160
@@ -57,7 +56,7 @@ def train(
     if n_epochs < 1:
         raise ValueError(f"n_epochs must be at least 1, not {n_epochs}")
     examples = _examples(songs, labels)
-    network = elmark.NeuralNet(
+    network = NeuralNet(
         hidden_layer_sizes, "relu", "identity", precision="single", random_state=random_state
     ).initialize(12 * N_CHANNELS, N_KINDS)
     network.coefs_[-1] *= 0.1

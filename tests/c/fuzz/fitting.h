@@ -28,6 +28,26 @@ static elmark_update make_update(const model_shape *s) {
     return update;
 }
 
+/* What elmark_hmm_em_step does, in the calls of a program that adds up the counts of batches. */
+static bool steps_in_parts(const model_shape *s, const elmark_chain *chain,
+                           const elmark_emissions *emissions, const elmark_sequences *data,
+                           const elmark_update *update) {
+    elmark_hmm *hmm = NULL;
+    elmark_counts counts = make_counts(s, NULL);
+    bool is_counted = succeeds(elmark_hmm_create(chain, emissions, precision, &hmm)) &&
+                      succeeds(elmark_hmm_expected_counts(hmm, data, NULL, &counts));
+    elmark_hmm_destroy(hmm);
+    if (!is_counted)
+        return false;
+    counts.start = or_null(counts.start), counts.first = or_null(counts.first),
+    counts.second = or_null(counts.second);
+    if (s->family == ELMARK_GAUSSIAN || fault())
+        succeeds(elmark_hmm_recentre(or_null(emissions), or_null(&counts), or_null(update),
+                                     or_null(array(s->emitters * s->mixtures * s->features, 8))));
+    return succeeds(elmark_hmm_reestimate(or_null(chain), or_null(emissions), or_null(&counts),
+                                          or_null(update)));
+}
+
 static void fuzz_em_step(void) {
     model_shape s = make_shape();
     elmark_chain chain = make_chain(&s);
@@ -35,9 +55,12 @@ static void fuzz_em_step(void) {
     elmark_sequences data = make_sequences(&s, some_frames(&s), false);
     elmark_update update = make_update(&s);
     double log_prob;
-    if (!succeeds(elmark_hmm_em_step(or_null(&chain), or_null(&emissions), or_null(&data),
-                                     or_null(&update), or_null(&log_prob),
-                                     wanted(s.emitters * s.mixtures))))
+    bool is_done =
+        pick(2) ? steps_in_parts(&s, &chain, &emissions, &data, &update)
+                : succeeds(elmark_hmm_em_step(or_null(&chain), or_null(&emissions), or_null(&data),
+                                              or_null(&update), or_null(&log_prob),
+                                              wanted(s.emitters * s.mixtures)));
+    if (!is_done)
         return;
     for (int64_t k = 0; update.transmat && k < s.entries; k++)
         CHECK(update.transmat[k] >= 0 && update.transmat[k] <= 1.001);

@@ -2,16 +2,7 @@
 
 static void count(const elmark_hmm *hmm, const model_shape *s, const elmark_sequences *data,
                   int frames) {
-    int components = s->emitters * s->mixtures, values = components * s->features;
-    elmark_counts counts = {array(s->states, 8), array(s->entries, 8),
-                            .posteriors = pick(2) ? results(frames * s->emitters) : NULL};
-    if (s->family != ELMARK_LOG_LIKELIHOODS || fault())
-        counts.weights = array(components, 8), counts.first = array(values, 8),
-        counts.missing = array(values, 8);
-    if (s->family == ELMARK_GAUSSIAN)
-        counts.second = array(values * (s->is_full || s->regressors ? s->features : 1), 8);
-    if (s->kind == ELMARK_LOGISTIC && pick(2))
-        counts.curvature = array(s->entries * (1 + s->inputs), 8);
+    elmark_counts counts = make_counts(s, pick(2) ? results(frames * s->emitters) : NULL);
     if (succeeds(elmark_hmm_expected_counts(hmm, data, NULL, or_null(&counts))))
         for (int i = 0; i < s->states; i++)
             CHECK(counts.start[i] >= 0 && counts.start[i] <= frames + 1);

@@ -131,3 +131,16 @@ static elmark_sequences make_sequences(const model_shape *s, int frames, bool is
     }
     return data;
 }
+
+static elmark_counts make_counts(const model_shape *s, void *posteriors) {
+    int components = s->emitters * s->mixtures, values = components * s->features;
+    elmark_counts counts = {array(s->states, 8), array(s->entries, 8), .posteriors = posteriors};
+    if (s->family != ELMARK_LOG_LIKELIHOODS || fault())
+        counts.weights = array(components, 8), counts.first = array(values, 8),
+        counts.missing = array(values, 8);
+    if (s->family == ELMARK_GAUSSIAN)
+        counts.second = array(values * (s->is_full || s->regressors ? s->features : 1), 8);
+    if (s->kind == ELMARK_LOGISTIC && pick(2))
+        counts.curvature = array(s->entries * (1 + s->inputs), 8);
+    return counts;
+}
