@@ -7,6 +7,7 @@ plain_sources += files(
   'fit/em_step.c',
   'fit/floors.c',
   'fit/gaussians.c',
+  'fit/momentum.c',
   'fit/reestimate.c',
   'fit/regression.c',
   'fit/survey.c',

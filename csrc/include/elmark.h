@@ -356,6 +356,21 @@ int elmark_hmm_em_step(const elmark_chain *chain, const elmark_emissions *emissi
                        const elmark_sequences *data, const elmark_update *update, double *log_prob,
                        double *weights);
 
+/* What one run of EM with momentum remembers. Start with `n_steps` 0. */
+typedef struct {
+    double *previous;  /* room for all the values that are estimated */
+    double least_gain; /* not negative */
+    double log_prob;   /* the score that the latest step began from */
+    int n_steps;
+} elmark_momentum;
+
+/* elmark_hmm_em_step for an update in place, which first repeats the move of the step before. If
+ * that gains no more than `least_gain`, it is undone, and two plain steps follow. With a prior all
+ * steps are plain. */
+int elmark_hmm_momentum_step(const elmark_chain *chain, const elmark_emissions *emissions,
+                             const elmark_sequences *data, const elmark_update *update,
+                             elmark_momentum *momentum, double *weights);
+
 /* The M-step alone, from the counts of a model that elmark_hmm_create has accepted: those of one
  * batch, or the sums of many. What only fixed parameters need may be NULL. */
 int elmark_hmm_reestimate(const elmark_chain *chain, const elmark_emissions *emissions,
@@ -438,6 +453,12 @@ int elmark_cluster(const elmark_clustering *task, int64_t *labels);
  * their mean or 0, and their squared deviations from it. `scatter` may be NULL. */
 int elmark_group_moments(const double *values, int64_t count, int width, const int64_t *labels,
                          int n_groups, double *seen, double *means, double *scatter);
+
+/* For each label and span, n_groups x n_spans: by how many standard errors its points, less their
+ * mean, go with the sum of that many such residuals before them. Memory: a copy of the points. */
+int elmark_residual_persistence(const float *points, int64_t count, int width,
+                                const int64_t *labels, int n_groups, const int *spans, int n_spans,
+                                double *errors);
 
 /* ---- Extreme learning machines ----
  *

@@ -5,6 +5,9 @@
 #include "runtime/status.h"
 #include "start/cluster.h"
 
+/* In nats. Points of a group may have strayed from another, and a few do not earn a Gaussian. */
+static const double STRAY_COST = 3;
+
 static float share_of(const clustering *self, int b, int a) {
     double size = self->sizes[a] + self->sizes[b];
     return size > 0 ? (float)(self->sizes[b] / size) : 0;
@@ -23,8 +26,11 @@ static double cost_of(const clustering *self, int a, int b) {
     if (self->variances) {
         joint_variances(self, a, b, self->scales);
         double joint = log_volume(self->scales, self->width);
-        return self->sizes[a] * (joint - self->log_volumes[a]) +
-               self->sizes[b] * (joint - self->log_volumes[b]);
+        double cost = self->sizes[a] * (joint - self->log_volumes[a]) +
+                      self->sizes[b] * (joint - self->log_volumes[b]);
+        double fewer = self->sizes[a] < self->sizes[b] ? self->sizes[a] : self->sizes[b];
+        return self->task->groups && cost > STRAY_COST * fewer ? STRAY_COST * fewer + 1e-3 * cost
+                                                               : cost;
     }
     const float *first = self->means + a * self->width, *second = self->means + b * self->width;
     float squares = 0;

@@ -1,6 +1,6 @@
 """The M-step of the C core, and its whole step of EM. elmark.h defines each rule."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ MAX_RECOUNTS: int = lib.ELMARK_MAX_RECOUNTS
 _DOUBLE = np.dtype(np.float64)
 _CHAIN_FIELDS = ("startprob", "transmat")
 _new_update, _new_double = maker("elmark_update *"), maker("double *")
+_new_momentum = maker("elmark_momentum *")
 
 
 class Trainer(Parameters):
@@ -91,6 +92,19 @@ class Trainer(Parameters):
         )
         check(status)
         return log_prob[0], weights
+
+    def momentum(self, least_gain: float) -> Callable[[Sequences], tuple[float, Doubles]]:
+        """Return a `step` that first repeats its latest move, if that gains more than this."""
+        previous, memory = double_pointer(np.empty(self.n_bytes // 8)), _new_momentum()
+        memory.least_gain = least_gain
+
+        def step(data: Sequences) -> tuple[float, Doubles]:
+            memory.previous, weights = previous, np.empty(self.moment_shapes[0])
+            model = self.chain, self.emissions, data.struct, self.update
+            check(lib.elmark_hmm_momentum_step(*model, memory, double_pointer(weights)))
+            return memory.log_prob, weights
+
+        return step
 
     def reestimate(self, counts: Counts) -> None:
         """Run the M-step, from the counts of one batch or from the sums of those of many."""

@@ -142,7 +142,7 @@ class TestStart:
         X = np.random.default_rng(0).normal(size=(150, 2))
         gains = []
         for seed in range(3):
-            once, best = (hmm.GaussianHMM(5, random_state=seed, n_init=n).fit(X) for n in (1, 4))
+            once, best = (hmm.GaussianHMM(7, random_state=seed, n_init=n).fit(X) for n in (1, 4))
             gains.append(best.score(X) - once.score(X))
             assert best.monitor_.history[-1] == pytest.approx(best.score(X), abs=1e-3)
             assert best.random_state == seed

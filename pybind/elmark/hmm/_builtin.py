@@ -1,7 +1,8 @@
 """The base of the families whose likelihoods and statistics are computed in C."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse
@@ -14,6 +15,7 @@ from elmark.hmm._data import Frames, read_frames
 from elmark.hmm._em import MERIT_MARGIN
 from elmark.hmm._model import CHAIN
 from elmark.hmm._transitions import Statistics
+from elmark.hmm._views import Approach
 
 
 class BuiltinHMM(BaseHMM, ABC):
@@ -23,6 +25,16 @@ class BuiltinHMM(BaseHMM, ABC):
     """The letter of the parameter that tells states apart. Its last axis counts features."""
     _FRAMES_PER_CLUE: ClassVar[int] = 1
     """About how many frames it takes to say as much of the state as a real number does."""
+    _APPROACHES: ClassVar[tuple[Approach, ...]] = (
+        Approach(0, 3, shaped=True),
+        Approach(0, shaped=True),
+        Approach(0, 7, shaped=True),
+        Approach(0, broad=True),
+        Approach(1, 7),
+        Approach(0, 31),
+        Approach(1, 2),
+    )
+    """The guesses that a start tries, the most promising first."""
     _n_features: int | None = None
 
     @property
@@ -44,8 +56,8 @@ class BuiltinHMM(BaseHMM, ABC):
         """Return one state that accepts every valid frame, or refuse the data as a whole."""
 
     @abstractmethod
-    def _views(self, frames: Doubles, rng: np.random.Generator) -> list[Doubles]:
-        """Return sets of features in which the frames of one state may lie close together."""
+    def _views(self, frames: Doubles) -> Iterator[Doubles]:
+        """Yield sets of features in which the frames of one state may lie close together."""
 
     @abstractmethod
     def _guess_emissions(
@@ -61,9 +73,32 @@ class BuiltinHMM(BaseHMM, ABC):
         """Return the number of distinct things that emit frames."""
         return self.n_components
 
+    def _sketch(
+        self, frames: Doubles, rng: np.random.Generator
+    ) -> "tuple[BuiltinHMM, Doubles] | None":
+        """Return a model with the same states that is cheaper to search, and its frames."""
+        return None
+
+    def _has_correlations(self) -> bool:
+        """Tell whether the features of a frame may depend on each other within a cluster."""
+        return False
+
+    def _size(self) -> int:
+        """Return the number of values in the parameters of the emissions."""
+        names = [name for code, name in self._PARAMETERS.items() if code not in CHAIN]
+        return sum(np.size(getattr(self, name)) for name in names)
+
+    def _default_tol(self, n_frames: int) -> float:
+        """Each parameter gains half a nat by fitting noise, so with many a small gain is nothing."""
+        return max(super()._default_tol(n_frames), 1e-5 * (self._size() + self.n_components**2))
+
     def _merit_margin(self) -> float:
         """Return how many nats better one start must be than another to be preferred."""
         return MERIT_MARGIN
+
+    def _twin(self) -> Self:
+        """Return a shallow copy."""
+        return self._with(self.__dict__.items())
 
     def _assign(self, parameters: dict[str, Doubles]) -> None:
         for code, value in parameters.items():

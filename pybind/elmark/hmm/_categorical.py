@@ -1,19 +1,18 @@
 """States that emit one symbol."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from elmark._engine import Doubles, Emissions, Family, Path
 from elmark.hmm import _settings
-from elmark.hmm._data import Frames, centred, row_sum_range
+from elmark.hmm._data import Frames, row_sum_range
 from elmark.hmm._distributions import MAX_TABLE_SIZE, draw, shrunk_frequencies
-from elmark.hmm._kmeans import sums_by_label
 from elmark.hmm._table import ProbabilityTableHMM
+from elmark.hmm._views import Approach, by_company, filled
 
-_VIEW_FEATURES = 16
-_RARE_COUNT = 10  # the neighbours of a symbol that is seen less often say little of it
+_REACHES = (6, 1, 24)
 
 
 class CategoricalHMM(ProbabilityTableHMM):
@@ -38,6 +37,15 @@ class CategoricalHMM(ProbabilityTableHMM):
     _FAMILY = Family.CATEGORICAL
     _FRAMES_ARE_SYMBOLS = True
     _FRAMES_PER_CLUE = 4
+    _APPROACHES = (
+        Approach(0, None),
+        Approach(1, broad=True),
+        Approach(0, 15),
+        Approach(0, broad=True),
+        Approach(0, 3, shaped=True),
+        Approach(2, 121),
+        Approach(2, 31),
+    )
 
     def __init__(
         self,
@@ -86,20 +94,16 @@ class CategoricalHMM(ProbabilityTableHMM):
     def _neutral_emissions(self, frames: Frames) -> Emissions:
         return Emissions(self._FAMILY, np.full((1, self._n_symbols), 1 / self._n_symbols))
 
-    def _views(self, frames: Doubles, rng: np.random.Generator) -> list[Doubles]:
-        """Give each symbol a point: at random, or by the company that it keeps."""
-        present, symbols, sizes = np.unique(frames[:, 0], return_inverse=True, return_counts=True)
-        points = centred(rng.standard_normal((len(present), _VIEW_FEATURES))[symbols])
-        neighbours = np.hstack([np.roll(points, 1, axis=0), np.roll(points, -1, axis=0)])
-        company = sums_by_label(neighbours, symbols, len(present)) / (sizes[:, None] + _RARE_COUNT)
-        return [points, company[symbols]]
+    def _views(self, frames: Doubles) -> Iterator[Doubles]:
+        return by_company(filled(frames)[:, 0].astype(np.int64), self.n_components, _REACHES)
 
     def _guess_emissions(
         self, frames: Doubles, states: Path, rng: np.random.Generator, *, broad: bool
     ) -> dict[str, Doubles]:
-        seen = ~np.isnan(frames[:, 0])
-        counts = np.zeros((self.n_components, self._n_symbols))
-        np.add.at(counts, (states[seen], frames[seen, 0].astype(np.int64)), 1)
+        cells = states * self._n_symbols + frames[:, 0]
+        cells = cells[~np.isnan(cells)].astype(np.int64)
+        counts = np.bincount(cells, minlength=self.n_components * self._n_symbols)
+        counts = counts.reshape(self.n_components, -1)
         return {"e": shrunk_frequencies(counts, broad=broad, rng=rng)}
 
     def _emission_rules(self, emissions: Emissions) -> dict[str, Any]:

@@ -173,17 +173,3 @@ def rows_by_label(labels: NDArray[np.integer[Any]]) -> Iterator[tuple[int, NDArr
     for label, rows in enumerate(np.split(label_order(labels, len(ends)), ends[:-1])):
         if len(rows):
             yield label, rows
-
-
-def column_means(values: Frames) -> NDArray[np.float64]:
-    """Return the mean of what is not missing in each column, or 0."""
-    return np.asarray(np.nansum(values, axis=0) / np.maximum((values == values).sum(axis=0), 1))
-
-
-def centred(values: Frames) -> NDArray[np.float64]:
-    """Return each column less its mean, with 0 for what is missing and for a constant."""
-    # The mean of a constant may be rounded; that of zeros is not.
-    offsets: NDArray[np.float64] = values - np.fmin.reduce(values, axis=0)
-    offsets -= column_means(offsets)
-    offsets[np.isnan(offsets)] = 0
-    return offsets

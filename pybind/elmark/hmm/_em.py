@@ -1,9 +1,11 @@
 """The EM loop."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from elmark._engine import Doubles
 from elmark._sequences import Sequences
 from elmark.hmm._monitor import ConvergenceMonitor
 from elmark.hmm._recipe import Recipe, recipe_for
@@ -15,15 +17,24 @@ MERIT_MARGIN = 1e-2
 
 
 def iterate(
-    model: Trainable, data: Sequences, monitor: ConvergenceMonitor, recipe: Recipe | None = None
+    model: Trainable,
+    data: Sequences,
+    monitor: ConvergenceMonitor,
+    recipe: Recipe | None = None,
+    n_plain: float = math.inf,
 ) -> Iterator[Statistics]:
-    """Improve `model` until `monitor` stops it, yielding the statistics after each whole step."""
+    """Improve `model` until `monitor` stops it, yielding the statistics after each whole step.
+
+    Steps after the first `n_plain` have momentum, where the core takes them whole.
+    """
     recipe = recipe or recipe_for(model)
     is_whole = (
         recipe.suits_the_core and type(data) is Sequences and type(monitor) is ConvergenceMonitor
     )
     step = (_WholeStep if is_whole else _StepInHalves)(model, data, recipe)
     while monitor.iter < monitor.n_iter:
+        if monitor.iter == n_plain and type(step) is _WholeStep:
+            step.add_momentum(max(monitor.tol or 0, 0))
         log_prob, stats = step.take()
         monitor.report(log_prob)
         yield stats
@@ -57,9 +68,14 @@ class _WholeStep:
     def __init__(self, model: Trainable, data: Sequences, recipe: Recipe) -> None:
         self._model, self._data, self._recipe = model, data, recipe
         self._trainer = recipe.borrow_trainer(model)
+        self._step: Callable[[Sequences], tuple[float, Doubles]] = self._trainer.step
+
+    def add_momentum(self, tol: float) -> None:
+        """Leap only for more than `tol`, so that it is a plain step which ends the fit."""
+        self._step = self._trainer.momentum(tol)
 
     def take(self) -> tuple[float, Statistics]:
-        log_prob, weights = self._trainer.step(self._data)
+        log_prob, weights = self._step(self._data)
         self._model._adopt(self._trainer, self._recipe.learned)
         return log_prob, {"emitter_weights": weights}
 

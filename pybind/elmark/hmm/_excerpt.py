@@ -7,10 +7,11 @@ import numpy as np
 from elmark._engine import Doubles, Path
 from elmark._sequences import Sequences
 from elmark.hmm._blocks import loaded
-from elmark.hmm._data import blocks, centred
+from elmark.hmm._data import blocks
+from elmark.hmm._views import centred
 from elmark.large._rows import taken
 
-_WINDOW = 64
+_WINDOW, _PIECE = 64, 120
 _MOST_WINDOWS = 1 << 19
 _VALUES_FOR_HOOKS = 1 << 22
 _LONGEST_KEPT_WHOLE = 512
@@ -28,6 +29,23 @@ class Excerpt(NamedTuple):
     """How far each frame is through its own sequence, from 0 to 1."""
     is_cut: bool
     """Whether some window starts in the middle of a sequence."""
+    share: float
+    """The part of the data that it is."""
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is all of the data."""
+        return self.share == 1
+
+    def in_pieces(self, stretch: int) -> "Excerpt":
+        """Return the same frames with long sequences cut, which makes a step several times quicker."""
+        data, size = self.data, _PIECE * stretch
+        if (lengths := data.lengths).max() < 4 * size:
+            return self
+        pieces = np.maximum(lengths // size, 1)
+        whole, n_pieces = lengths.repeat(pieces), pieces.repeat(pieces)
+        lengths = whole // n_pieces + (_counting_up(pieces) < whole % n_pieces)
+        return self._replace(data=Sequences(data.frames, lengths, data.labels, data.inputs), is_cut=True)
 
 
 class Windows:
@@ -41,13 +59,14 @@ class Windows:
         growth = -(-len(data) // (_MOST_WINDOWS * _WINDOW * stretch))
         budget, stretch = budget * growth, stretch * growth
         self._data, self._budget = data, budget
-        lengths = data.lengths[data.lengths > 0]
+        lengths = data.lengths
+        lengths = lengths[lengths > 0]
         is_long = (lengths > _LONGEST_KEPT_WHOLE * stretch) & (len(data) > budget)
         pieces = np.where(is_long, lengths // (_WINDOW * stretch), 1)
-        self._whole = np.repeat(lengths, pieces)
+        self._whole = lengths.repeat(pieces)
         self._within = _counting_up(pieces) * (_WINDOW * stretch)
-        self._starts = np.repeat(lengths.cumsum() - lengths, pieces) + self._within
-        self.lengths = np.diff(self._starts, append=len(data))
+        self._starts = (lengths.cumsum() - lengths).repeat(pieces) + self._within
+        self.lengths = np.concatenate([self._starts[1:], [len(data)]]) - self._starts
 
     def spread(self, rng: np.random.Generator) -> Path:
         """Return windows from all over the data, and some that show each known state."""
@@ -88,6 +107,8 @@ class Windows:
     def excerpt(self, chosen: Path) -> Excerpt:
         """Return a copy of the chosen windows, in an order that only their contents decide."""
         first = self._gather(chosen)
+        if len(chosen) == 1:
+            return first
         deviations = centred(first.data.frames)
         sizes = np.abs(deviations) @ (1 / np.abs(deviations).mean(axis=0).clip(min=1e-300))
         keys = np.add.reduceat(sizes * (1 + first.progress), np.asarray(first.data.offsets)[:-1])
@@ -96,15 +117,17 @@ class Windows:
     def _gather(self, chosen: Path) -> Excerpt:
         lengths = self.lengths[chosen]
         steps = _counting_up(lengths)
-        rows = np.repeat(self._starts[chosen], lengths) + steps
-        position = np.repeat(self._within[chosen], lengths) + steps
+        rows = self._starts[chosen].repeat(lengths) + steps
+        position = self._within[chosen].repeat(lengths) + steps
         labels = None if self._data.labels is None else taken(self._data.labels, rows)
         inputs = None if self._data.inputs is None else taken(self._data.inputs, rows)
+        frames = np.ascontiguousarray(taken(self._data.frames, rows), np.float64)
         return Excerpt(
-            Sequences(taken(self._data.frames, rows).astype(np.float64), lengths, labels, inputs),
+            Sequences(frames, lengths, labels, inputs),
             rows,
-            position / np.repeat(self._whole[chosen], lengths),
+            position / self._whole[chosen].repeat(lengths),
             bool(self._within.any()),
+            len(rows) / len(self._data),
         )
 
 
@@ -118,5 +141,5 @@ def in_memory(data: Sequences) -> Sequences:
 
 def _counting_up(sizes: Path) -> Path:
     """Return 0 to size - 1 for each of `sizes`, one after another."""
-    starts: Path = np.repeat(sizes.cumsum() - sizes, sizes)
+    starts: Path = (sizes.cumsum() - sizes).repeat(sizes)
     return np.arange(len(starts)) - starts

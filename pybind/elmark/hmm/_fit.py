@@ -1,5 +1,6 @@
 """One call of `fit`: its restarts, its progress bar, and what it leaves behind if it is stopped."""
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -20,6 +21,8 @@ Snapshot: TypeAlias = tuple[dict[str, Any], dict[str, Any], int]
 
 # A state that is expected to emit fewer frames than this is reported as unused.
 _LEAST_OCCUPANCY = 1e-3
+# From parameters that are given, this many steps are those of the textbook; with a `tol`, all are.
+_PLAIN_STEPS = 20
 
 
 class Fit:
@@ -38,10 +41,9 @@ class Fit:
         before = self._kept = self._snapshot()
         try:
             data = model._read_for_fit(X, lengths, states, inputs)
-            if not (n_frames := len(data)):
+            if not len(data):
                 raise ValueError("X has no frames to fit")
             monitor.n_iter = model.n_iter
-            monitor.tol = model._tol_per_frame() * n_frames if model.tol is None else model.tol
             if model.n_init == 1:
                 self._run_once(data)
             else:
@@ -71,17 +73,20 @@ class Fit:
     def _run_once(self, data: Sequences) -> Statistics | None:
         model, recipe = self._model, self._recipe
         recipe.transitions.survey(model, data)
+        n_plain = _PLAIN_STEPS if model.tol is None else math.inf
         if recipe.given is not None and model.__dict__.keys() >= recipe.given:
             model._survey(data.frames)
         else:
+            n_plain = 0 if model._starts_afresh() else n_plain
             model._start(data)
         recipe.transitions.complete(model)
         if not model.n_iter or (not recipe.is_plain and model._overrides("_check")):
             model._check()
         start = model.__dict__.copy()
         self._monitor._reset()
+        self._monitor.tol = model._default_tol(len(data)) if model.tol is None else model.tol
         stats = None
-        steps = iterate(model, data, self._monitor, recipe)
+        steps = iterate(model, data, self._monitor, recipe, n_plain)
         for stats in self._with_progress(steps) if model.verbose else steps:  # noqa: B007
             if self._best is None and self._monitor.iter < model.n_iter:
                 self._kept = self._snapshot()

@@ -9,14 +9,16 @@ import numpy as np
 from elmark._engine import Doubles, Emissions, Family, Path
 from elmark._parameters import MATRIX_TYPES
 from elmark.hmm import _covariance, _settings
-from elmark.hmm._data import Frames, centred
+from elmark.hmm._categorical import CategoricalHMM
+from elmark.hmm._cluster import on_grid, quantise, subdivide
+from elmark.hmm._data import Frames
 from elmark.hmm._distributions import draw
 from elmark.hmm._forecast import mixture_moments
-from elmark.hmm._kmeans import cluster, subdivide
 from elmark.hmm._model import CHAIN
 from elmark.hmm._normal import CovariancePrior, NormalHMM
+from elmark.hmm._views import centred, standardised
 
-_CODE_FEATURES = 32
+_CELLS_PER_GAUSSIAN, _MOST_CELLS = 2, 512
 
 
 class GMMHMM(NormalHMM):
@@ -97,28 +99,44 @@ class GMMHMM(NormalHMM):
         covariances = self._compact_covariances(means)
         return Emissions(Family.GAUSSIAN, means, covariances, self._weights(), covariance_type=kind)
 
-    def _tol_per_frame(self) -> float:
-        """Overlapping Gaussians trade frames for hundreds of steps, and gain next to nothing."""
-        return 1e-5 if self.n_mix > 1 else super()._tol_per_frame()
+    def _default_tol(self, n_frames: int) -> float:
+        """Overlapping Gaussians trade frames for hundreds of steps, and gain next to nothing.
+
+        Stop at a small share of what the score of such a model varies by through fitting noise.
+        """
+        if self.n_mix == 1:
+            return super()._default_tol(n_frames)
+        return max(1e-5 * n_frames, 0.02 * math.sqrt(self._size()))
 
     def _merit_margin(self) -> float:
-        """Allow two standard deviations of what surplus Gaussians gain by fitting noise."""
-        n_surplus = self.n_components * (self.n_mix - 1) * (2 * len(self._scales) + 1)
+        """Allow two standard deviations of what surplus Gaussians gain by fitting noise.
+
+        Rival starts differ in a few states.
+        """
+        n_surplus = min(self.n_components, 3) * (self.n_mix - 1) * (2 * len(self._scales) + 1)
         return super()._merit_margin() + math.sqrt(2 * n_surplus)
 
-    def _views(self, frames: Doubles, rng: np.random.Generator) -> list[Doubles]:
-        """Offer the values, and the nearest cluster: a state is clusters that occur together."""
-        values, count = self._standardised(frames), self._n_clusters()
+    def _sketch(
+        self, frames: Doubles, rng: np.random.Generator
+    ) -> tuple[CategoricalHMM, Doubles] | None:
+        """Cut the space into cells: a state is the cells that occur together."""
         if self.n_mix == 1:
-            return super()._views(frames, rng)
-        codes = rng.standard_normal((count, _CODE_FEATURES))
-        return [values, codes[cluster(values, count, rng)]]
+            return None
+        count = min(_CELLS_PER_GAUSSIAN * self._n_clusters(), _MOST_CELLS)
+        cells = quantise(on_grid(standardised(frames)), count, rng)[:, None]
+        if (is_missing := np.isnan(frames)).any():
+            cells = np.where(is_missing.all(axis=1, keepdims=True), np.nan, cells)
+        sketch = CategoricalHMM(self.n_components, n_features=count, precision="single")
+        sketch._survey(cells)
+        return sketch, cells
 
     def _guess_emissions(
         self, frames: Doubles, states: Path, rng: np.random.Generator, *, broad: bool
     ) -> dict[str, Doubles]:
-        labels = subdivide(centred(frames) / self._scales, states, self.n_mix, rng)
-        weights = np.full(self._leading_shape(), 1 / self.n_mix)
+        points = on_grid(centred(frames) / self._scales)
+        labels = subdivide(points, states, self.n_mix, rng, shaped=True)
+        sizes = np.bincount(labels, minlength=self._n_clusters()).reshape(-1, self.n_mix) + 1
+        weights = sizes / sizes.sum(axis=1, keepdims=True)
         return self._guess_gaussians(frames, labels, broad=broad) | {"w": weights}
 
     def _emission_rules(self, emissions: Emissions) -> dict[str, Any]:

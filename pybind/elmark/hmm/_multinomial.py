@@ -1,6 +1,6 @@
 """States that emit the counts of several symbols."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,11 @@ import numpy as np
 from elmark._arrays import real_array
 from elmark._engine import Doubles, Emissions, Family, Path
 from elmark.hmm import _settings
-from elmark.hmm._data import Frames, blocks, centred, row_sum_range
+from elmark.hmm._cluster import group_moments
+from elmark.hmm._data import Frames, blocks, row_sum_range
 from elmark.hmm._distributions import shrunk_frequencies
-from elmark.hmm._kmeans import sums_by_label
 from elmark.hmm._table import ProbabilityTableHMM
+from elmark.hmm._views import centred
 
 
 class MultinomialHMM(ProbabilityTableHMM):
@@ -82,13 +83,13 @@ class MultinomialHMM(ProbabilityTableHMM):
     def _neutral_emissions(self, frames: Frames) -> Emissions:
         return Emissions(self._FAMILY, np.full((1, frames.shape[1]), 1 / frames.shape[1]))
 
-    def _views(self, frames: Doubles, rng: np.random.Generator) -> list[Doubles]:
-        return [centred(np.sqrt(frames / np.maximum(frames.sum(axis=1, keepdims=True), 1)))]
+    def _views(self, frames: Doubles) -> Iterator[Doubles]:
+        yield centred(np.sqrt(frames / np.maximum(frames.sum(axis=1, keepdims=True), 1)))
 
     def _guess_emissions(
         self, frames: Doubles, states: Path, rng: np.random.Generator, *, broad: bool
     ) -> dict[str, Doubles]:
-        counts = sums_by_label(np.nan_to_num(frames), states, self.n_components)
+        counts = group_moments(frames, states, self.n_components).sums
         return {"e": shrunk_frequencies(counts, broad=broad, rng=rng)}
 
     def _sample_frames(self, states: Path, rng: np.random.Generator) -> Frames:

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,11 @@ from elmark._parameters import MATRIX_TYPES, covariance_shape
 from elmark._trainer import floored
 from elmark.hmm import _covariance, _settings
 from elmark.hmm._builtin import BuiltinHMM
+from elmark.hmm._cluster import group_moments
 from elmark.hmm._covariance import RELATIVE_FLOOR
-from elmark.hmm._data import Frames, centred, column_means, rows_by_label
-from elmark.hmm._kmeans import sums_by_label
+from elmark.hmm._data import Frames, rows_by_label
 from elmark.hmm._transitions import Statistics
+from elmark.hmm._views import standardised
 
 _LARGEST_SCALE = {"double": 1e140, "single": 1e15}
 # A variance that is on the floor, or rests on few frames, is credited as if it were at least
@@ -91,6 +93,9 @@ class NormalHMM(BuiltinHMM):
     def _n_clusters(self) -> int:
         return math.prod(self._leading_shape())
 
+    def _has_correlations(self) -> bool:
+        return self.covariance_type in MATRIX_TYPES and len(self._scales) > 1
+
     def _survey(self, frames: Frames) -> None:
         self._scales = _covariance.feature_scales(frames)
 
@@ -105,44 +110,38 @@ class NormalHMM(BuiltinHMM):
         shape = (1, 1, frames.shape[1])
         return Emissions(Family.GAUSSIAN, np.zeros(shape), np.ones(shape))
 
-    def _standardised(self, frames: Doubles) -> Doubles:
-        """Return features in units of their change between frames, so that slow ones count most."""
-        values = centred(frames)
-        noise = np.abs(np.diff(values, axis=0)).sum(axis=0) / len(values)
-        values /= np.where(noise > 0, noise, 1)
-        return values
-
-    def _views(self, frames: Doubles, rng: np.random.Generator) -> list[Doubles]:
+    def _views(self, frames: Doubles) -> Iterator[Doubles]:
         """Offer the values, and their sizes for states that differ in spread alone."""
-        values = self._standardised(frames)
-        return [values, np.sqrt(np.abs(values - np.median(values, axis=0)))]
+        yield (values := standardised(frames))
+        yield np.sqrt(np.abs(values - np.median(values, axis=0)))
 
     def _guess_gaussians(self, frames: Doubles, labels: Path, *, broad: bool) -> dict[str, Doubles]:
         """Return means and covariances for frames that are labelled with their Gaussian."""
         kind, leading = self.covariance_type, self._leading_shape()
         count, width = self._n_clusters(), frames.shape[1]
-        origin, is_seen = column_means(frames), frames == frames
-        values = np.where(is_seen, frames - origin, 0)
-        sizes = np.bincount(labels, minlength=count)
-        n_seen = sums_by_label(is_seen.astype(np.float64), labels, count)
-        means = sums_by_label(values, labels, count) / n_seen.clip(min=1)
-        residuals = (values - means[labels]) * is_seen
+        seen, means, scatter = group_moments(frames, labels, count)
+        sizes, n_seen = np.bincount(labels, minlength=count), np.maximum(seen.sum(axis=0), 1)
+        origin = (seen * means).sum(axis=0) / n_seen
+        means = np.where(seen, means, origin)
 
         # Each is drawn towards uncorrelated features with the variance within or across all,
         # which stands in for missing values too.
         pull = sizes * broad + 1 + width * (kind == "full")
-        shared = np.square(values if broad else residuals).sum(0) / n_seen.sum(0).clip(min=1)
-        scatter = ((pull + sizes)[:, None] - n_seen) * shared
+        shared = (scatter + seen * np.square(means - origin) if broad else scatter).sum(0) / n_seen
+        borrowed = ((pull + sizes)[:, None] - seen) * shared
         if kind in MATRIX_TYPES:
-            scatter = scatter[:, :, None] * np.eye(width)
+            scatter = borrowed[:, :, None] * np.eye(width)
+            residuals = frames - means.take(labels, axis=0)
+            residuals[np.isnan(residuals)] = 0
             for label, rows in rows_by_label(labels):
-                scatter[label] += residuals[rows].T @ residuals[rows]
+                own = residuals.take(rows, axis=0)
+                scatter[label] += own.T @ own
         else:
-            scatter += sums_by_label(residuals**2, labels, count)
+            scatter += borrowed
         scatter, weights = _covariance.pool(
             scatter.reshape(leading + scatter.shape[1:]), (sizes + pull).reshape(*leading, 1), kind
         )
-        return {"m": (origin + means).reshape(*leading, width), "c": self._floor(scatter / weights)}
+        return {"m": means.reshape(*leading, width), "c": self._floor(scatter / weights)}
 
     def _floor_rules(self) -> dict[str, Any]:
         least = 0 if self.min_covar is None else _settings.number(self.min_covar, "min_covar", 0)

@@ -1,6 +1,6 @@
 """States that emit independent counts."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,10 @@ import numpy as np
 from elmark._engine import Doubles, Emissions, Family, Path
 from elmark.hmm import _settings
 from elmark.hmm._builtin import BuiltinHMM
-from elmark.hmm._data import Frames, centred, column_means
-from elmark.hmm._kmeans import sums_by_label
+from elmark.hmm._cluster import group_moments
+from elmark.hmm._data import Frames
 from elmark.hmm._model import CHAIN
+from elmark.hmm._views import centred
 
 
 class PoissonHMM(BuiltinHMM):
@@ -70,18 +71,17 @@ class PoissonHMM(BuiltinHMM):
     def _neutral_emissions(self, frames: Frames) -> Emissions:
         return Emissions(Family.POISSON, np.ones((1, frames.shape[1])))
 
-    def _views(self, frames: Doubles, rng: np.random.Generator) -> list[Doubles]:
+    def _views(self, frames: Doubles) -> Iterator[Doubles]:
         """Take roots, which have about the same noise at every rate."""
-        return [centred(np.sqrt(frames))]
+        yield centred(np.sqrt(frames))
 
     def _guess_emissions(
         self, frames: Doubles, states: Path, rng: np.random.Generator, *, broad: bool
     ) -> dict[str, Doubles]:
-        n = self.n_components
-        events = sums_by_label(np.nan_to_num(frames), states, n)
-        exposure = sums_by_label(np.isfinite(frames).astype(np.float64), states, n)
+        moments = group_moments(frames, states, self.n_components)
+        events, exposure = moments.sums, moments.seen
         # A little of the overall rate keeps every rate above zero, and no two the same.
-        overall = (column_means(frames) + 1 / len(frames)) * rng.uniform(0.5, 1.5, events.shape)
+        overall = (events.sum(0) + 1) / (exposure.sum(0) + 1) * rng.uniform(0.5, 1.5, events.shape)
         weight = 0.1 + 0.1 * broad * exposure
         return {"l": (events + weight * overall) / (exposure + weight)}
 

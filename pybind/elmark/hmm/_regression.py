@@ -3,7 +3,7 @@
 The core takes a *joint* frame: the regressors, then the outputs.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ import numpy as np
 from elmark._engine import Doubles, Emissions, Family, Path
 from elmark._trainer import Trainer
 from elmark.hmm import _inputs, _settings
-from elmark.hmm._data import Frames, centred, rows_by_label
+from elmark.hmm._data import Frames, rows_by_label
 from elmark.hmm._gaussian import GaussianHMM
 from elmark.hmm._linear import pseudo_inverse
 from elmark.hmm._model import CHAIN
+from elmark.hmm._views import centred, standardised
 
 _NARROW = 4
 
@@ -125,16 +126,15 @@ class RegressionHMM(GaussianHMM):
     def _survey(self, frames: Frames) -> None:
         super()._survey(self._outputs(frames))
 
-    def _views(self, frames: Doubles, rng: np.random.Generator) -> list[Doubles]:
+    def _views(self, frames: Doubles) -> Iterator[Doubles]:
         """Offer what one regression for all states leaves, and how that goes with each input."""
         values, r = centred(frames), self._n_regressors()
-        values[np.isnan(frames[:, r:]).all(axis=1)] = 0
         residuals = values[:, r:] - values[:, :r] @ self._solve(values.T @ values, r).T
         residuals[:, np.abs(residuals).max(axis=0) < 1e-6 * self._scales] = 0
         tilts = (residuals[:, :, None] * values[:, None, :r]).reshape(len(values), -1)
         tilts, sizes = np.sign(tilts) * np.sqrt(np.abs(tilts)), np.sqrt(np.abs(residuals))
-        views = [residuals, tilts], [values[:, r:], sizes]
-        return [self._standardised(np.hstack(view)) for view in views]
+        yield standardised(np.hstack([residuals, tilts]))
+        yield standardised(np.hstack([values[:, r:], sizes]))
 
     def _solve(self, scatter: Doubles, r: int) -> Doubles:
         """Return the slopes that the scatter of joint frames implies, or 0 where it is silent."""

@@ -112,9 +112,9 @@ class Trainable(Model):
         if self.tol is not None:
             _settings.number(self.tol, "tol")
 
-    def _tol_per_frame(self) -> float:
-        """Return the default gain at which EM stops."""
-        return 1e-7
+    def _default_tol(self, n_frames: int) -> float:
+        """Return the gain at which EM stops, unless `tol` says."""
+        return 1e-7 * n_frames
 
     def _expect(self, data: Sequences) -> tuple[float, Statistics]:
         """Run the E-step; return the log-likelihood and the statistics."""
