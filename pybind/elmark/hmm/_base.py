@@ -50,8 +50,8 @@ class BaseHMM(Inference, Trainable):
     n_iter : int
         The most iterations of EM.
     tol : float, optional
-        EM stops when the log-likelihood changes by less. The default is 1e-7 per frame, or 1e-5
-        for mixtures.
+        EM stops when the log-likelihood changes by less. The default grows with the data and
+        the model, from 1e-7 per frame, or 1e-5 for mixtures.
     verbose : bool
         Whether `fit` shows a progress bar.
     params, init_params : str

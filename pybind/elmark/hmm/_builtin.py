@@ -75,7 +75,7 @@ class BuiltinHMM(BaseHMM, ABC):
 
     def _sketch(
         self, frames: Doubles, rng: np.random.Generator
-    ) -> "tuple[BuiltinHMM, Doubles] | None":
+    ) -> "tuple[BuiltinHMM, Frames] | None":
         """Return a model with the same states that is cheaper to search, and its frames."""
         return None
 
@@ -89,7 +89,7 @@ class BuiltinHMM(BaseHMM, ABC):
         return sum(np.size(getattr(self, name)) for name in names)
 
     def _default_tol(self, n_frames: int) -> float:
-        """Each parameter gains half a nat by fitting noise, so with many a small gain is nothing."""
+        """Each parameter gains half a nat by fitting noise, beside which this is nothing."""
         return max(super()._default_tol(n_frames), 1e-5 * (self._size() + self.n_components**2))
 
     def _merit_margin(self) -> float:

@@ -103,8 +103,8 @@ class CategoricalHMM(ProbabilityTableHMM):
         cells = states * self._n_symbols + frames[:, 0]
         cells = cells[~np.isnan(cells)].astype(np.int64)
         counts = np.bincount(cells, minlength=self.n_components * self._n_symbols)
-        counts = counts.reshape(self.n_components, -1)
-        return {"e": shrunk_frequencies(counts, broad=broad, rng=rng)}
+        table = counts.reshape(self.n_components, -1).astype(np.float64)
+        return {"e": shrunk_frequencies(table, broad=broad, rng=rng)}
 
     def _emission_rules(self, emissions: Emissions) -> dict[str, Any]:
         if _settings.is_default(prior := self.emissionprob_prior, 1):

@@ -38,14 +38,16 @@ class Excerpt(NamedTuple):
         return self.share == 1
 
     def in_pieces(self, stretch: int) -> "Excerpt":
-        """Return the same frames with long sequences cut, which makes a step several times quicker."""
+        """Return the same frames with long sequences cut, which makes a step much quicker."""
         data, size = self.data, _PIECE * stretch
         if (lengths := data.lengths).max() < 4 * size:
             return self
         pieces = np.maximum(lengths // size, 1)
         whole, n_pieces = lengths.repeat(pieces), pieces.repeat(pieces)
         lengths = whole // n_pieces + (_counting_up(pieces) < whole % n_pieces)
-        return self._replace(data=Sequences(data.frames, lengths, data.labels, data.inputs), is_cut=True)
+        return self._replace(
+            data=Sequences(data.frames, lengths, data.labels, data.inputs), is_cut=True
+        )
 
 
 class Windows:

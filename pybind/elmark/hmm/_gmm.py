@@ -118,7 +118,7 @@ class GMMHMM(NormalHMM):
 
     def _sketch(
         self, frames: Doubles, rng: np.random.Generator
-    ) -> tuple[CategoricalHMM, Doubles] | None:
+    ) -> tuple[CategoricalHMM, Frames] | None:
         """Cut the space into cells: a state is the cells that occur together."""
         if self.n_mix == 1:
             return None

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 # visit, which shows a mixture's state where single frames do not.
 _SPLITS = ((0, None, False), (0, 1, False), (0, 1, True), (1, 3, False))
 _MIXTURE_SPLITS = _SPLITS[:2]
-# Estimates come from one path, and are as rough as that is uncertain. In nats for each frame, a move
-# may be expected to lose so much, and so many times the path's surprise.
+# Estimates come from one path, and are as rough as that is uncertain. A move may be expected to
+# lose so many nats for each frame, and so many times the path's surprise.
 _LEAST_ALLOWANCE, _SURPRISES_ALLOWED = 0.05, 2
 _PARTNERS = 3
 _BLOCK_FRAMES = 4096

@@ -32,20 +32,19 @@ def best_trial(guesser: Guesser, *seeded: Trial) -> Trial:
     sketch, sure_path = _search(sketcher, sketcher.clusterings())
     path = sketch.drawn_path(sketcher.rng) if sure_path is None else sure_path
     first, is_small = guesser.trial(guesser.in_order(path)), _step_work(guesser) < _SMALL_STEP
-    if (
-        sure_path is not None
-        and is_small
-        and guesser.excerpt.is_whole
-        and not guesser.model._has_correlations()
-    ):
+    is_final = is_small and guesser.excerpt.is_whole and not guesser.model._has_correlations()
+    if is_final and sure_path is not None:
         return first
+    guess = first.parameters()
     first.advance()
     patience = _patience(guesser, first)
-    if sure_path is not None:
-        return _mended(guesser, _race(guesser, first, seeded, patience), remixed, patience)
     # A few frames may be too few to show which cells go together, but enough to cluster.
-    others = chain(seeded, islice(guesser.clusterings(), _ENOUGH_AGREE if is_small else 0))
-    return _mended(guesser, _race(guesser, first, others, patience), _all_moves, patience)
+    n_clusterings = _ENOUGH_AGREE if is_small and sure_path is None else 0
+    others = chain(seeded, islice(guesser.clusterings(), n_clusterings))
+    moves = _all_moves if sure_path is None else remixed
+    winner = _mended(guesser, _race(guesser, first, others, patience), moves, patience)
+    # A doubt that has come to nothing leaves no trace in the fit.
+    return guesser.trial_of(guess) if is_final and winner is first else winner
 
 
 def _search(guesser: Guesser, guesses: Iterator[Trial]) -> tuple[Trial, Path | None]:

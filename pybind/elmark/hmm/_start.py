@@ -45,7 +45,7 @@ def initialise(model: "BuiltinHMM", data: Sequences, due: Sequence[str], *, sear
     if np.isnan(taken(outputs, 0)).all() and not count_observed(outputs):
         raise ValueError("X has only missing values")
     rng = _settings.generator(model.random_state)
-    budget = _budget(model, len(data), data.frames.shape[1], np.size(neutral.means))
+    budget = _budget(model, len(data), data.frames.shape[1], np.asarray(neutral.means).size)
     windows = Windows(data, budget, model._FRAMES_PER_CLUE)
 
     is_supervised = data.labels is not None and summed(np.min, min, [data.labels]) >= 0

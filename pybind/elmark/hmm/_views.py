@@ -36,9 +36,9 @@ def filled(frames: Doubles) -> Doubles:
 
 def centred(frames: Doubles) -> Doubles:
     """Return each `filled` column less its mean, and 0 for a constant."""
-    values = filled(frames)
-    # NumPy is quick along long columns. The mean of a constant may be rounded; that of zeros is not.
-    values = np.subtract(values, values[0], order="F")
+    whole = filled(frames)
+    # NumPy is quick along columns. The mean of a constant may be rounded; that of zeros is not.
+    values: Doubles = np.subtract(whole, whole[0], order="F")
     values -= values.sum(axis=0) / len(values)
     return values
 

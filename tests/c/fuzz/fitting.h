@@ -69,6 +69,16 @@ static void fuzz_em_step(void) {
         CHECK(isfinite(update.means[k]));
     if (update.covariances)
         succeeds(elmark_hmm_floor_covariances(or_null(&emissions), or_null(&update)));
+    if (input.is_faulty)
+        return;
+
+    /* With no emissions to estimate, the chain alone needs room. */
+    elmark_update in_place = {.transmat = (double *)chain.transmat, .precision = update.precision};
+    elmark_momentum momentum = {.previous = array(s.entries, sizeof(double))};
+    for (int step = 0; update.transmat && step < 5; step++)
+        if (!succeeds(elmark_hmm_momentum_step(&chain, &emissions, &data, or_null(&in_place),
+                                               or_null(&momentum), NULL)))
+            return;
 }
 
 static int64_t *indices(int count, int low, int limit) {
@@ -107,6 +117,11 @@ static void fuzz_summaries(void) {
                                   or_null(indices(rows, 0, groups)), or_no_size(groups),
                                   or_null(array(groups * width, 8)),
                                   or_null(array(groups * width, 8)), wanted(groups * width)));
+
+    int spans[] = {1, or_no_size(8)};
+    succeeds(elmark_residual_persistence(
+        or_null(points), or_no_size(rows), or_no_size(width), or_null(indices(rows, 0, groups)),
+        or_no_size(groups), or_null(spans), or_no_size(2), or_null(array(groups * 2, 8))));
 
     elmark_matrix frames = matrix(values, rows, width, false);
     succeeds(elmark_feature_scales(or_null(&frames), or_null(array(width, 8))));
