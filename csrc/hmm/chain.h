@@ -117,6 +117,9 @@ int64_t elmark_chain_dense_stride(const chain *self);
  *   BY_LONG_DIAGONALS   BY_DIAGONALS with BAND_ROWS vectors of states. For bands. */
 typedef struct {
     int64_t *block_starts;
+    /* For bands: how many terms earlier a block's coefficients are. A band that is the same for
+     * every state then stays in the first cache. */
+    int64_t *repeats_from;
     int *sources; /* ascending within a block of one state */
     void *coefficients, *exponents;
     /* Added to the terms unless NULL: spread[state] * the total of collect[source] * source.

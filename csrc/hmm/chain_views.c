@@ -124,14 +124,16 @@ typedef struct {
     direction way;
     number_form form;
     int width;
-    bool diagonal, with_jump;
+    bool diagonal, for_band, with_jump;
     int64_t n_blocks, n_terms;
     /* The entries that become terms, by the state whose total they are part of. */
     int64_t *starts;
     int *sources;
     double *values;
-    int64_t *term_of_source; /* by a term's source + width */
-    double *row;             /* room for one block's coefficients, twice */
+    int64_t *term_of_source;    /* by a term's source + width */
+    double *row;                /* room for one block's coefficients, twice */
+    int64_t first_kept, n_kept; /* of a band: the term and the number of the coefficients in the
+                                   second half of `row` */
     edges view;
 } builder;
 
@@ -172,6 +174,22 @@ static void put_terms(builder *b, int64_t first_term, int64_t end_term) {
     put(b->chain, b->row, count, b->form, b->view.coefficients, first_term * b->width);
 }
 
+/* Whether a block's coefficients are those of the last one that was kept, or else keeps them. As
+ * in is_above_jump, normalising rows leaves differences in the last place. */
+static bool repeats(builder *b, int64_t first_term) {
+    int64_t count = (b->n_terms - first_term) * b->width;
+    double *kept = b->row + (b->chain->n_states + b->width) * (int64_t)b->width;
+    bool same = count == b->n_kept;
+    for (int64_t k = 0; same && k < count; k++)
+        same = fabs(b->row[k] - kept[k]) <= 8 * DBL_EPSILON * kept[k];
+    if (!same) {
+        memcpy(kept, b->row, count * sizeof(double));
+        b->n_kept = count;
+        b->first_kept = first_term;
+    }
+    return same;
+}
+
 /* Gives each source of each block a term. Counts the terms, and unless `counting` fills them. */
 static void form_terms(builder *b, bool counting) {
     int64_t n = b->chain->n_states, width = b->width;
@@ -196,7 +214,10 @@ static void form_terms(builder *b, bool counting) {
             }
         }
         if (!counting) {
-            put_terms(b, first_term, b->n_terms);
+            if (!b->for_band || !repeats(b, first_term))
+                put_terms(b, first_term, b->n_terms);
+            if (b->for_band)
+                b->view.repeats_from[block] = first_term - b->first_kept;
             b->view.block_starts[block] = first_term;
             b->view.block_starts[block + 1] = b->n_terms;
         }
@@ -224,6 +245,7 @@ static void lay_out_edges(arena *memory, void *owner) {
     size_t bytes = b->width * elmark_real_bytes(b->chain->precision);
     arena_take(memory, 1, sizeof(edges));
     b->view.block_starts = arena_take(memory, b->n_blocks + 1, sizeof(int64_t));
+    b->view.repeats_from = arena_take(memory, b->for_band ? b->n_blocks : 0, sizeof(int64_t));
     b->view.sources = arena_take(memory, b->n_terms, sizeof(int));
     b->view.coefficients = arena_take(memory, b->n_terms, bytes);
     if (b->form == WIDE_NUMBERS)
@@ -243,6 +265,7 @@ static edges *build_edges(const chain *self, direction way, number_form form,
                  form,
                  width,
                  diagonal,
+                 .for_band = blocking >= BY_SOURCES && form != WIDE_NUMBERS,
                  .with_jump = self->jump_from && form != WIDE_NUMBERS,
                  .n_blocks = ceil_div(self->n_states, width)};
     void *working_memory = arena_allocate_lasting(lay_out_builder, &b);

@@ -54,6 +54,10 @@ static double lone_frame_cycles(const job *work) {
 
 /* How many pieces a walk across pieces must have to beat as many walks across states. */
 static double break_even(const job *work) {
+    /* The rows that one piece keeps reading stay in cache, but not those of many. */
+    if (is_pruned(work) && work->hmm->chain.n_cells * (int64_t)sizeof(double) > 4 * CACHE_BYTES)
+        return 1.25 * lanes_of(work);
+
     return (elmark_frame_cycles(work) * lanes_of(work) + 20) / lone_frame_cycles(work);
 }
 
@@ -219,6 +223,8 @@ static double time_of_plan(const job *work, plan *self, int64_t wanted) {
         total += steps;
         longest = steps > longest ? steps : longest;
     }
+    if (elmark_suits_both_ends(work, self))
+        longest = longest / 2 + SHARED_JOB_CYCLES / (elmark_frame_cycles(work) * lanes_of(work));
     return makespan(total, longest, wanted);
 }
 

@@ -20,6 +20,7 @@ CHAINS = {
     "left_to_right": lambda rng, n: _band(n, 0, 1) * rng.random((n, n)) + 20 * np.eye(n),
     "banded": lambda rng, n: _band(n, 1, 2) * (rng.random((n, n)) + 0.1),
     "wide_band": lambda rng, n: _band(n, 4, 3) * rng.random((n, n)),
+    "window": lambda rng, n: np.maximum(7.1 - abs(np.arange(n) - np.arange(n)[:, None]), 0),
     "identity": lambda rng, n: np.eye(n),
     "cycle": lambda rng, n: np.roll(np.eye(n), 1, axis=1),
     "jump_by_row": lambda rng, n: rng.random((n, 1)) / n + np.diag(rng.random(n) * 5),

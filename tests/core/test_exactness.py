@@ -76,7 +76,7 @@ def check_everything(problem, expected, tolerance, as_sparse=False):
 def random_settings(seed):
     rng = np.random.default_rng(seed)
     chains, likelihoods = list(problems.CHAINS), list(problems.LIKELIHOODS)
-    n_states = int(rng.choice([1, 2, 3, 4, 5, 7, 9, 13, 17, 23, 37]))
+    n_states = int(rng.choice([1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 17, 23, 37]))
     n_frames = int(rng.choice([1, 2, 9, 70, 300, 1100, 2500]))
     return (
         seed,
@@ -120,6 +120,8 @@ def test_single_precision(backend, seed):
         (16, 130, 90, "zeros", "forbidden", None),
         (17, 50, 400, "tiny", "comebacks", 20),
         (18, 150, 700, "wide_band", "mild", None),
+        (19, 131, 300, "window", "mild", None),
+        (20, 131, 300, "window", "sharp", 20),
         (8, 200, 30, "dense", "mild", None),
         (9, 390, 6, "zeros", "sharp", None),
     ],

@@ -1,4 +1,6 @@
 /* One step of the chain: the product of a message and the transition matrix, in either semiring. */
+#include <limits.h>
+
 #include "hmm/walk/pruning.h"
 #include "hmm/walk/walk.h"
 #include "runtime/memory.h"
@@ -167,11 +169,27 @@ INLINE void band_rows(semiring ring, const transition *self, const real *in, rea
     for (ptrdiff_t block = 0, row = 0; row < self->rows; block++, row += BAND_ROWS) {
         vec tile[BAND_ROWS * VECTORS];
         tile_clear(ring, BAND_ROWS, VECTORS, tile);
-        for (int64_t term = list.block_starts[block], end = list.block_starts[block + 1];
-             term < end; term++) {
-            UNROLL for (int k = 0; k < BAND_ROWS * VECTORS; k++) tile[k] = semiring_step_in_tile(
-                ring, k, per_state(list.coefficients, term * BAND_ROWS + k / VECTORS),
-                term_source(&list, term, in, ACROSS_PIECES ? k % VECTORS : k), tile[k]);
+        int64_t first = list.block_starts[block], end = list.block_starts[block + 1],
+                back = list.repeats_from[block];
+        /* Across states, diagonals that are a vector apart share all but one of their loads. */
+        for (int64_t start = first, apart = ACROSS_PIECES ? 1 : WIDTH;
+             start < min64(first + apart, end); start++) {
+            vec sources[BAND_ROWS * VECTORS] = {0};
+            for (int64_t term = start, previous = INT_MIN; term < end;
+                 previous = list.sources[term], term += apart) {
+                if (!ACROSS_PIECES && __builtin_expect(list.sources[term] == previous + WIDTH, 1)) {
+                    UNROLL for (int k = 0; k < BAND_ROWS; k++) sources[k] =
+                        k + 1 < BAND_ROWS ? sources[k + 1] : term_source(&list, term, in, k);
+                } else {
+                    UNROLL for (int k = 0; k < BAND_ROWS * VECTORS; k++) sources[k] =
+                        term_source(&list, term, in, ACROSS_PIECES ? k % VECTORS : k);
+                }
+                UNROLL for (int k = 0; k < BAND_ROWS * VECTORS; k++) tile[k] =
+                    semiring_step_in_tile(
+                        ring, k,
+                        per_state(list.coefficients, (term - back) * BAND_ROWS + k / VECTORS),
+                        sources[k], tile[k]);
+            }
         }
         UNROLL for (int r = 0; r < BAND_ROWS; r++) if (row + r < self->rows)
             tile_store(1, VECTORS, tile + r * VECTORS, out + (row + r) * ROW, 0);
