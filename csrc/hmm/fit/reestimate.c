@@ -108,6 +108,32 @@ int elmark_check_m_step(const m_step *step) {
     return is_gaussian ? elmark_check_gaussian_sizes(given) : ELMARK_OK;
 }
 
+static int check_prior(const double *prior, int64_t count, const char *name) {
+    for (int64_t at = 0; prior && at < count; at++)
+        REQUIRE(isfinite(prior[at]), "%s[%lld] is %g; it must be finite", name, (long long)at,
+                prior[at]);
+    return ELMARK_OK;
+}
+
+static int check_priors(const elmark_chain *chain, const elmark_emissions *given,
+                        const elmark_update *update) {
+    int64_t n = chain->n_states, n_tables = chain->kind == ELMARK_TABLES ? chain->n_inputs : 1;
+    TRY(check_prior(update->startprob_prior, n, "startprob_prior"));
+    TRY(check_prior(update->transmat_prior,
+                    chain->row_starts ? chain->row_starts[n] : n_tables * n * n, "transmat_prior"));
+    if (!updates_emissions(update))
+        return ELMARK_OK;
+    int64_t count = count_emitting(given), outputs = given->n_features - given->n_regressors;
+    TRY(check_prior(update->means_prior, count * given->n_features, "means_prior"));
+    TRY(check_prior(update->means_weight, count * given->n_features, "means_weight"));
+    TRY(check_prior(update->weights_prior, update->weights ? count : 0, "weights_prior"));
+    count = update->covariances ? elmark_count_covariances(given) : 0;
+    TRY(check_prior(update->covariances_weight, count, "covariances_weight"));
+    return check_prior(update->covariances_prior,
+                       given->full_covariance ? count * outputs * outputs : count,
+                       "covariances_prior");
+}
+
 int elmark_hmm_reestimate(const elmark_chain *chain, const elmark_emissions *given,
                           const elmark_counts *counts, const elmark_update *update) {
     m_step step = {given, counts, update};
@@ -117,6 +143,7 @@ int elmark_hmm_reestimate(const elmark_chain *chain, const elmark_emissions *giv
             "logistic transitions have no closed M-step");
     REQUIRE((counts->start || !update->startprob) && (counts->transitions || !update->transmat),
             "the counts lack the sums of the chain");
+    TRY(check_priors(chain, given, update));
     fpmode mode = fpmode_enter(KEEP_DENORMALS);
     int status = updates_emissions(update) ? estimate_emissions(&step) : ELMARK_OK;
     if (status == ELMARK_OK)

@@ -37,7 +37,8 @@ static void use_layer(const elmark_elm *elm, int inputs, int neurons) {
                               or_null(reals(rows, 0, 1))};
     succeeds(elmark_elm_error_curve(or_null(&scoring), or_null(array(neurons, 8))));
     elmark_matrix given = matrix(reals(rows * outputs, 0, 1), rows, outputs, false);
-    succeeds(elmark_elm_tally(scoring.loss, or_null(&t), or_null(&given), pick(2),
+    bool by_class = scoring.loss == ELMARK_WRONG_CLASS ? pick(2) : fault();
+    succeeds(elmark_elm_tally(scoring.loss, or_null(&t), or_null(&given), by_class,
                               or_null(array(2 * outputs, 8))));
 }
 
