@@ -24,9 +24,12 @@ def make(kind, seed, n, frames, chain="dense", likelihoods="mild", typical_lengt
         seed, n, frames, chain, likelihoods, typical_length
     )
     if kind == "tables":
-        transmat = problems.normalised(np.array([problems.CHAINS[chain](rng, n) for _ in range(5)]))
-        inputs = rng.integers(0, 4, frames)  # the last table is never used
-        steps, features = reference.log(transmat)[inputs], np.eye(5)[inputs]
+        count = 4 + seed % 2  # lanes pick from up to four tables; a fifth is never used
+        transmat = problems.normalised(
+            np.array([problems.CHAINS[chain](rng, n) for _ in range(count)])
+        )
+        inputs = rng.integers(0, 4, frames)
+        steps, features = reference.log(transmat)[inputs], np.eye(count)[inputs]
     else:
         coefficients = np.dstack(
             [reference.log(transmat).astype(float), rng.normal(size=(n, n, 2))]
@@ -54,6 +57,8 @@ SETTINGS = [
     (7, 19, 800, "dense", "long_gap", 300),
     (8, 37, 200, "banded", "sharp", 10),
     (9, 3, 700, "identity", "comebacks"),
+    (10, 3, 2000, "sticky", "mild", 300),
+    (12, 4, 2000, "zeros", "mild", 30),
 ]
 
 
