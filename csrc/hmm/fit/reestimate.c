@@ -118,9 +118,9 @@ static int check_prior(const double *prior, int64_t count, const char *name) {
 static int check_priors(const elmark_chain *chain, const elmark_emissions *given,
                         const elmark_update *update) {
     int64_t n = chain->n_states, n_tables = chain->kind == ELMARK_TABLES ? chain->n_inputs : 1;
-    TRY(check_prior(update->startprob_prior, n, "startprob_prior"));
-    TRY(check_prior(update->transmat_prior,
-                    chain->row_starts ? chain->row_starts[n] : n_tables * n * n, "transmat_prior"));
+    int64_t entries = chain->row_starts ? chain->row_starts[n] : n_tables * n * n;
+    TRY(check_prior(update->startprob_prior, update->startprob ? n : 0, "startprob_prior"));
+    TRY(check_prior(update->transmat_prior, update->transmat ? entries : 0, "transmat_prior"));
     if (!updates_emissions(update))
         return ELMARK_OK;
     int64_t count = count_emitting(given), outputs = given->n_features - given->n_regressors;
