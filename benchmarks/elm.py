@@ -43,7 +43,7 @@ class TrainingTable:
             *("Samples x inputs, neurons", "train, s", "hpelm", "NumPy", "of peak"),
             *("predict, s", "hpelm"),
         )
-        self.ratios: list[tuple[float, float]] = []
+        self.ratios: dict[str, dict[str, float]] = {}
 
     def row(self, work: Workload, repeats: int = 3) -> Any:
         """Measure a workload, and return the trained model."""
@@ -64,19 +64,20 @@ class TrainingTable:
             *(work.label, train, f"{ratios[0]:.2f}x", against_numpy),
             *(f"{work.training_flops() / train / peak:.0%}", predict, f"{ratios[1]:.2f}x"),
         )
-        self.ratios.append(ratios)
+        self.ratios[work.label] = {"train": ratios[0], "predict": ratios[1]}
         return ours
 
     def close(self) -> None:
         """Print the geometric means."""
         train, predict = (
-            f"{geometric_mean(column):.2f}x" for column in zip(*self.ratios, strict=True)
+            f"{geometric_mean(row[call] for row in self.ratios.values()):.2f}x"
+            for call in ("train", "predict")
         )
         self.table.row("Geometric mean", None, train, None, None, None, predict)
 
 
-def training(with_synthetic: bool, with_mnist: bool, quick: bool) -> None:
-    """Print the table of training and prediction."""
+def training(with_synthetic: bool, with_mnist: bool, quick: bool) -> dict[str, dict[str, float]]:
+    """Print the table of training and prediction, and return the ratios to hpelm."""
     table = TrainingTable()
     shapes: list[tuple[Any, ...]] = [
         (100_000, 20, 100),
@@ -95,6 +96,7 @@ def training(with_synthetic: bool, with_mnist: bool, quick: bool) -> None:
     table.close()
     if with_mnist:
         print(f"\nMNIST test accuracy: {accuracy(model)}")
+    return table.ratios
 
 
 def selection(quick: bool) -> None:

@@ -1,9 +1,9 @@
 """The table of `benchmarks.scaling` on a Dask cluster."""
 
+import itertools
 import time
 from typing import Any
 
-import dask
 import dask.array as da
 import distributed
 import numpy as np
@@ -42,7 +42,7 @@ def elm_chunk(rows: int, seed: int) -> Any:
 
 
 def cluster_table(scale: float) -> None:
-    """Print fits on one and on two workers, whose chunks are in their memory."""
+    """Print fits on one and on two workers, which hold equally many chunks in memory."""
     workloads = [
         ("HMM, 32 states, 12 features", fit_chain, hmm_chunk, 500_000, 5),
         ("ELM, 1,000 neurons, 50 inputs", fit_network, elm_chunk, 30_000, 1),
@@ -64,7 +64,8 @@ def cluster_table(scale: float) -> None:
                 while len(client.nthreads()) != workers:
                     time.sleep(0.1)
                 shape = (rows, make(1, 0).shape[1])
-                chunks = (dask.delayed(make)(rows, seed) for seed in range(16))
+                homes = itertools.cycle(client.nthreads())
+                chunks = (client.submit(make, rows, i, workers=next(homes), pure=False) for i in range(16))
                 X = da.concatenate([da.from_delayed(c, shape, float) for c in chunks]).persist()
                 distributed.wait(X)
                 fit(X[:: rows // 100], 1)  # each worker imports elmark

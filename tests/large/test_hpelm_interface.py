@@ -93,6 +93,10 @@ def test_arrays_of_pytables(hpelm, rng, tmp_path):
             file.create_carray("/", "X", obj=X, filters=tables.Filters(5, "blosc")),
             tmp_path / "T.h5",
         )
+        Y = file.create_carray("/", "Y", obj=np.zeros((400, 3)))
+        ours.predict(file.root.X, Y)
+        assert_array_equal(Y[:], ours.predict(X))
+        Y.remove()
     local.train(X, T)
     assert_allclose(ours.nnet.B, local.nnet.B, atol=1e-9)
     if not h5py.h5z.filter_avail(32001):
@@ -140,6 +144,17 @@ def test_bad_files_are_named_and_change_nothing(rng, file_of, tmp_path):
     assert_array_equal(model.nnet.B, before)
     assert contents(fY) == 1
     assert not list(tmp_path.glob(".elmark*"))
+
+
+def test_a_result_never_replaces_the_file_that_it_comes_from(rng, file_of):
+    X, T, _ = samples(rng)
+    model, path = network(), file_of(X)
+    model.train(X, T)
+    with h5py.File(path) as file:
+        for write in (model.predict, model.project, elmark.make_hdf5):
+            with pytest.raises(ValueError, match="given twice"):
+                write(file["values"], path)
+    assert_array_equal(contents(path), X)
 
 
 def test_it_is_saved_as_itself(rng, tmp_path):

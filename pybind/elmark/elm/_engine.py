@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
@@ -95,6 +95,10 @@ class Layer(ABC):
     @abstractmethod
     def hidden(self, X: Array) -> Any:
         """Return H as an array of the algebra."""
+
+    def in_order(self, neurons: Any) -> Callable[[Array], Any]:
+        """Return a function like `hidden`, for some neurons in the order given."""
+        return lambda X: self.hidden(X).take(neurons, axis=1)
 
     @abstractmethod
     def _add_to(self, sums: Sums, X: Array, T: Array, weights: Array | None) -> None: ...

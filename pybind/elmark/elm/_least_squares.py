@@ -40,17 +40,13 @@ def noise_level(precision: Precision, neurons: int) -> float:
     return float(_ENTRY_NOISE[precision] * neurons**0.5)
 
 
-def _floors(xp: Any, diagonal: Any, precision: Precision) -> Iterator[Any]:
-    """Yield ever higher floors for a Gram matrix with this diagonal."""
+def _floor_scale(xp: Any, diagonal: Any) -> Any:
+    """Return what the floor of each neuron is in proportion to."""
     strongest = largest(diagonal)
     scale = xp.minimum(_SHARED_FLOOR_RANGE * diagonal, strongest)
     if not float(scale[scale.argmin()]) > 1e-250:
         scale = xp.where(scale > 1e-250, scale, strongest if strongest > 1e-250 else 1.0)
-    level = noise_level(precision, len(diagonal))
-    while level < 0.01:
-        yield level * scale
-        level *= _FLOOR_GROWTH
-    raise ValueError("HH is not positive semi-definite, so it is no Gram matrix")
+    return scale
 
 
 def factors(
@@ -61,12 +57,16 @@ def factors(
     If `hh` is a difference, `diagonal` is that of the larger sum, which sets its noise.
     """
     xp = algebra.xp
-    for floor in _floors(xp, hh.diagonal() if diagonal is None else diagonal, precision):
-        matrix = lower_copy(xp, hh)
+    scale = _floor_scale(xp, hh.diagonal() if diagonal is None else diagonal)
+    level = noise_level(precision, len(hh))
+    while level < 0.01:
+        floor, matrix = level * scale, lower_copy(xp, hh)
         matrix_diagonal = matrix.ravel()[:: len(hh) + 1]
         matrix_diagonal += ridge + floor
         if (lower := algebra.cholesky(matrix)) is not None:
             yield Factor(lower, floor)
+        level *= _FLOOR_GROWTH
+    raise ValueError("HH is not positive semi-definite, so it is no Gram matrix")
 
 
 def solved(algebra: Algebra, sums: Sums, ridge: Any, precision: Precision) -> tuple[Factor, Any]:

@@ -1,6 +1,6 @@
 """Hidden layers on the C core."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,8 @@ class NativeLayer(Layer):
     ) -> None:
         super().__init__(groups, precision, NativeAlgebra())
         self._origin, self._scale = origin, scale
+        row_flops = self.size * (self.size + 2 * len(groups[0].W))
+        self._step_rows = (_STEP_FLOPS // row_flops // _STEP_UNIT + 1) * _STEP_UNIT
         self._type = element_type(np.dtype(precision))
         fields = [
             (_kind(group), matrix(group.W), pointer(group.B.astype(np.float64))) for group in groups
@@ -66,6 +68,13 @@ class NativeLayer(Layer):
         check(lib.elmark_elm_project(self._handle, view(X), pointer(H)))
         return H
 
+    def in_order(self, neurons: Array) -> Callable[[Array], Array]:
+        if len(self.groups) > 1:
+            return super().in_order(neurons)
+        _, func, W, B = self.groups[0]  # moving the weights once spares moving all of H
+        group = Neurons(len(neurons), func, W.take(neurons, axis=1), B[neurons])
+        return type(self)([group], self.precision, self._origin, self._scale).hidden
+
     def apply(self, X: Array, beta: Array | None, pace: Pace) -> Array:
         if beta is None:
             return self.hidden(X)
@@ -79,8 +88,7 @@ class NativeLayer(Layer):
         return Y
 
     def _training_rows(self, pace: Pace) -> int:
-        row_flops = self.size * (self.size + 2 * len(self.groups[0].W))
-        return (_STEP_FLOPS // row_flops // _STEP_UNIT + 1) * _STEP_UNIT
+        return self._step_rows
 
     def _add_to(self, sums: Sums, X: Array, T: Array, weights: Array | None) -> None:
         X, T = readable(X), readable(T)

@@ -4,6 +4,7 @@ The Cholesky factor of the first m ranked neurons is a corner of that of all. So
 every size: each neuron adds one term to every prediction, and one to every leverage.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -31,7 +32,7 @@ class Selection(NamedTuple):
 
 
 class _NestedModels(NamedTuple):
-    order: Any
+    hidden: Callable[[Array], Any]
     factor: Any
     z: Any
 
@@ -92,7 +93,7 @@ class Selector:
         hh, th = sums.take(algebra.xp, order)
         diagonal = (whole or sums).hh.diagonal()[order]
         factor = next(factors(algebra, hh, self.ridge, self.layer.precision, diagonal)).lower
-        return _NestedModels(order, factor, algebra.substitute(factor, th))
+        return _NestedModels(self.layer.in_order(order), factor, algebra.substitute(factor, th))
 
     def _errors(self, models: _NestedModels, X: Rows, T: Rows, leave_out: bool = False) -> Array:
         score = partial(self._block_errors, models, self.pace.within(X, T), leave_out)
@@ -113,7 +114,7 @@ class Selector:
             weights = np.ones(len(T))
         errors = np.zeros(self.largest)
         for rows in pace.steps(len(X)):
-            H = self.layer.hidden(X[rows]).take(models.order, axis=1)
+            H = models.hidden(X[rows])
             q, targets = algebra.substitute(models.factor, H), T[rows].astype(np.float64)
             errors += algebra.error_curve(
                 Scoring(self.task.loss, q, models.z, targets, loss_weights[rows], weights[rows])

@@ -60,7 +60,8 @@ class Sums(NamedTuple):
     @classmethod
     def zeros(cls, xp: Any, neurons: int, outputs: int) -> "Sums":
         """Return the sums of no samples, as arrays of the namespace `xp`."""
-        if xp is np:  # the solve takes as much again, and had better not fail after the samples
+        # The solve takes as much again, and had better not fail after the samples.
+        if xp is np and neurons + outputs >= _LEAST_ALIGNED:
             require_memory(16 * neurons * (neurons + outputs), f"training {neurons:,} neurons")
         return cls(zero_square(xp, neurons), xp.zeros((outputs, neurons)))
 

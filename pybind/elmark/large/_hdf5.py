@@ -32,8 +32,21 @@ def is_path(value: object) -> bool:
 
 def require_distinct(source: object, target: Any) -> None:
     """Refuse to write a result over the file that it is made from."""
-    if isinstance(source, str | os.PathLike) and Path(source).resolve() == Path(target).resolve():
+    path = _file_of(source)
+    if path is None:
+        return
+    both = Path(path).resolve(), Path(target).resolve()
+    if both[0] == both[1] or (all(map(Path.exists, both)) and both[0].samefile(both[1])):
         raise ValueError(f"{target} is given twice; each argument needs a file of its own")
+
+
+def _file_of(source: Any) -> Any:
+    """Return the path behind a path, a memory map, or an array of h5py or PyTables."""
+    if is_path(source):
+        return source
+    holder = getattr(source, "_v_file", getattr(source, "file", source))
+    path = getattr(holder, "filename", None)
+    return path if is_path(path) else None
 
 
 @contextmanager

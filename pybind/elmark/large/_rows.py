@@ -225,5 +225,7 @@ def mapped(
     with blocks([rows], result_bytes, steps) as parts:
         for some, part in parts:
             with located(_stored.numbers_of(rows)[some]):
-                out[some] = function(*part)
+                values = function(*part)
+            with _stored.turn_of(out):
+                out[some] = values
     return out

@@ -3,8 +3,10 @@
 import bisect
 import itertools
 import math
+import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -20,6 +22,7 @@ Result = TypeVar("Result")
 
 BLOCK_BYTES = 16 << 20
 _LARGEST_BLOCK = 4  # times the usual, to unpack each compressed chunk only once
+_pytables_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Stored:
         chunk = getattr(source, "chunks", None) or getattr(source, "chunkshape", None) or (1,)
         layout = tuple(row_shape), np.dtype(source.dtype), int(chunk[0])
         is_h5py = type(source).__module__.startswith("h5py.")
-        fetch = partial(read_rows, source) if is_h5py else source.__getitem__
+        fetch = partial(read_rows if is_h5py else _read_in_turn, source)
         return cls(fetch, range(rows), range(rows), *layout, source)
 
     @property
@@ -74,6 +77,16 @@ class Stored:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         rows = self.rows or range(0)
         return np.asarray(self.fetch(slice(rows.start, rows.stop, rows.step)), dtype)
+
+
+def turn_of(array: Any) -> AbstractContextManager[Any]:
+    """Return what to hold while using an array: PyTables, unlike h5py, has no lock of its own."""
+    return _pytables_lock if type(array).__module__.startswith("tables.") else nullcontext()
+
+
+def _read_in_turn(source: Any, rows: Any) -> Any:
+    with turn_of(source):
+        return source[rows]
 
 
 def numbers_of(array: Any) -> range:
