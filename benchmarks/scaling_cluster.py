@@ -65,7 +65,9 @@ def cluster_table(scale: float) -> None:
                     time.sleep(0.1)
                 shape = (rows, make(1, 0).shape[1])
                 homes = itertools.cycle(client.nthreads())
-                chunks = (client.submit(make, rows, i, workers=next(homes), pure=False) for i in range(16))
+                chunks = (
+                    client.submit(make, rows, i, workers=next(homes), pure=False) for i in range(16)
+                )
                 X = da.concatenate([da.from_delayed(c, shape, float) for c in chunks]).persist()
                 distributed.wait(X)
                 fit(X[:: rows // 100], 1)  # each worker imports elmark

@@ -118,7 +118,9 @@ class Network:
         """Forget the training data. The neurons and the solution stay."""
         self.data = TrainingData()
 
-    def training_pair(self, X: object, T: object, names: tuple[str, str] = ("X", "T")) -> tuple[Rows, Rows]:
+    def training_pair(
+        self, X: object, T: object, names: tuple[str, str] = ("X", "T")
+    ) -> tuple[Rows, Rows]:
         """Return inputs and targets as arrays, with their shapes checked."""
         x_name, t_name = names
         inputs = _checks.as_samples(X, x_name, self.inputs)
