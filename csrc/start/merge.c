@@ -22,16 +22,27 @@ static void joint_variances(const clustering *self, int a, int b, float *joint) 
     }
 }
 
+static double entropy(double share) {
+    return share > 0 && share < 1 ? -share * log(share) - (1 - share) * log(1 - share) : 0;
+}
+
+/* What points lose in the wider Gaussian, less what they save by not having to say which of two is
+ * theirs. That rises from all of the loss, if the two coincide, to the entropy of the choice. */
+static double lost_likelihood(const clustering *self, int a, int b) {
+    joint_variances(self, a, b, self->scales);
+    double share = share_of(self, b, a), choice = entropy(share);
+    double widening = log_volume(self->scales, self->width) - (1 - share) * self->log_volumes[a] -
+                      share * self->log_volumes[b];
+    double saving = choice > 0 ? -choice * expm1(-widening / choice) : 0;
+    double loss = (self->sizes[a] + self->sizes[b]) * (widening - saving);
+    double as_strays = STRAY_COST * fmin(self->sizes[a], self->sizes[b]);
+    /* Strays still join the Gaussian that is nearest. */
+    return self->task->groups && loss > as_strays ? as_strays + 1e-3 * loss : loss;
+}
+
 static double cost_of(const clustering *self, int a, int b) {
-    if (self->variances) {
-        joint_variances(self, a, b, self->scales);
-        double joint = log_volume(self->scales, self->width);
-        double cost = self->sizes[a] * (joint - self->log_volumes[a]) +
-                      self->sizes[b] * (joint - self->log_volumes[b]);
-        double fewer = self->sizes[a] < self->sizes[b] ? self->sizes[a] : self->sizes[b];
-        return self->task->groups && cost > STRAY_COST * fewer ? STRAY_COST * fewer + 1e-3 * cost
-                                                               : cost;
-    }
+    if (self->variances)
+        return lost_likelihood(self, a, b);
     const float *first = self->means + a * self->width, *second = self->means + b * self->width;
     float squares = 0;
     for (ptrdiff_t j = 0; j < self->width; j++)

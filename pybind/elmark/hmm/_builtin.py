@@ -90,7 +90,8 @@ class BuiltinHMM(BaseHMM, ABC):
 
     def _default_tol(self, n_frames: int) -> float:
         """Each parameter gains half a nat by fitting noise, beside which this is nothing."""
-        return max(super()._default_tol(n_frames), 1e-5 * (self._size() + self.n_components**2))
+        size = self._size() + self.n_components**2
+        return max(super()._default_tol(n_frames), 1e-7 * size * min(size, 100))
 
     def _merit_margin(self) -> float:
         """Return how many nats better one start must be than another to be preferred."""

@@ -80,7 +80,9 @@ def _step_work(guesser: Guesser) -> int:
 def _patience(guesser: Guesser, first: Trial) -> float:
     """Return how long to go on in vain: while it is cheap, or costs less than EM on all data."""
     whole_fit = first.n_steps / guesser.excerpt.share
-    return _LEAST_PATIENCE + _SMALL_SEARCH / _step_work(guesser) + whole_fit
+    # A few frames, or weak ones, do not tell one optimum from another.
+    worthwhile = len(guesser.excerpt.data) / guesser.model._FRAMES_PER_CLUE**2
+    return _LEAST_PATIENCE + min(_SMALL_SEARCH / _step_work(guesser) + whole_fit, worthwhile)
 
 
 def _race(guesser: Guesser, first: Trial, others: Iterable[Trial], patience: float) -> Trial:
