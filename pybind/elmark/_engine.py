@@ -5,7 +5,7 @@ N counts states, E emitters and T frames; elmark.h defines each result.
 
 import operator
 import threading
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -93,6 +93,11 @@ class Engine:
         handle = _new_handle()
         check(lib.elmark_hmm_create(given.chain, given.emissions, element_type(self.dtype), handle))
         self.handle = own(handle[0], lib.elmark_hmm_destroy)
+
+    def detached(self) -> Self:
+        """Let go of `arguments`, which may be views that keep much larger arrays alive."""
+        del self.arguments
+        return self
 
     def _run(self, function: Any, data: Sequences, *outputs: CData) -> float:
         log_prob = _new_double()

@@ -17,7 +17,7 @@ _Result = TypeVar("_Result")
 # Beyond this, building costs little beside using, and the memory is better given back.
 _MOST_BYTES = 1 << 20
 _MOST_ITEMS = 16
-_IMMUTABLE = frozenset({type(None), str, int, float, np.int64, np.float64})
+_IMMUTABLE = frozenset({type(None), str, int, float})
 _latest: dict[int, tuple[list[Any], Any, object]] = {}
 
 
@@ -47,6 +47,8 @@ def _add_marks(marks: list[Any], values: Sequence[Any]) -> bool:
             marks.append(value)
         elif kind is np.ndarray and value.nbytes <= _MOST_BYTES and not value.dtype.hasobject:
             marks.append((value.shape, value.dtype, value.tobytes()))
+        elif kind in (np.int64, np.float64):
+            marks.append(value.item())  # NumPy would compare it with each item of another mark
         elif kind in (list, tuple) and len(value) <= _MOST_ITEMS:
             marks.append(inner := list[Any]())
             if not _add_marks(inner, value):

@@ -34,7 +34,7 @@ __all__ = ["backward", "expected_counts", "forward", "log_likelihood", "posterio
 
 
 def _engine(startprob: ArrayLike, transmat: Any, dtype: str) -> Engine:
-    return Engine(startprob, transmat, Emissions(), dtype=dtype)
+    return Engine(startprob, transmat, Emissions(), dtype=dtype).detached()
 
 
 def _prepare(

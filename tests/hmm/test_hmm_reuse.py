@@ -1,6 +1,7 @@
 """Calls share prepared models and trainers, and no result may show it."""
 
 import copy
+import functools
 import gc
 import pickle
 import weakref
@@ -13,6 +14,10 @@ from numpy.testing import assert_array_equal
 
 import elmark
 from elmark import hmm, trellis
+
+
+class InHalves(hmm.ConvergenceMonitor):
+    """A monitor of the user's makes a fit take its E-steps and M-steps apart."""
 
 
 def with_inputs():
@@ -96,9 +101,6 @@ def test_inference_leaves_no_trace_on_the_model():
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("training", ["baum-welch", "viterbi"])
 def test_fits_with_equal_settings_are_independent(family, training):
-    class InHalves(hmm.ConvergenceMonitor):
-        pass
-
     def fitted(seed, monitor=None):
         model = random_model(family, seed, n_iter=3, training=training)
         model.monitor_ = monitor or model.monitor_
@@ -109,6 +111,13 @@ def test_fits_with_equal_settings_are_independent(family, training):
         models = list(threads.map(fitted, [0, 1, 2] * 3))
     for seed, model in zip([0, 1, 2] * 3, models, strict=True):
         assert_same_parameters(model, fitted(seed, InHalves(None, 3)))
+
+
+def test_viterbi_training_takes_plain_steps():
+    x = gauss([0, 1.5]).sample(1000, 0)[0]
+    whole, halves = (hmm.GaussianHMM(2, training="viterbi", random_state=0) for _ in range(2))
+    halves.monitor_ = InHalves(None, 1)
+    assert_same_parameters(whole.fit(x), halves.fit(x))
 
 
 def test_a_fit_leaves_the_arrays_that_it_was_given():
@@ -131,3 +140,63 @@ def test_settings_that_only_compare_equal_are_checked():
     gauss(n_iter=2).fit(two_level())
     with pytest.raises(ValueError, match="n_iter must be an integer"):
         gauss(n_iter=2.0).fit(two_level())
+
+
+def test_a_numpy_number_may_give_way_to_a_list():
+    model, x = gauss(n_stages=np.int64(2)), two_level()
+    model.score(x)
+    assert model.set_params(n_stages=[2, 3]).score(x) == gauss(n_stages=[2, 3]).score(x)
+
+
+def test_a_hook_that_passes_for_the_built_in_one_is_used(monkeypatch):
+    skip = functools.wraps(hmm.GaussianHMM._do_mstep)(lambda self, stats: None)
+    monkeypatch.setattr(hmm.GaussianHMM, "_do_mstep", skip)
+    assert_same_parameters(gauss(n_iter=1).fit(two_level()), gauss())
+
+
+def test_settings_that_init_changes_hold_in_every_restart():
+    class Tuned(hmm.GaussianHMM):
+        def _init(self, X, lengths=None):
+            super()._init(X, lengths)
+            self.params, self.means_weight, self.means_prior = "mc", 1e12, next(priors)
+            self.transmat_ = np.array(A)
+
+    priors = iter([1000, 3])
+    model = Tuned(2, n_init=2, n_iter=3, random_state=0).fit(two_level())
+    assert model.means_.ravel() == pytest.approx([3, 3])
+    assert_array_equal(model.transmat_, A)
+
+
+def test_a_replaced_report_may_change_the_model():
+    model = gauss(n_iter=3)
+    first, report = dict(vars(model)), model.monitor_.report
+    model.monitor_.report = lambda log_prob: (report(log_prob), vars(model).update(first))
+    assert len(set(model.fit(two_level()).monitor_.history)) == 1
+
+
+def test_a_stray_attribute_does_not_reach_other_models():
+    _, X, U = with_inputs()
+    stray, plain = (hmm.RegressionHMM(2, n_iter=11, random_state=0) for _ in range(2))
+    stray.means_weight = 1000
+    stray.fit(X, inputs=U)
+    assert np.ptp(plain.fit(X, inputs=U).intercept_) == pytest.approx(6, abs=1)
+
+
+def test_a_prepared_model_does_not_hold_what_its_parameters_were_views_of():
+    model, large = gauss(), np.full((100, 2, 2), 0.5)
+    model.transmat_ = large[0]
+    model.score([0])
+    trellis.viterbi(START, large[1], np.zeros((3, 2)))
+    model.transmat_, alive = A, weakref.ref(large)
+    del large
+    assert alive() is None
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("index", [(..., 0), None])
+def test_fit_blames_a_parameter_that_lacks_an_axis(family, index):
+    model = random_model(family)
+    X, name = model.sample(20, 0)[0], model._PARAMETERS[model._KEY]
+    setattr(model, name, getattr(model, name)[index] if index else 1.0)
+    with pytest.raises(ValueError, match=f"{name} must have shape"):
+        model.fit(X)

@@ -241,3 +241,31 @@ def test_on_a_cluster_with_a_killed_worker(client, sample, tmp_path, small_block
     kept = chunks.persist()
     assert model.score(kept, LENGTHS) == pytest.approx(local.score(X, LENGTHS), rel=1e-9)
     assert_array_equal(model.predict(kept, LENGTHS).compute(), local.predict(X, LENGTHS))
+
+
+def test_states_may_be_a_list_of_large_arrays(large, sample):
+    parts, states = (np.split(array, [400]) for array in sample)
+    expected = gaussian().score(parts, states=states)
+    for X in (parts, list(map(large, parts))):
+        for given in (list(map(large, states)), [states[0], large(states[1])]):
+            assert gaussian().score(X, states=given) == pytest.approx(expected, rel=1e-9)
+
+
+def test_a_ragged_dataset_holds_a_sequence_in_each_item(dataset_of, sample):
+    def ragged(parts):
+        items = np.empty(len(parts), pytest.importorskip("h5py").vlen_dtype(parts[0].dtype))
+        items[:] = parts
+        return items
+
+    X, states = np.split(sample[0][:, 0], [400]), np.split(sample[1], [400])
+    local = hmm.GaussianHMM(3, n_iter=2).fit(X, states=states)
+    for hold in (ragged, lambda parts: dataset_of(ragged(parts))):
+        assert_same_fit(hmm.GaussianHMM(3, n_iter=2).fit(hold(X), states=hold(states)), local)
+
+
+def test_a_lazy_result_ignores_a_later_change_to_the_columns(sample):
+    X, inputs = sample[0][1:, :1], np.random.default_rng(0).normal(size=(T - 1, 2))
+    model = hmm.RegressionHMM(2, regressor_columns=[0], n_iter=1).fit(X, inputs=inputs)
+    expected, lazy = (model.filter(rows, inputs=inputs) for rows in (X, da.from_array(X)))
+    model.regressor_columns[0] = 1
+    assert_allclose(lazy.compute(), expected, atol=1e-9)

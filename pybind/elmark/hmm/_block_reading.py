@@ -54,7 +54,11 @@ def read_blocks(
     if model._HAS_REGRESSORS:
         sample = _inputs.median_sample(rows) if fitting else np.zeros((0, rows.shape[1]))
         joint = model._joined(np.zeros((len(sample), frames.shape[1])), sample, fitting=fitting)
-        settled = copy.copy(model)  # rows are derived later, and must not follow a refit
+        # Rows are derived later, and must follow neither a refit nor a change to a list of columns.
+        settled = model._with(
+            (name, copy.copy(value) if name.endswith("_columns") else value)
+            for name, value in vars(model).items()
+        )
         join = partial(settled._joined, fitting=False)
         data.frames = derived(join, [frames, rows], joint.shape[1:], joint.dtype)
         if (chain := model._chain_inputs(sample)) is None:

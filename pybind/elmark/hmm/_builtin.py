@@ -23,6 +23,7 @@ class BuiltinHMM(BaseHMM, ABC):
 
     _KEY: ClassVar[str]
     """The letter of the parameter that tells states apart. Its last axis counts features."""
+    _KEY_AXES: ClassVar[int] = 2
     _FRAMES_PER_CLUE: ClassVar[int] = 1
     """About how many frames it takes to say as much of the state as a real number does."""
     _APPROACHES: ClassVar[tuple[Approach, ...]] = (
@@ -40,8 +41,8 @@ class BuiltinHMM(BaseHMM, ABC):
     @property
     def n_features(self) -> Any:
         """The number of features, or of symbols."""
-        key = getattr(self, self._PARAMETERS[self._KEY], None)
-        return self._n_features if key is None else np.asarray(key).shape[-1]
+        shape = np.asarray(getattr(self, self._PARAMETERS[self._KEY], None)).shape
+        return shape[-1] if len(shape) >= self._KEY_AXES else self._n_features
 
     @n_features.setter
     def n_features(self, count: int | None) -> None:

@@ -25,15 +25,15 @@ def iterate(
 ) -> Iterator[Statistics]:
     """Improve `model` until `monitor` stops it, yielding the statistics after each whole step.
 
-    Steps after the first `n_plain` have momentum, where the core takes them whole.
+    Steps after the first `n_plain` have momentum, where the core takes them whole from all paths.
     """
     recipe = recipe or recipe_for(model)
-    is_whole = (
-        recipe.suits_the_core and type(data) is Sequences and type(monitor) is ConvergenceMonitor
-    )
+    # A monitor of the user's may change the model between steps.
+    only_watches = type(monitor) is ConvergenceMonitor and "report" not in monitor.__dict__
+    is_whole = recipe.suits_the_core and type(data) is Sequences and only_watches
     step = (_WholeStep if is_whole else _StepInHalves)(model, data, recipe)
     while monitor.iter < monitor.n_iter:
-        if monitor.iter == n_plain and type(step) is _WholeStep:
+        if monitor.iter == n_plain and type(step) is _WholeStep and model.training != "viterbi":
             step.add_momentum(max(monitor.tol or 0, 0))
         log_prob, stats = step.take()
         monitor.report(log_prob)

@@ -79,6 +79,8 @@ class Fit:
         else:
             n_plain = 0 if model._starts_afresh() else n_plain
             model._start(data)
+            if not recipe.is_plain:
+                recipe = recipe_for(model)  # the user's `_init` may have changed a setting
         recipe.transitions.complete(model)
         if not model.n_iter or (not recipe.is_plain and model._overrides("_check")):
             model._check()

@@ -54,6 +54,7 @@ class GMMHMM(NormalHMM):
     covars_: Any
 
     _PARAMETERS = CHAIN | {"m": "means_", "c": "covars_", "w": "weights_"}
+    _KEY_AXES = 3
     _ENGINE_READS = (*NormalHMM._ENGINE_READS, "n_mix")
     _DISTRIBUTIONS = (*CHAIN.values(), "weights_")
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from elmark._engine import Path
 from elmark._sequences import whole_numbers
-from elmark.large._rows import derived, is_large, large_rows, reshaped, summed
+from elmark.large._rows import concatenated, derived, is_large, large_rows, reshaped, summed
 
 UNKNOWN = -1
 _NUMBER = (int, float, np.number, np.bool_)
@@ -39,13 +39,18 @@ def read_states(states: Any) -> NDArray[Any]:
         states = np.where(states.mask, None, states.data)
     if not np.iterable(states):
         raise ValueError(f"states must have one item for each frame, not be {states!r}")
-    if not isinstance(states, np.ndarray):
-        items = list(states)
-        if items and (isinstance(items[0], list) or getattr(items[0], "shape", ()) != ()):
-            parts = (part if type(part) is list else read_states(part).tolist() for part in items)
-            items = list(chain.from_iterable(parts))
-        states = np.fromiter(items, object, len(items))
-    return np.ravel(states)
+    if isinstance(states, np.ndarray) and (states.dtype != object or states.ndim != 1):
+        return np.ravel(states)
+    items = list(states)
+    if items and is_large(items[0]) and items[0].shape:
+        return concatenated(list(map(read_states, items)))  # type: ignore[no-any-return]
+    if items and (isinstance(items[0], list) or getattr(items[0], "shape", ()) != ()):
+        items = list(chain.from_iterable(map(_listed, items)))
+    return np.fromiter(items, object, len(items))
+
+
+def _listed(states: Any) -> Any:
+    return states if type(states) is list else np.asarray(read_states(states)).tolist()
 
 
 def _is_unknown(value: Any) -> bool:

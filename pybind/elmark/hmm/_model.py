@@ -34,19 +34,20 @@ FRAME_HOOKS = (*LIKELIHOOD_HOOKS, "_accumulate_sufficient_statistics")
 STEP_HOOKS = (*FRAME_HOOKS, "_do_mstep")
 _TRANSITIONS = {"fixed": Fixed(), "table": Tables(), "logistic": LogisticTransitions()}
 _DTYPES: dict[str, np.dtype[Any]] = {"double": np.dtype(np.float64), "single": np.dtype(np.float32)}
-
-
+_PACKAGE = "elmark.hmm."
 _HOOKS = (*STEP_HOOKS, "_init", "_check")
 _hooks_of = attrgetter(*_HOOKS)
 
 
-def _is_ours(code: object) -> bool:
-    return (code.__module__ or "").startswith("elmark.hmm.")
+def _is_ours(hook: object) -> bool:
+    """Go by where a function was defined: a wrapper copies the `__module__` of what it wraps."""
+    return str(getattr(hook, "__globals__", {}).get("__name__")).startswith(_PACKAGE)
 
 
 @functools.lru_cache(maxsize=64)
 def _is_built_in(kind: Any, hooks: tuple[object, ...]) -> bool:
-    return kind._PARAMETERS is not CHAIN and all(map(_is_ours, (kind, *hooks)))
+    is_family = kind._PARAMETERS is not CHAIN and kind.__module__.startswith(_PACKAGE)
+    return is_family and all(map(_is_ours, hooks))
 
 
 def _new_engine(
@@ -320,6 +321,6 @@ def _engine_builder(kind: Any) -> tuple[tuple[str, ...], Callable[..., Prepared]
             pair for pair in pairs if pair[1] is not None or not pair[0].endswith("_")
         )
         emissions = model._checked_emissions()
-        return model._width(emissions), model._engine(emissions)
+        return model._width(emissions), model._engine(emissions).detached()
 
     return names, build

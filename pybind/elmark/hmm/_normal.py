@@ -152,10 +152,14 @@ class NormalHMM(BuiltinHMM):
 
     def _emission_rules(self, emissions: Emissions) -> dict[str, Any]:
         means: Any = emissions.means
-        rules = self._floor_rules()
+        rules = self._covariance_rules()
         if not _settings.is_default(self.means_weight, 0):
             rules["means_prior"] = _settings.prior(self.means_prior, "means_prior", means.shape)
             rules["means_weight"] = np.broadcast_to(self._means_strength(means.shape), means.shape)
+        return rules
+
+    def _covariance_rules(self) -> dict[str, Any]:
+        rules = self._floor_rules()
         if "c" in self.params and (self.covars_prior is not None or self.covars_weight is not None):
             kind, width = self.covariance_type, len(self._scales)
             shape = covariance_shape(kind, (*self._leading_shape(), width))

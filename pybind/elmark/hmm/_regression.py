@@ -46,7 +46,7 @@ class RegressionHMM(GaussianHMM):
     _PARAMETERS = CHAIN | {"m": "intercept_", "b": "coef_", "c": "_covars_"}
     _ENGINE_READS = (*GaussianHMM._ENGINE_READS, "_regressor_origin")
     _HAS_REGRESSORS = True
-    means_prior = means_weight = 0
+    means_prior = means_weight = 0  # not settings here: the intercepts have no prior
 
     def __init__(
         self,
@@ -159,7 +159,7 @@ class RegressionHMM(GaussianHMM):
         return {"m": guess["m"] - slopes @ origin, "b": slopes, "c": guess["c"]}
 
     def _emission_rules(self, emissions: Emissions) -> dict[str, Any]:
-        return super()._emission_rules(emissions) | {"fixed_intercepts": "m" not in self.params}
+        return self._covariance_rules() | {"fixed_intercepts": "m" not in self.params}
 
     def _learned(self) -> dict[str, str]:
         """Let the core's means, which lie at the origin of the regressors, follow the slopes."""

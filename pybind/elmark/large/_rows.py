@@ -40,11 +40,17 @@ def is_dask(value: object) -> bool:
 
 
 def is_large(value: object) -> bool:
-    """Tell whether `value` is an array that is not in memory."""
+    """Tell whether `value` is an array that is not in memory, and whose rows have one shape."""
     if type(value) in _PLAIN_TYPES:
         return False
-    in_file = isinstance(value, Stored) or any(_is_instance(value, *kind) for kind in _FILE_ARRAYS)
-    return in_file or is_dask(value)
+    if any(_is_instance(value, *kind) for kind in _FILE_ARRAYS):
+        return not _is_ragged(value)
+    return isinstance(value, Stored) or is_dask(value)
+
+
+def _is_ragged(dataset: Any) -> bool:
+    """Tell whether each item is an array of its own length, which h5py notes on the dtype."""
+    return isinstance((dataset.dtype.metadata or {}).get("vlen"), np.dtype)
 
 
 def any_large(arrays: Sequence[object]) -> bool:
