@@ -23,7 +23,8 @@ def network(kind=elmark.HPELM, outputs=2, neurons=20, **options):
 
 def contents(path):
     with h5py.File(path) as file:
-        return file[next(iter(file))][...]
+        (name,) = file.keys() - {"_p_elmark"}
+        return file[name][...]
 
 
 def die_once(block, marker, calls_before):

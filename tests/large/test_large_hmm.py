@@ -140,6 +140,16 @@ def test_sequences_as_a_list_or_along_an_axis(large, sample):
     assert model.score(large(X[:0])) == 0
 
 
+def test_masked_frames_and_named_states_in_dask(sample):
+    X, names = np.ma.masked_invalid(sample[0]), np.array(list("abc"))[sample[1]]
+    X.data[X.mask] = 1e6
+    frames, states = da.from_array(X, chunks=(400, 1), asarray=False), da.from_array(names, 333)
+    model = hmm.GaussianHMM(3, n_iter=2, random_state=0).fit(frames, LENGTHS, states=states)
+    local = hmm.GaussianHMM(3, n_iter=2, random_state=0).fit(X, LENGTHS, states=names)
+    assert_same_fit(model, local)
+    assert_array_equal(model.predict(frames).compute(), local.predict(X), strict=True)
+
+
 class Walk(hmm.BaseHMM):
     """States differ in the size of their steps, so a frame needs the one before."""
 

@@ -160,7 +160,8 @@ def test_processes_and_threads_add_at_once(pair, rng):
 
 
 @pytest.mark.parametrize("earlier", [0, 100])
-def test_a_writer_killed_at_any_line_adds_all_or_nothing(earlier, rng, tmp_path):
+def test_a_writer_killed_at_any_line_adds_all_or_nothing(earlier, rng, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: None)  # the system outlives these deaths
     X, T, _ = samples(rng)
     model, folder, start = network(), tmp_path / "work", tmp_path / "start"
     pair = folder / "HH.h5", folder / "HT.h5"
