@@ -41,6 +41,9 @@ void panel_log(const real *values, ptrdiff_t rows, real *out) {
         log_rows(1, values + at, out + at);
 }
 
+/* With so many rows, the exponentials of one step keep the processor busy. */
+enum { MANY_ROWS = 12 };
+
 /* The highest of `size` rows, but no more than `ceiling`. Returns a sum that is NaN or +inf if any
  * value is. */
 INLINE vec find_highest(const real *values, ptrdiff_t size, real ceiling, vec *top) {
@@ -66,7 +69,16 @@ INLINE vec subtract_highest(ptrdiff_t size, panel groups, ptrdiff_t count, real 
         real *values = panel_row(groups, i, 0);
         vec top[TILE_VECTORS];
         poison += find_highest(values, size, ceiling, top);
-        UNROLL_4 for (ptrdiff_t k = 0; k < size * PANEL_LANES; k += PANEL_LANES) EACH_HALF(at)
+        ptrdiff_t end = size * PANEL_LANES;
+        /* Under a ceiling the aim is only to keep values small, and mostly they are. Each frame
+         * decides for itself, since one frame may stand in two lanes. */
+        if (size >= MANY_ROWS && ceiling == 0) {
+            EACH_HALF(at)
+            top[at / WIDTH] =
+                v_select(v_less(top[at / WIDTH], v_set(-8)), top[at / WIDTH], v_zero());
+            end = v_any(v_less(top[0] + top[1], v_zero())) ? end : 0;
+        }
+        UNROLL_4 for (ptrdiff_t k = 0; k < end; k += PANEL_LANES) EACH_HALF(at)
             v_store(values + k + at, v_load(values + k + at) - top[at / WIDTH]);
         if (highest)
             tile_store(1, TILE_VECTORS, top, highest + i * PANEL_LANES, 0);
@@ -85,9 +97,6 @@ static vec subtract_from_groups(ptrdiff_t size, panel groups, ptrdiff_t count, r
 void panel_subtract_highest(real *values, ptrdiff_t groups, ptrdiff_t size, real *highest) {
     subtract_from_groups(size, (panel){values, size * PANEL_LANES}, groups, INFINITY, highest);
 }
-
-/* With so many rows, the exponentials of one step keep the processor busy. */
-enum { MANY_ROWS = 12 };
 
 bool panel_relative(panel logs, ptrdiff_t rows, int steps, panel shifts, bool exponentiate) {
     vec poison = v_zero();

@@ -11,8 +11,6 @@ enum {
     MAX_FORWARD_WALKS = 64, /* a fixed number, so that scoring needs no memory that grows with T */
     MAX_WALKS = 1024,
     PLANNED_THREADS = 8, /* a plan must not depend on the real number */
-    FIRST_CACHE_BYTES = 32 << 10,
-    CACHE_BYTES = 256 << 10,
     MIN_CACHED_STEPS = 128,
     MARGINS_PER_PIECE = 24, /* keeps the frames that are run twice to 4% */
     LIKELY_MARGIN = 16,
@@ -20,53 +18,12 @@ enum {
     MIN_MEETING_FRAMES = 32, /* with fewer, laying out the reversed matrix would not pay */
 };
 
-static int lanes_of(const job *work) { return work->hmm->across_pieces->lanes; }
-
-static bool has_backward_pass(const job *work) { return work->backward != NO_BACKWARD_PASS; }
-
-static bool is_pruned(const job *work) {
-    return work->maximise && suits_pruning(&work->hmm->chain);
-}
-
-double elmark_frame_cycles(const job *work) {
-    const elmark_hmm *hmm = work->hmm;
-    double n = hmm->chain.n_states;
-    double cells = is_pruned(work) ? PRUNED_FROM_STATES * n : (double)hmm->chain.n_cells;
-    double operations = cells + (double)hmm->emissions->operations + 24 * n;
-    return operations / (2 * hmm->across_pieces->vector_width) + 4;
-}
-
-double elmark_job_cycles(const job *work) {
-    double passes = 1 + 0.5 * has_backward_pass(work) + work->count_emissions;
-    return (double)work->frames.rows * elmark_frame_cycles(work) * passes;
-}
-
-/* The cycles of a frame in a walk across states. */
-static double lone_frame_cycles(const job *work) {
-    const chain *model = &work->hmm->chain;
-    double latency = (double)min64(4 * model->n_states, 64) + 20;
-    /* Alone, each weight is loaded for one use; beyond the first cache, that sets the pace. */
-    bool cached =
-        model->n_cells * (int64_t)elmark_real_bytes(model->precision) <= FIRST_CACHE_BYTES;
-    double loads = (double)model->n_cells / model->vector_width * (cached ? 0.25 : 1);
-    return elmark_frame_cycles(work) + (is_pruned(work) ? 0 : loads) + model->n_states + latency;
-}
-
-/* How many pieces a walk across pieces must have to beat as many walks across states. */
-static double break_even(const job *work) {
-    /* The rows that one piece keeps reading stay in cache, but not those of many. */
-    if (is_pruned(work) && work->hmm->chain.n_cells * (int64_t)sizeof(double) > 4 * CACHE_BYTES)
-        return 1.25 * lanes_of(work);
-
-    return (elmark_frame_cycles(work) * lanes_of(work) + 20) / lone_frame_cycles(work);
-}
-
 static bool may_run_from_both_ends(const job *work) {
     bool has_forward_outputs = work->filtered || work->log_filtered || work->log_predicted;
     return work->n_sequences == 1 && !is_stretch(work) && work->way == FORWARD &&
            work->hmm->chain.kind == ELMARK_FIXED && work->backward != TRACE_SAMPLE &&
            !has_forward_outputs && work->frames.rows >= MIN_MEETING_FRAMES &&
-           (double)work->frames.rows * lone_frame_cycles(work) >= 2 * SHARED_JOB_CYCLES;
+           (double)work->frames.rows * elmark_lone_frame_cycles(work) >= 2 * SHARED_JOB_CYCLES;
 }
 
 bool elmark_suits_both_ends(const job *work, const plan *cuts) {
@@ -98,7 +55,7 @@ int64_t elmark_group_pieces(const job *work, plan *self, int64_t count, bool bac
     /* Pieces that were cut to one length stay in order, and so next to each other in memory. */
     if (!self->has_seams || count < self->n_pieces)
         sort_longest_first(self->order, count);
-    double needed = break_even(work);
+    double needed = elmark_break_even(work);
     int64_t n_walks = 0;
     for (int64_t first = 0; first < count; n_walks++) {
         int64_t end = min64(first + lanes_of(work), count), frames = 0, longest = 0;
@@ -216,7 +173,7 @@ static double time_of_plan(const job *work, plan *self, int64_t wanted) {
     for (int64_t k = 0; k < n_walks; k++) {
         int64_t first = self->walk_starts[k], span = self->order[first]->span;
         bool alone = self->walk_starts[k + 1] == first + 1;
-        double steps = alone ? (double)span / break_even(work) : (double)span;
+        double steps = alone ? (double)span / elmark_break_even(work) : (double)span;
         if (has_backward_pass(work) &&
             span > steps_within(work, LATTICE_BYTES) * (alone ? lanes_of(work) : 1))
             steps *= 1.5; /* the forward pass runs twice */
@@ -243,9 +200,11 @@ static even_cut choose_even_cut(const job *work, int64_t wanted, int64_t margin)
     if (has_backward_pass(work) && room >= 2 * extra && steps / walks > room)
         walks = round_up(ceil_div(steps, room), 2);
     /* A wrong guess costs several times its piece, so long pieces buy a safer margin. The time that
-     * best paths take to merge varies much more than the time that sums take to agree. */
+     * best paths take to merge varies much more than the time that sums take to agree; but among
+     * many pieces, the wrong ones fill the lanes of their second run. */
     int64_t length = steps / walks, safe = margin * (work->maximise ? 4 : 2);
-    margin = max64(max64(margin, length / 128), min64(safe, length / (work->maximise ? 16 : 48)));
+    margin = max64(max64(margin, length / 128),
+                   min64(safe, length / (work->maximise && walks < 64 ? 16 : 48)));
     double span = (double)(length + sides * margin);
     return (even_cut){walks, margin, makespan((double)walks * span, span, wanted)};
 }

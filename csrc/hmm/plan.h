@@ -2,7 +2,7 @@
 #ifndef ELMARK_PLAN_H
 #define ELMARK_PLAN_H
 
-#include "hmm/model.h"
+#include "hmm/cost.h"
 
 typedef struct {
     piece *pieces; /* in the order of their frames */
@@ -26,16 +26,5 @@ size_t elmark_plan_bytes(const job *work);
 /* Sorts the first `count` of self->order, and returns the number of walks that they make. Walk k
  * takes the pieces from walk_starts[k] up to walk_starts[k + 1]; one alone goes across states. */
 int64_t elmark_group_pieces(const job *work, plan *self, int64_t count, bool backward);
-
-enum {
-    SHARED_JOB_CYCLES = 24000, /* the least work that is worth a second thread */
-    WALK_CYCLES = 70000,       /* and that is worth one more walk */
-};
-
-/* About how many cycles a frame of the forward pass takes, in a full walk across pieces. */
-double elmark_frame_cycles(const job *work);
-
-/* The same for all passes over all frames. */
-double elmark_job_cycles(const job *work);
 
 #endif

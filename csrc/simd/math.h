@@ -45,12 +45,16 @@ INLINE vec v_exponent(vec x) {
     return (vec)((vbits)x >> MANTISSA_BITS | integer) - EXPONENT_MAGIC;
 }
 
-/* Splits x, which is zero or positive and normal. The mantissa is 0 or in [1, 2). */
+/* In [1, 2) for normal x; 0 where `is_zero`. */
+INLINE vec v_mantissa(vec x, vmask is_zero) {
+    vbits one = (vbits)v_select(is_zero, v_zero(), v_set(1));
+    return (vec)(((vbits)x & ~(vbits)v_set(INFINITY)) | one);
+}
+
+/* Splits x, which is zero or positive and normal. */
 INLINE vwide v_widen(vec x) {
     vmask is_zero = v_equal(x, v_zero());
-    vec mantissa = (vec)(((vbits)x & ~(vbits)v_set(INFINITY)) | (vbits)v_set(1));
-    return (vwide){v_select(is_zero, v_zero(), mantissa),
-                   v_select(is_zero, v_set(-INFINITY), v_exponent(x))};
+    return (vwide){v_mantissa(x, is_zero), v_select(is_zero, v_set(-INFINITY), v_exponent(x))};
 }
 
 /* Of (exp(r) - 1 - r) / r^2 for |r| <= LN2 / 2. */
@@ -64,11 +68,6 @@ static const real EXP_SERIES[] = {
 #endif
 };
 enum { EXP_TERMS = sizeof EXP_SERIES / sizeof(real), MAX_LOCKSTEP = 8 };
-
-/* exp(r) - 1 for |r| <= LN2 / 2, accurate near zero too. */
-INLINE vec v_expm1_reduced(vec r) {
-    return v_fma(r * r, v_polynomial(r, EXP_SERIES, EXP_TERMS), r);
-}
 
 /* x - k * LN2 */
 INLINE vec v_exp_remainder(vec x, vec k) {
@@ -98,13 +97,28 @@ INLINE vec v_exp(vec x) {
 
 /* exp(x) without overflow, and without underflow down to -REAL_MAX / 2. The mantissa is 0 or in
  * (1/3, 3). */
+INLINE void v_exps_wide(int n, const vec *x, vwide *out) {
+    vec rests[MAX_LOCKSTEP], series[MAX_LOCKSTEP];
+    UNROLL for (int i = 0; i < n; i++) {
+        vec finite = v_clamp(x[i], -REAL_MAX / 2, REAL_MAX / 2);
+        vec k = out[i].exponent =
+            v_fma(finite, v_set((real)LOG2E), v_set(EXPONENT_MAGIC)) - EXPONENT_MAGIC;
+        /* Where x has no fractional digits left, the remainder is rounding noise. */
+        rests[i] = v_clamp(v_exp_remainder(finite, k), -1, 1);
+    }
+    v_polynomials(n, rests, EXP_SERIES, EXP_TERMS, series);
+    UNROLL for (int i = 0; i < n; i++) {
+        vmask is_zero = v_less(x[i], v_set(-REAL_MAX / 2));
+        vec mantissa = v_fma(v_fma(series[i], rests[i], v_set(1)), rests[i], v_set(1));
+        out[i] = (vwide){v_select(is_zero, v_zero(), mantissa),
+                         v_select(is_zero, v_set(-INFINITY), out[i].exponent)};
+    }
+}
+
 INLINE vwide v_exp_wide(vec x) {
-    vmask is_zero = v_less(x, v_set(-REAL_MAX / 2));
-    x = v_clamp(x, -REAL_MAX / 2, REAL_MAX / 2);
-    vec k = v_fma(x, v_set((real)LOG2E), v_set(EXPONENT_MAGIC)) - EXPONENT_MAGIC;
-    /* Where x has no fractional digits left, the remainder is rounding noise. */
-    vec mantissa = v_expm1_reduced(v_clamp(v_exp_remainder(x, k), -1, 1)) + 1;
-    return (vwide){v_select(is_zero, v_zero(), mantissa), v_select(is_zero, v_set(-INFINITY), k)};
+    vwide result;
+    v_exps_wide(1, &x, &result);
+    return result;
 }
 
 /* log(m) + k * LN2, for m within a factor sqrt(2) of 1. In place of m, for n vectors in lockstep.

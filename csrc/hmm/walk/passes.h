@@ -6,7 +6,9 @@
 /* Each part builds on those before it. */
 #include "hmm/walk/layout.h"
 #include "hmm/walk/transition.h"
+#include "hmm/walk/few_states.h"
 #include "hmm/walk/walker.h"
+#include "hmm/walk/walker_memory.h"
 #include "hmm/walk/tiles.h"
 #include "hmm/walk/likelihoods.h"
 #include "hmm/walk/varying.h"
@@ -14,6 +16,7 @@
 #include "hmm/walk/boundaries.h"
 #include "hmm/walk/narrow.h"
 #include "hmm/walk/wide.h"
+#include "hmm/walk/predecessors.h"
 #include "hmm/walk/forward.h"
 #include "hmm/walk/smooth.h"
 #include "hmm/walk/posteriors.h"

@@ -109,6 +109,8 @@ INLINE void take_step(semiring ring, int few, direction way, walker *w, const tr
         multiply_by_frame(ring, way, few, w, s, in, out);
     else if (!few && step->varies)
         multiply_varying(w, way, s, in, out);
+    else if (few)
+        multiply_few(ring, few, step, in, out);
     else
-        multiply(ring, few, step, in, out);
+        multiply(ring, step, in, out);
 }

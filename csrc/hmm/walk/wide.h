@@ -30,12 +30,28 @@ INLINE any_message wide_likelihoods(const walker *w, int s) {
     return (any_message){w->likelihoods + s * w->stride, w->likelihood_exponents + s * w->stride};
 }
 
+INLINE void widen_vectors(int count, real *values, real *exponents) {
+    vec logs[MAX_LOCKSTEP];
+    vwide results[MAX_LOCKSTEP];
+    UNROLL for (int k = 0; k < count; k++) logs[k] = v_load(values + k * WIDTH);
+    v_exps_wide(count, logs, results);
+    UNROLL for (int k = 0; k < count; k++) {
+        v_store(values + k * WIDTH, results[k].mantissa);
+        v_store(exponents + k * WIDTH, results[k].exponent);
+    }
+}
+
 /* Ahead of the steps, which would wait for each exponential in turn. */
 static void widen_likelihoods(const walker *w, const tile *t) {
-    for (int s = 0; s < t->length; s++) {
+    enum { TOGETHER = 4 };
+    int steps = w->stride == w->size ? t->length : 1;
+    for (int s = 0; s < t->length; s += steps) {
         any_message out = wide_likelihoods(w, s);
-        for (ptrdiff_t r = 0; r < w->rows; r++)
-            EACH_VECTOR(v) wide_store(out, r, v, v_exp_wide(row_load(out.values, r, v)));
+        ptrdiff_t at = 0, end = steps * w->size;
+        for (; at + TOGETHER * WIDTH <= end; at += TOGETHER * WIDTH)
+            widen_vectors(TOGETHER, out.values + at, out.exponents + at);
+        for (; at < end; at += WIDTH)
+            widen_vectors(1, out.values + at, out.exponents + at);
     }
 }
 
@@ -165,7 +181,11 @@ INLINE void step_few_exactly(int few, const wide_matrix *matrix, any_message pre
             UNROLL for (int k = 0; k < few; k++) sum =
                 v_fma(sources[k].mantissa * row_load(matrix->values[k], r, v),
                       v_pow2(exponents[k] - top), sum);
-            wide_store(predicted, r, v, normalised((vwide){sum, top - shift[v]}));
+            /* Whether the sum is zero is known long before the sum is. */
+            vmask is_zero = v_equal(top, v_set(-REAL_MAX));
+            vec exponent = v_select(is_zero, v_set(-INFINITY), top - shift[v]);
+            wide_store(predicted, r, v,
+                       (vwide){v_mantissa(sum, is_zero), exponent + v_exponent(sum)});
             row_store(rounded, r, v, sum * v_pow2(top - shift[v]));
         }
     }
@@ -227,52 +247,4 @@ static void sweep_wide(walker *w, const tile *t) {
     /* Where wide numbers were asked for and not needed, the lanes seldom have laggards. */
     bool by_product = w->ahead.varies || (ACROSS_PIECES && w->job->always_wide);
     WITH_FEW(by_product ? 0 : few_states(&w->ahead), sweep_wide_steps, w, t);
-}
-
-/* The states that lead to `state`, weighted by their share in its prediction at a wide step. The
- * weights are in w->weights, up to a factor; there are none if it cannot be reached. */
-typedef struct {
-    const int *states; /* NULL for all */
-    ptrdiff_t count;
-    double total;
-} predecessors;
-
-INLINE int source_at(predecessors from, ptrdiff_t k) {
-    return from.states ? from.states[k] : (int)k;
-}
-
-static predecessors predecessors_of(walker *w, const tile *t, int s, int lane, int state) {
-    any_message exact = wide_filtered(w, t, s);
-    predecessors found = {NULL, w->n, 0};
-    real *mantissas, *exponents;
-    if (w->ahead.varies) {
-        exponents = (mantissas = w->column) + w->n;
-        for (ptrdiff_t i = 0; i < w->n; i++) {
-            vwide step = v_exp_wide(v_set(log_step(w, s, lane, i, state)));
-            mantissas[i] = step.mantissa[0];
-            exponents[i] = step.exponent[0];
-        }
-    } else {
-        const edges *list = elmark_chain_edges(w->chain, w->job->way, WIDE_NUMBERS, SINGLY);
-        if (!list) {
-            w->failure = ELMARK_NO_MEMORY;
-            return (predecessors){0};
-        }
-        int64_t first = list->block_starts[state];
-        found = (predecessors){list->sources + first, list->block_starts[state + 1] - first, 0};
-        mantissas = (real *)list->coefficients + first;
-        exponents = (real *)list->exponents + first;
-    }
-    real top = -REAL_MAX;
-    for (ptrdiff_t k = 0; k < found.count; k++) {
-        real exponent =
-            exact.exponents[(ptrdiff_t)source_at(found, k) * LANES + lane] + exponents[k];
-        top = exponent > top ? exponent : top;
-    }
-    for (ptrdiff_t k = 0; k < found.count; k++) {
-        ptrdiff_t index = (ptrdiff_t)source_at(found, k) * LANES + lane;
-        real scale = v_pow2(v_set(exact.exponents[index] + exponents[k] - top))[0];
-        found.total += w->weights[k] = exact.values[index] * mantissas[k] * scale;
-    }
-    return found.total > 0 ? found : (predecessors){0};
 }
