@@ -1,6 +1,7 @@
 """The M-step of the C core, and its whole step of EM. elmark.h defines each rule."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -84,25 +85,32 @@ class Trainer(Parameters):
             own[...] = array
         return True
 
+    @cached_property
+    def _outputs(self) -> tuple[CData, Doubles, CData]:
+        """Where a step writes its score and its weights."""
+        weights = np.empty(self.moment_shapes[0])
+        return _new_double(), weights, double_pointer(weights)
+
     def step(self, data: Sequences) -> tuple[float, Doubles]:
         """Run a step of EM that estimates emissions; return the score before it and the weights."""
-        log_prob, weights = _new_double(), np.empty(self.moment_shapes[0])
+        log_prob, weights, to_weights = self._outputs
         status = lib.elmark_hmm_em_step(
-            self.chain, self.emissions, data.struct, self.update, log_prob, double_pointer(weights)
+            self.chain, self.emissions, data.struct, self.update, log_prob, to_weights
         )
         check(status)
-        return log_prob[0], weights
+        return log_prob[0], weights.copy()
 
     def momentum(self, least_gain: float) -> Callable[[Sequences], tuple[float, Doubles]]:
         """Return a `step` that first repeats its latest move, if that gains more than this."""
         previous, memory = double_pointer(np.empty(self.n_bytes // 8)), _new_momentum()
         memory.least_gain = least_gain
+        _, weights, to_weights = self._outputs
 
         def step(data: Sequences) -> tuple[float, Doubles]:
-            memory.previous, weights = previous, np.empty(self.moment_shapes[0])
+            memory.previous = previous  # here, so that the closure holds it alive
             model = self.chain, self.emissions, data.struct, self.update
-            check(lib.elmark_hmm_momentum_step(*model, memory, double_pointer(weights)))
-            return memory.log_prob, weights
+            check(lib.elmark_hmm_momentum_step(*model, memory, to_weights))
+            return memory.log_prob, weights.copy()
 
         return step
 

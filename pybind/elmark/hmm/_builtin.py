@@ -86,8 +86,11 @@ class BuiltinHMM(BaseHMM, ABC):
 
     def _size(self) -> int:
         """Return the number of values in the parameters of the emissions."""
-        names = [name for code, name in self._PARAMETERS.items() if code not in CHAIN]
-        return sum(np.size(getattr(self, name)) for name in names)
+        size = 0
+        for code, name in self._PARAMETERS.items():
+            if code not in CHAIN:
+                size += np.asarray(getattr(self, name)).size
+        return size
 
     def _default_tol(self, n_frames: int) -> float:
         """Each parameter gains half a nat by fitting noise, beside which this is nothing."""
