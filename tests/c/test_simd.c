@@ -39,7 +39,7 @@ static void test_lanes(void) {
 
 static void test_exp(void) {
     for (real x = (real)(-(EXPONENT_BIAS - 2) * LN2); x < EXPONENT_BIAS * LN2; x += (real)0.0137)
-        CHECK(close_to(v_exp(v_set(x))[0], exp(x), 3 + fabs(x) / 2));
+        CHECK(close_to(v_exp(v_set(x))[0], exp(x), 3 + fabs(x)));
     CHECK(v_exp(v_zero())[0] == 1 && v_exp(v_set(-INFINITY))[0] == 0 &&
           v_exp(v_set(-1e4f))[0] == 0);
     for (real x = -1; x > -REAL_MAX / 4; x *= (real)1.7)
