@@ -3,6 +3,10 @@ from pathlib import Path
 
 import pytest
 
+# Before NumPy loads: idle BLAS and OpenMP workers would spin on the other test process's core.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
 import elmark
 
 

@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,12 @@ def test_the_snippets_run(page, tmp_path, monkeypatch):
     exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), names)
     plt.close("all")
     assert names.keys() & {"elmark", "hmm", "hpelm", "trellis"}
+
+
+def test_the_api_reference_is_current():
+    pytest.importorskip("matplotlib")
+    writer = runpy.run_path(str(ROOT / "docs" / "write_api.py"))
+    assert writer["PAGE"].read_text("utf-8") == writer["page"](), "run docs/write_api.py"
 
 
 @pytest.mark.parametrize(

@@ -136,6 +136,8 @@ static void test_billions_of_posteriors_and_neuron_outputs(void) {
 }
 
 int main(int argc, char **argv) {
+    if (getenv("ELMARK_TEST_EMULATED")) /* qemu keeps a record of every page that is mapped */
+        return SKIPPED;
     if (argc > 1 && strcmp(argv[1], "billions") == 0) {
         test_billions_of_frames();
         test_billions_of_posteriors_and_neuron_outputs();

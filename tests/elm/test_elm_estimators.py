@@ -134,6 +134,7 @@ def test_files_round_trip_and_training_goes_on(rng, tmp_path):
         assert_array_equal(loaded.partial_fit(X, y).coef_, model.partial_fit(X, y).coef_)
 
 
+@pytest.mark.slow
 def test_mnist_with_defaults(data_dir):
     with np.load(data_dir / "mnist.npz") as data:
         X, X_test = (data[name].reshape(-1, 784) for name in ("x_train", "x_test"))
