@@ -16,6 +16,8 @@ PAGES = [
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_snippets_run(page, tmp_path, monkeypatch):
     plt = pytest.importorskip("matplotlib.pyplot")
+    if page.stem == "scaling":
+        pytest.importorskip("h5py"), pytest.importorskip("distributed")
     plt.switch_backend("agg")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "docs"}
