@@ -75,7 +75,7 @@ static bool divide_wide(walker *w, const tile *t, int s, const real *next_poster
         vec prediction = v_load(predicted + at), posterior = v_load(next_posterior + at);
         vmask lags = v_less(prediction, v_set(TRUSTED));
         v_store(predicted + at,
-                v_select(lags, v_zero(), posterior / v_max(prediction, v_set(TRUSTED))));
+                posterior * v_select(lags, v_zero(), 1 / v_max(prediction, v_set(TRUSTED))));
         if (!v_any(v_less(v_set(TRUSTED), v_select(lags, posterior, v_zero()))))
             continue;
         if (!any)
