@@ -223,8 +223,8 @@ int elmark_chain_init(chain *self, const elmark_chain *given, elmark_type precis
         memcpy(self->columns, given->columns, self->n_entries * sizeof(int));
     }
     TRY(check_rows(self));
-    bool has_zeros = !logistic && (plan.sparse || nonzero < self->n_entries);
-    self->has_origin_state = has_zeros && has_origin_state(self, self->log_start);
+    self->has_zeros = !logistic && (plan.sparse || nonzero < self->n_entries);
+    self->has_origin_state = self->has_zeros && has_origin_state(self, self->log_start);
     elmark_logarithms(self->start, n, self->log_start);
     if (plan.shifted)
         memcpy(self->input_origin, given->input_origin, self->n_inputs * sizeof(double));

@@ -40,6 +40,7 @@ typedef struct {
     double *values;
     bool given_dense;
     double smallest; /* of the values above zero */
+    bool has_zeros;
 
     /* A stay-or-jump matrix is jump_from[i] * jump_to[j] but for a few larger entries. NULL for
      * others. */

@@ -3,8 +3,10 @@
 #include "linalg/matrix.h"
 #include "runtime/sizes.h"
 
+/* Where transitions are next to impossible, some state's maximum is too low to rule sources out. */
 static bool is_pruned(const job *work) {
-    return work->maximise && suits_pruning(&work->hmm->chain);
+    const chain *model = &work->hmm->chain;
+    return work->maximise && suits_pruning(model) && !model->has_zeros && model->smallest > 1e-20;
 }
 
 double elmark_frame_cycles(const job *work) {
