@@ -166,3 +166,17 @@ def test_labels_and_gaussian_statistics_from_both_ends(backend):
     assert engine.viterbi(data)[0] == pytest.approx(expected.viterbi, rel=1e-12)
     slopes = (expected.posteriors * (means.ravel() - frames)).sum(1) / 4
     assert_allclose(engine.gradient(data)[1].ravel(), slopes, atol=1e-9)
+
+
+@pytest.mark.parametrize(("dtype", "huge"), [(np.float64, 1e20), (np.float32, 1e10)])
+@pytest.mark.parametrize("n", [3, 7, 11])
+@pytest.mark.parametrize("lengths", [None, [5] * 16])
+def test_posteriors_sum_to_one_beside_huge_log_likelihoods(backend, dtype, huge, n, lengths):
+    startprob, transmat = np.eye(n)[0], np.eye(n)
+    transmat[:2, :2] = [[0.999, 0.001], [0.3, 0.7]]
+    loglik = np.zeros((80, n), dtype)
+    for sign in (1, -1):
+        loglik[:, :2] = sign * huge
+        posteriors = trellis.posteriors(startprob, transmat, loglik, lengths)[1]
+        assert_allclose(posteriors.sum(1), 1, atol=1e-5)
+        assert not posteriors[:, 2:].any()

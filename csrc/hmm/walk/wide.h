@@ -172,6 +172,12 @@ INLINE void step_few_exactly(int few, const wide_matrix *matrix, any_message pre
         UNROLL for (int k = 0; k < few; k++) sources[k] =
             (vwide){of_state(predicted.values, k, v) * of_state(likelihoods.values, k, v),
                     of_state(predicted.exponents, k, v) + of_state(likelihoods.exponents, k, v)};
+        vec late = shift[v];
+        /* Beside a huge exponent, those of the matrix would be rounded away. */
+        if (__builtin_expect(v_any(v_less(v_set(0x1p20f), v_abs(late))), 0)) {
+            UNROLL for (int k = 0; k < few; k++) sources[k].exponent -= late;
+            late = v_zero();
+        }
         EACH_ROW(r, rows_for(few)) {
             vec exponents[FEW_STATES], top = v_set(-REAL_MAX), sum = v_zero();
             UNROLL for (int k = 0; k < few; k++) {
@@ -183,10 +189,10 @@ INLINE void step_few_exactly(int few, const wide_matrix *matrix, any_message pre
                       v_pow2(exponents[k] - top), sum);
             /* Whether the sum is zero is known long before the sum is. */
             vmask is_zero = v_equal(top, v_set(-REAL_MAX));
-            vec exponent = v_select(is_zero, v_set(-INFINITY), top - shift[v]);
+            vec exponent = v_select(is_zero, v_set(-INFINITY), top - late);
             wide_store(predicted, r, v,
                        (vwide){v_mantissa(sum, is_zero), exponent + v_exponent(sum)});
-            row_store(rounded, r, v, sum * v_pow2(top - shift[v]));
+            row_store(rounded, r, v, sum * v_pow2(top - late));
         }
     }
 }
