@@ -86,13 +86,8 @@ int elmark_elm_error_curve(const elmark_scoring *scoring, double *errors) {
     job.errors = elmark_allocate(job.samples.tasks * neurons * sizeof(double));
     int status =
         job.errors ? elmark_parallel_for(job.samples.tasks, score_samples, &job) : ELMARK_NO_MEMORY;
-    fpmode mode = fpmode_enter(KEEP_DENORMALS);
-    for (int64_t j = 0; j < neurons && status == ELMARK_OK; j++) {
-        errors[j] = 0;
-        for (int64_t task = 0; task < job.samples.tasks; task++)
-            errors[j] += job.errors[task * neurons + j];
-    }
-    fpmode_restore(mode);
+    if (status == ELMARK_OK)
+        sum_shares(job.errors, job.samples.tasks, neurons, errors);
     elmark_release(job.errors);
     return elmark_report(status);
 }

@@ -2,6 +2,7 @@
 #ifndef ELMARK_ELM_SPLIT_H
 #define ELMARK_ELM_SPLIT_H
 
+#include "runtime/fpmode.h"
 #include "runtime/sizes.h"
 
 /* Multiply-adds that repay handing a task to another thread; an activation counts as 24. */
@@ -20,6 +21,17 @@ static inline split split_work(int64_t items, int64_t unit, int64_t item_work, i
 /* The first item of a task; for `tasks`, the end of the last. */
 static inline int64_t split_start(split s, int64_t task) {
     return min64(ceil_div(s.items, s.unit) * task / s.tasks * s.unit, s.items);
+}
+
+/* Adds up `size` values of each task, in the order of the tasks. */
+static inline void sum_shares(const double *shares, int64_t tasks, int64_t size, double *sums) {
+    fpmode mode = fpmode_enter(KEEP_DENORMALS);
+    for (int64_t i = 0; i < size; i++) {
+        sums[i] = 0;
+        for (int64_t task = 0; task < tasks; task++)
+            sums[i] += shares[task * size + i];
+    }
+    fpmode_restore(mode);
 }
 
 #endif

@@ -70,13 +70,8 @@ int elmark_elm_tally(elmark_loss loss, const elmark_matrix *t, const elmark_matr
     job.tallies = elmark_allocate(job.rows.tasks * size * sizeof(double));
     int status =
         job.tallies ? elmark_parallel_for(job.rows.tasks, compare_rows, &job) : ELMARK_NO_MEMORY;
-    fpmode mode = fpmode_enter(KEEP_DENORMALS);
-    for (int64_t i = 0; i < size && status == ELMARK_OK; i++) {
-        tally[i] = 0;
-        for (int64_t task = 0; task < job.rows.tasks; task++)
-            tally[i] += job.tallies[task * size + i];
-    }
-    fpmode_restore(mode);
+    if (status == ELMARK_OK)
+        sum_shares(job.tallies, job.rows.tasks, size, tally);
     elmark_release(job.tallies);
     if (status == ELMARK_INVALID) {
         TRY(elmark_check_values(t, "T", ELMARK_FLOAT64, NULL, NULL));

@@ -78,7 +78,7 @@ typedef struct {
 #define panel_read VARIANT(elmark_panel_read)
 #define panel_dots VARIANT(elmark_panel_dots)
 
-/* The exponentials of `rows` consecutive rows, as v_exp gives them. `out` may be `values`. */
+/* The exponentials of `rows` consecutive rows, as v_exps gives them. `out` may be `values`. */
 void panel_exp(const real *values, ptrdiff_t rows, real *out);
 /* The same for logarithms, as v_log_normal gives them. */
 void panel_log(const real *values, ptrdiff_t rows, real *out);

@@ -90,11 +90,6 @@ INLINE void v_exps(int n, vec *x) {
         v_fma(v_fma(series[k], x[k], v_set(1)), x[k], v_set(1)) * scales[k];
 }
 
-INLINE vec v_exp(vec x) {
-    v_exps(1, &x);
-    return x;
-}
-
 /* exp(x) without overflow, and without underflow down to -REAL_MAX / 2. The mantissa is 0 or in
  * (1/3, 3). */
 INLINE void v_exps_wide(int n, const vec *x, vwide *out) {

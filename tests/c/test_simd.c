@@ -10,6 +10,11 @@ static bool close_to(double value, double exact, double ulps) {
     return value == exact || fabs(value - exact) <= ulps * REAL_EPSILON * fabs(exact);
 }
 
+static vec v_exp(vec x) {
+    v_exps(1, &x);
+    return x;
+}
+
 static void test_lanes(void) {
     vec rows[WIDTH];
     for (int i = 0; i < WIDTH; i++)

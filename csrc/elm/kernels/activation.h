@@ -14,7 +14,7 @@ INLINE vec distance_step(elmark_neuron_kind kind, vec difference, vec total) {
 }
 
 /* exp(x) = scale * (even + odd) / (even - odd), where scale is a power of two and the rest a Pade
- * approximant, good to the last place. It has half the latency of v_exp's polynomial, and sigm and
+ * approximant, good to the last place. It has half the latency of v_exps' polynomial, and sigm and
  * tanh have to divide anyway. */
 #if ELMARK_BITS == 64
 static const real PADE_EVEN[] = {1.0 / 665280, 1.0 / 792, 5.0 / 44, 1};
