@@ -249,7 +249,8 @@ int elmark_hmm_log_likelihoods(const elmark_hmm *hmm, const elmark_sequences *da
  * Unless stated, `log_prob` is the score;
  * it may be NULL. */
 
-/* The most probable path, T values, and its joint log probability. Ties go to the lowest state. */
+/* The most probable path, T values, and its joint log probability. Ties go to the lowest state,
+ * settled from the last frame, or from the middle where one long sequence runs from both ends. */
 int elmark_hmm_viterbi(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
                        int64_t *path);
 /* The k most probable paths of one sequence, best first: k log probabilities, and k x T values.
