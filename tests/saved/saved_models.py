@@ -1,11 +1,12 @@
 """One small model of each type, and what is asked of it.
 
-``python tests/saved/saved_models.py`` adds the missing files, and their answers, to the folder of
-the current format version. A file that is there is never written again.
+``python tests/saved/saved_models.py`` adds the missing files and pickles, and their answers, to the
+folder of the installed release. A file that is there is never written again.
 """
 
 import inspect
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,6 @@ import scipy.sparse
 
 import elmark
 from elmark import chords, hmm
-from elmark._model_file import VERSION
 
 _random = np.random.RandomState(0)  # its stream is the same in every NumPy
 STATES = np.repeat([0, 1, 0, 1, 1, 0], 10)
@@ -98,6 +98,20 @@ def chords_case():
     )
 
 
+def preset_case():
+    def make():
+        model = hmm.GaussianHMM(2, "diag", state_labels=["dur", "molł"])
+        model.startprob_, model.transmat_ = [0.6, 0.4], [[0.9, 0.1], [0.2, 0.8]]
+        model.means_, model.covars_ = [[0, 0], [3, 3]], [[1, 2], [1, 1]]
+        return model
+
+    return make, lambda model: {"score": model.score(REALS), "path": model.predict(REALS[:12])}
+
+
+def unfitted_case(kind, *arguments, **settings):
+    return lambda: kind(*arguments, **settings), lambda model: {}
+
+
 def network(**settings):
     return elmark.NeuralNet(4, max_iter=20, random_state=0, **settings)
 
@@ -135,6 +149,18 @@ CASES = {
     "hybrid": estimator_case(elmark.HybridHMM(classifier(), context=1), LABELS, "predict_proba"),
     "tandem": estimator_case(elmark.TandemHMM(network(), random_state=0), LABELS, "predict_proba"),
     "chords": chords_case(),
+    "gaussian_preset": preset_case(),
+    "gaussian_single": hmm_case(hmm.GaussianHMM, REALS, precision="single"),
+    "gaussian_unfitted": unfitted_case(hmm.GaussianHMM, 3, "full", n_init=2),
+    "gaussian_viterbi": hmm_case(hmm.GaussianHMM, REALS, training="viterbi", algorithm="map"),
+    "gmm_full": hmm_case(hmm.GMMHMM, REALS, n_mix=2, covariance_type="full"),
+    "gmm_spherical": hmm_case(hmm.GMMHMM, REALS, n_mix=2, covariance_type="spherical"),
+    "regression_logistic": hmm_case(hmm.RegressionHMM, REALS, INPUTS, transitions="logistic"),
+    "elm_classifier_single": estimator_case(classifier(precision="single"), STATES + SWITCHES),
+    "elm_regressor_rbf": estimator_case(
+        elmark.ELMRegressor(6, activation="rbf_l2", alpha=0.1, random_state=0), TARGETS[:, 0]
+    ),
+    "elm_regressor_unfitted": unfitted_case(elmark.ELMRegressor, 7, alpha=2.0),
 }
 
 
@@ -158,11 +184,13 @@ def public_attributes(model):
 
 
 if __name__ == "__main__":
-    folder = Path(__file__).with_name(f"version_{VERSION}")
+    folder = Path(__file__).with_name(f"release_{elmark.__version__}")
     folder.mkdir(exist_ok=True)
     for name, (make, ask) in CASES.items():
         if not (path := folder / f"{name}.elmark").exists():
-            make().save(path)
+            model = make()
+            model.save(path)
+            path.with_suffix(".pickle").write_bytes(pickle.dumps(model))
             record = {
                 "attributes": public_attributes(elmark.load(path)),
                 "answers": plain(ask(elmark.load(path))),

@@ -10,7 +10,8 @@ from sklearn.base import clone
 import elmark
 from elmark import _model_tree
 
-FILES = sorted(Path(__file__).parent.glob("version_*/*.elmark"))
+FILES = sorted(Path(__file__).parent.glob("*/*.elmark"))
+PICKLES = sorted(Path(__file__).parent.glob("*/*.pickle"))
 
 
 def assert_holds(found, recorded, tolerance, where):
@@ -27,10 +28,10 @@ def assert_holds(found, recorded, tolerance, where):
         assert found == recorded, where
 
 
-@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
-def test_files_of_every_format_version_open_whole(path):
+@pytest.mark.parametrize("path", FILES + PICKLES, ids=lambda path: "-".join(path.parts[-2:]))
+def test_files_and_pickles_of_every_release_open_whole(path):
     record = json.loads(path.with_suffix(".json").read_text())
-    model = elmark.load(path)
+    model = elmark.load(path) if path in FILES else pickle.loads(path.read_bytes())
     assert_holds(public_attributes(model), record["attributes"], 1e-14, "model")
     if hasattr(model, "get_params"):  # settings that were added later need their defaults
         assert repr(clone(model)) == repr(model)
