@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 import threadpoolctl
 
-from elmark._blas import OneThread, one_blas_thread
+from elmark._core.blas import OneThread, one_blas_thread
 
 
 def counts():

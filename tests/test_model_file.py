@@ -11,8 +11,8 @@ import pytest
 import scipy.sparse
 
 import elmark
-from elmark import _model_tree
-from elmark._model_file import MAGIC, save
+from elmark._io import model_tree
+from elmark._io.model_file import MAGIC, save
 
 
 class Model:
@@ -22,7 +22,7 @@ class Model:
 
 @pytest.fixture
 def path(tmp_path, monkeypatch):
-    monkeypatch.setitem(_model_tree.CLASSES, "Model", __name__)
+    monkeypatch.setitem(model_tree.CLASSES, "Model", __name__)
     return tmp_path / "model.elmark"
 
 

@@ -3,19 +3,19 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from elmark._runtime import backend, get_num_threads, set_backend, set_num_threads, version
+from elmark._core.runtime import backend, get_num_threads, set_backend, set_num_threads, version
 
 if TYPE_CHECKING:
     from elmark import hmm, tasks, trellis
-    from elmark._embedding import ctypes_library, get_include, get_library
-    from elmark._model_file import load, save
+    from elmark._core.embedding import ctypes_library, get_include, get_library
+    from elmark._data.conversion import make_hdf5
+    from elmark._data.normalization import normalize_hdf5
+    from elmark._io.model_file import load, save
     from elmark.elm._estimators import ELMClassifier, ELMRegressor
     from elmark.elm._file_model import HPELM
     from elmark.elm._model import ELM
     from elmark.hybrid import HybridHMM, TandemHMM
     from elmark.iohmm import IOHMM
-    from elmark.large._conversion import make_hdf5
-    from elmark.large._normalization import normalize_hdf5
     from elmark.network import NeuralNet
 
 __version__ = version()
@@ -31,13 +31,13 @@ _MODULE_OF = {
     "HybridHMM": "elmark.hybrid",
     "NeuralNet": "elmark.network",
     "TandemHMM": "elmark.hybrid",
-    "ctypes_library": "elmark._embedding",
-    "get_include": "elmark._embedding",
-    "get_library": "elmark._embedding",
-    "load": "elmark._model_file",
-    "make_hdf5": "elmark.large._conversion",
-    "normalize_hdf5": "elmark.large._normalization",
-    "save": "elmark._model_file",
+    "ctypes_library": "elmark._core.embedding",
+    "get_include": "elmark._core.embedding",
+    "get_library": "elmark._core.embedding",
+    "load": "elmark._io.model_file",
+    "make_hdf5": "elmark._data.conversion",
+    "normalize_hdf5": "elmark._data.normalization",
+    "save": "elmark._io.model_file",
 }
 
 __all__ = [

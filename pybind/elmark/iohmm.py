@@ -13,9 +13,9 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark import _model_file
-from elmark._engine import Doubles, Path
-from elmark._sequences import Sequences
+from elmark._core.engine import Doubles, Path
+from elmark._core.sequences import Sequences
+from elmark._io import model_file
 from elmark.hmm import CategoricalHMM, ConvergenceMonitor, _settings
 from elmark.hmm._em import iterate
 
@@ -108,16 +108,16 @@ class IOHMM:
         frames, path = self._model.sample(len(inputs), random_state, inputs=inputs)
         return _decode(path, self.states), _decode(frames[:, 0], self.outputs)
 
-    def save(self, path: _model_file.FilePath) -> None:
+    def save(self, path: model_file.FilePath) -> None:
         """Write the model to a file that `elmark.load` reads."""
-        _model_file.save(self, path)
+        model_file.save(self, path)
 
-    def export_c(self, path: _model_file.FilePath, name: str) -> None:
+    def export_c(self, path: model_file.FilePath, name: str) -> None:
         """Write the model as a C header, whose identifiers begin with `name`.
 
         In C a label is its index in `name_input_labels`, `name_labels` or `name_output_labels`.
         """
-        from elmark.export._hmm import export_hmm
+        from elmark._io.export.hmm import export_hmm
 
         labels = {"input_labels": self.inputs, "labels": self.states, "output_labels": self.outputs}
         export_hmm(self._estimator(), path, name, **labels)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._arrays import real_array
+from elmark._core.arrays import real_array
 
 try:
     import matplotlib.pyplot as plt

@@ -6,8 +6,8 @@ import threading
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from elmark._arrays import real_array, require_finite
-from elmark._native import check, lib, pointer
+from elmark._core.arrays import real_array, require_finite
+from elmark._core.native import check, lib, pointer
 
 __all__ = ["ArrayMul", "array_mul", "join_all"]
 

@@ -25,10 +25,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from elmark._arrays import real_array
-from elmark._engine import Doubles, Emissions, Engine, Path, Reals
-from elmark._reuse import reused
-from elmark._sequences import Sequences
+from elmark._core.arrays import real_array
+from elmark._core.engine import Doubles, Emissions, Engine, Path, Reals
+from elmark._core.reuse import reused
+from elmark._core.sequences import Sequences
 
 __all__ = ["backward", "expected_counts", "forward", "log_likelihood", "posteriors", "viterbi"]
 

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import reference
-from elmark._engine import Emissions, Engine, Family
-from elmark._sequences import Sequences
+from elmark._core.engine import Emissions, Engine, Family
+from elmark._core.sequences import Sequences
 
 SIZES = [(1, 1, 5), (2, 1, 900), (3, 2, 1), (5, 3, 37), (7, 5, 700), (18, 9, 300)]
 sizes = pytest.mark.parametrize(("n", "d", "frames"), SIZES)

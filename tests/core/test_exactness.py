@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 
 import reference
 from elmark import trellis
-from elmark._engine import Emissions, Engine, Family
-from elmark._sequences import Sequences
+from elmark._core.engine import Emissions, Engine, Family
+from elmark._core.sequences import Sequences
 
 
 @pytest.mark.parametrize("chain", ["dense", "zeros", "left_to_right"])

@@ -10,8 +10,8 @@ from scipy import stats
 
 import reference
 from elmark import trellis
-from elmark._engine import Emissions, Engine, Family, Logistic
-from elmark._sequences import Sequences
+from elmark._core.engine import Emissions, Engine, Family, Logistic
+from elmark._core.sequences import Sequences
 
 close = functools.partial(assert_allclose, rtol=1e-9, atol=1e-9)
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from elmark._engine import Counts, Emissions, Engine, Family
-from elmark._sequences import Sequences
-from elmark._trainer import Trainer, floored
+from elmark._core.engine import Counts, Emissions, Engine, Family
+from elmark._core.sequences import Sequences
+from elmark._core.trainer import Trainer, floored
 from elmark.hmm._covariance import feature_scales
 from elmark.hmm._data import row_sum_range
 from elmark.hmm._linear import pseudo_inverse

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import reference
-from elmark._engine import Emissions, Engine, Family
-from elmark._sequences import Sequences
+from elmark._core.engine import Emissions, Engine, Family
+from elmark._core.sequences import Sequences
 
 
 def prepared(*settings):

@@ -15,8 +15,8 @@ from numpy.testing import assert_allclose
 
 import elmark
 from elmark import trellis
-from elmark._engine import Emissions, Engine, Family
-from elmark._sequences import Sequences
+from elmark._core.engine import Emissions, Engine, Family
+from elmark._core.sequences import Sequences
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -86,8 +86,8 @@ def test_memory_does_not_grow_with_the_frames(chain):
     growth = run_python(
         f"""
         import resource, numpy as np
-        from elmark._engine import Emissions, Engine, Family
-        from elmark._sequences import Sequences
+        from elmark._core.engine import Emissions, Engine, Family
+        from elmark._core.sequences import Sequences
         table = np.tile([0.3, 0.7], (8, 1))
         engine = Engine(np.full(8, 1 / 8), {chain}, Emissions(Family.CATEGORICAL, table))
         data = Sequences(np.ones((6_000_000, 1), np.uint8))

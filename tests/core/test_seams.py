@@ -7,9 +7,9 @@ import problems
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from elmark._engine import Emissions, Engine, Logistic
-from elmark._native import new, pointer
-from elmark._sequences import Sequences
+from elmark._core.engine import Emissions, Engine, Logistic
+from elmark._core.native import new, pointer
+from elmark._core.sequences import Sequences
 
 N = 5
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import elmark
-from elmark._blas import one_blas_thread
+from elmark._core.blas import one_blas_thread
 
 
 def gpu_problem():

@@ -8,7 +8,7 @@ from elm_reference import KINDS, classification, regression
 from numpy.testing import assert_allclose, assert_array_equal
 
 import elmark
-from elmark._blas import one_blas_thread
+from elmark._core.blas import one_blas_thread
 from elmark.elm._ranking import sparse_regression_order
 from elmark.elm._sums import Sums
 

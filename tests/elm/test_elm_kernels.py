@@ -6,7 +6,7 @@ from elm_reference import KINDS, hidden, machine, regression
 from numpy.testing import assert_allclose, assert_array_equal
 
 import elmark
-from elmark import _native
+from elmark._core import native
 from elmark.elm._native_algebra import NativeAlgebra, view
 
 TOLERANCE = {"double": 1e-13, "single": 2e-5}
@@ -116,17 +116,17 @@ def test_arrays_as_users_hold_them(form, accelerator, rng):
 
 
 def test_c_functions_refuse_bad_arguments():
-    lib, new, pointer = _native.lib, _native.new, _native.pointer
+    lib, new, pointer = native.lib, native.new, native.pointer
     X, hh = np.ones((4, 2)), np.zeros((2, 2))
-    handle, sums = new("elmark_elm **"), new("elmark_sums *", (pointer(hh), 2, _native.NULL))
+    handle, sums = new("elmark_elm **"), new("elmark_sums *", (pointer(hh), 2, native.NULL))
 
     def create(kind=lib.ELMARK_RBF_L1, W=hh, bias=1.0, precision=lib.ELMARK_FLOAT64):
         biases = pointer(np.full(2, bias))
-        group = new("elmark_neurons *", (kind, _native.matrix(W), biases))
-        return lib.elmark_elm_create(precision, group, 1, _native.NULL, _native.NULL, handle)
+        group = new("elmark_neurons *", (kind, native.matrix(W), biases))
+        return lib.elmark_elm_create(precision, group, 1, native.NULL, native.NULL, handle)
 
     def update(H=X, weights=None):
-        return lib.elmark_gram_update(0, 1, view(H), _native.NULL, pointer(weights), sums)
+        return lib.elmark_gram_update(0, 1, view(H), native.NULL, pointer(weights), sums)
 
     for call, message in [
         (lambda: create(kind=6), "kind"),
@@ -135,10 +135,10 @@ def test_c_functions_refuse_bad_arguments():
         (lambda: create(precision=lib.ELMARK_INT8), "precision"),
         (lambda: update(H=np.ones((4, 3))), "hh_stride"),
         (lambda: update(weights=np.array([1, 1, -1.0, 1])), r"weights\[2\]"),
-        (lambda: lib.elmark_elm_project(_native.NULL, view(X), pointer(hh)), "NULL"),
+        (lambda: lib.elmark_elm_project(native.NULL, view(X), pointer(hh)), "NULL"),
     ]:
         with pytest.raises(ValueError, match=message):
-            _native.check(call())
+            native.check(call())
 
 
 @pytest.mark.parametrize("task", ["", "c", "wc", "ml"])

@@ -3,7 +3,7 @@ import pytest
 
 import elmark
 from elmark import hmm
-from elmark.export._header import Header
+from elmark._io.export.header import Header
 
 AWKWARD = ['"}; int x; /*', "*/ \\", "why??/", "two\nlines", "é7", "$create", "%s", ""]
 PRINT_ARRAY = """

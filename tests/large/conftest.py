@@ -3,7 +3,7 @@ import warnings
 import numpy as np
 import pytest
 
-from elmark.large import _stored
+from elmark._data import stored
 
 h5py = pytest.importorskip("h5py")
 
@@ -16,7 +16,7 @@ def rng():
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Cut a few hundred rows into many blocks."""
-    monkeypatch.setattr(_stored, "BLOCK_BYTES", 4000)
+    monkeypatch.setattr(stored, "BLOCK_BYTES", 4000)
 
 
 @pytest.fixture

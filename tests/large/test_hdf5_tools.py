@@ -10,14 +10,14 @@ from large_data import contents
 from numpy.testing import assert_allclose, assert_array_equal
 
 import elmark
-from elmark.large import _csv
+from elmark._data import csv
 
 TABLE = [[1.5, -2], [3000, 0.25], [1, 0]]
 
 
 @pytest.fixture
 def convert(tmp_path, monkeypatch):
-    monkeypatch.setattr(_csv, "_BLOCK_CELLS", 4)
+    monkeypatch.setattr(csv, "_BLOCK_CELLS", 4)
 
     def run(text, name="table.csv", **options):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())

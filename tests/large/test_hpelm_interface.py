@@ -12,7 +12,7 @@ from large_data import contents, network, samples
 from numpy.testing import assert_allclose, assert_array_equal
 
 import elmark
-from elmark.large import _rows, _stored
+from elmark._data import stored
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
@@ -168,7 +168,7 @@ def test_it_is_saved_as_itself(rng, tmp_path):
 
 
 def test_memory_does_not_grow_with_the_file(monkeypatch, tmp_path):
-    monkeypatch.setattr(_stored, "BLOCK_BYTES", 1 << 18)
+    monkeypatch.setattr(stored, "BLOCK_BYTES", 1 << 18)
     fX, fT = tmp_path / "X.h5", tmp_path / "T.h5"
     with h5py.File(fX, "w") as inputs, h5py.File(fT, "w") as targets:
         inputs.create_dataset("X", (500_000, 4), "f8", fillvalue=1)
@@ -194,8 +194,8 @@ def test_the_next_block_is_read_while_one_is_in_use():
     def wait_for_the_next(block):
         return int(block[0] == 1000 or started[block[0] + 500].wait(30))
 
-    rows = _stored.Stored(fetch, range(1500), range(1500), (), np.dtype(np.int64))
-    assert _rows.summed(wait_for_the_next, int.__add__, [rows]) == 3
+    rows = stored.Stored(fetch, range(1500), range(1500), (), np.dtype(np.int64))
+    assert rows.summed(wait_for_the_next, int.__add__, [rows]) == 3
 
 
 def test_a_missing_extra_is_named():

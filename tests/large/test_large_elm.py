@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import elmark
-from elmark.large._rows import summed
+from elmark._data.rows import summed
 
 da = pytest.importorskip("dask.array")
 

@@ -10,8 +10,8 @@ from large_data import die_once
 from numpy.testing import assert_allclose, assert_array_equal
 
 from elmark import hmm
+from elmark._data import stored
 from elmark.hmm import _excerpt
-from elmark.large import _stored
 
 da = pytest.importorskip("dask.array")
 
@@ -117,7 +117,7 @@ def test_fits(case, model, extras, large, sample, rng):
 
 
 def test_the_start_finds_a_rare_regime_in_a_long_sequence(large, rng, monkeypatch):
-    monkeypatch.setattr(_stored, "BLOCK_BYTES", 1 << 16)
+    monkeypatch.setattr(stored, "BLOCK_BYTES", 1 << 16)
     monkeypatch.setattr(_excerpt, "_MOST_WINDOWS", 500)
     X = rng.normal(np.repeat([0.0, 5, 0, 40, 5], [15_000, 15_000, 9000, 70, 15_000]))
     rows = large(X)
@@ -215,7 +215,7 @@ def test_errors_name_their_place_in_the_whole(large, sample):
 
 @pytest.mark.parametrize("place", ["hdf5", "memory map"])
 def test_memory_does_not_grow_with_the_sequence(place, dataset_of, rng, tmp_path, monkeypatch):
-    monkeypatch.setattr(_stored, "BLOCK_BYTES", 1 << 18)
+    monkeypatch.setattr(stored, "BLOCK_BYTES", 1 << 18)
     monkeypatch.setattr(_excerpt, "_MOST_WINDOWS", 1 << 12)
     X = rng.normal(np.repeat([0.0, 5] * 500, 2000))
     np.save(tmp_path / "X.npy", X)

@@ -8,7 +8,7 @@ from saved_models import CASES, plain, public_attributes
 from sklearn.base import clone
 
 import elmark
-from elmark import _model_tree
+from elmark._io import model_tree
 
 FILES = sorted(Path(__file__).parent.glob("*/*.elmark"))
 PICKLES = sorted(Path(__file__).parent.glob("*/*.pickle"))
@@ -54,4 +54,4 @@ def test_every_type_comes_back_exactly(name, tmp_path):
 
 def test_every_type_has_a_file():
     types = {type(elmark.load(path)).__name__ for path in FILES}
-    assert types == _model_tree.CLASSES.keys() - {"ConvergenceMonitor"}
+    assert types == model_tree.CLASSES.keys() - {"ConvergenceMonitor"}

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from elmark._model_file import load, replacing
+from elmark._io.model_file import load, replacing
 from elmark.chords._model import ChordModel
 from elmark.chords._recognition import recognize_recording
 from elmark.chords._recordings import read_recording

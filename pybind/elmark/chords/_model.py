@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from elmark import trellis
-from elmark._blas import one_blas_thread
-from elmark._model_file import load, save
+from elmark._core.blas import one_blas_thread
+from elmark._io.model_file import load, save
 from elmark.chords._features import STRIDE, Song, checked_chroma
 from elmark.chords._text_files import FilePath
 from elmark.chords._timeline import Segment, segments_of

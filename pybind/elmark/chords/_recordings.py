@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._blas import one_blas_thread
+from elmark._core.blas import one_blas_thread
 from elmark.chords._front_end import chroma_of
 from elmark.chords._text_files import FilePath, read_chroma
 from elmark.chords._timeline import FRAME_SECONDS

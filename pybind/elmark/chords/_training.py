@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 from tqdm.auto import tqdm
 
-from elmark._blas import one_blas_thread
+from elmark._core.blas import one_blas_thread
 from elmark.chords._examples import Example
 from elmark.chords._features import N_CHANNELS, STRIDE, checked_chroma, features
 from elmark.chords._model import ChordModel

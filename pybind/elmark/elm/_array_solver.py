@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from elmark._native import readable
+from elmark._core.native import readable
 from elmark.elm._checks import LARGEST_VALUE, Array, Precision
 from elmark.elm._engine import Algebra, Layer, Pace, Scoring
 from elmark.elm._errors import losses

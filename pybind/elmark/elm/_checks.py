@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._arrays import position, real_array
-from elmark.large._rows import Rows, real_rows, reshaped, summed
+from elmark._core.arrays import position, real_array
+from elmark._data.rows import Rows, real_rows, reshaped, summed
 
 Array: TypeAlias = NDArray[Any]
 Precision: TypeAlias = type[np.float32] | type[np.float64]

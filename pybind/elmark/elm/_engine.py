@@ -9,10 +9,10 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
+from elmark._data.rows import Rows, any_large, even_steps, mapped, summed
 from elmark.elm._checks import Array, Precision, require_in_range
 from elmark.elm._neurons import Neurons
 from elmark.elm._sums import Sums, largest
-from elmark.large._rows import Rows, any_large, even_steps, mapped, summed
 
 Loss: TypeAlias = Literal["squared_error", "wrong_class", "wrong_labels"]
 

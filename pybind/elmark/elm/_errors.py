@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elmark._native import check, double_pointer, lib, matrix, readable
+from elmark._core.native import check, double_pointer, lib, matrix, readable
+from elmark._data.rows import Rows, derived, summed
 from elmark.elm._checks import Array, require_in_range
 from elmark.elm._engine import Loss
-from elmark.large._rows import Rows, derived, summed
 
 _LOSSES: dict[str | None, Loss] = {
     None: "squared_error",

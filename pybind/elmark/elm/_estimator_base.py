@@ -10,8 +10,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from elmark import _model_file
-from elmark._arrays import real_array
+from elmark._core.arrays import real_array
+from elmark._data.rows import Rows, is_large, large_rows, mapped, real_rows
+from elmark._data.spread import Spread
+from elmark._io import model_file
 from elmark.elm import _checks
 from elmark.elm._checks import Array
 from elmark.elm._engine import SILENT, Layer
@@ -21,8 +23,6 @@ from elmark.elm._neurons import KINDS, random_source
 from elmark.elm._penalty import Evidence, best_penalty, ridge_vector
 from elmark.elm._samples import Batch, Draw, Samples
 from elmark.elm._sums import Sums
-from elmark.large._rows import Rows, is_large, large_rows, mapped, real_rows
-from elmark.large._spread import Spread
 
 
 class _Pass(NamedTuple):
@@ -72,13 +72,13 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
     _DRAWN_SAMPLES: ClassVar[int] = 0
     """How many samples `_learn` returns."""
 
-    def save(self, path: _model_file.FilePath) -> None:
+    def save(self, path: model_file.FilePath) -> None:
         """Write the estimator to a file that `elmark.load` opens."""
-        _model_file.save(self, path)
+        model_file.save(self, path)
 
-    def export_c(self, path: _model_file.FilePath, name: str) -> None:
+    def export_c(self, path: model_file.FilePath, name: str) -> None:
         """Write the estimator as a C header, whose identifiers begin with `name`."""
-        from elmark.export._elm import export_estimator
+        from elmark._io.export.elm import export_estimator
 
         check_is_fitted(self)
         export_estimator(self, path, name)

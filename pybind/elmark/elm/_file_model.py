@@ -7,7 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from elmark._drafts import FilePath, draft_of
+from elmark._data import hdf5
+from elmark._data.rows import Rows, is_dask, summed
+from elmark._data.stored import Stored
+from elmark._io.atomic import FilePath, draft_of
 from elmark.elm import _checks
 from elmark.elm._checks import Array
 from elmark.elm._engine import Pace
@@ -16,9 +19,6 @@ from elmark.elm._model import ELM
 from elmark.elm._neurons import pruned
 from elmark.elm._sum_files import SumFiles
 from elmark.elm._sums import Sums
-from elmark.large import _hdf5
-from elmark.large._rows import Rows, is_dask, summed
-from elmark.large._stored import Stored
 
 _FEWEST_VALIDATED = 3  # neurons
 
@@ -39,8 +39,8 @@ class HPELM(ELM):
             arrays = []
             for name, source in sources.items():
                 columns = self.nnet.inputs if name[0] == "X" else self.nnet.outputs
-                if _hdf5.is_path(source):
-                    name, source = str(source), files.enter_context(_hdf5.opened(source))  # type: ignore[arg-type]
+                if hdf5.is_path(source):
+                    name, source = str(source), files.enter_context(hdf5.opened(source))  # type: ignore[arg-type]
                 arrays.append(None if source is None else _checks.as_samples(source, name, columns))
             yield arrays
 
@@ -184,10 +184,10 @@ class HPELM(ELM):
             (X,) = _chosen(_span(X, istart, icount), X)
             if target is None:
                 return compute(X, self._pace)
-            if _hdf5.is_path(target):
-                _hdf5.require_distinct(fX, target)
+            if hdf5.is_path(target):
+                hdf5.require_distinct(fX, target)
                 shape = (len(X), columns)
-                with draft_of(target) as draft, _hdf5.created(draft, shape, self.precision) as out:
+                with draft_of(target) as draft, hdf5.created(draft, shape, self.precision) as out:
                     compute(X, self._pace, out)
             else:
                 _require_room(target, len(X), columns)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from elmark._model_file import FilePath
+from elmark._io.model_file import FilePath
 from elmark.elm._checks import Array
 
 _NUMPY_MODULES = re.compile(r"numpy(\._?core\.(multiarray|numeric))?")

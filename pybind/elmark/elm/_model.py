@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 import elmark
-from elmark import _model_file
-from elmark._model_file import FilePath
+from elmark._data.rows import Rows, summed
+from elmark._io import model_file
+from elmark._io.model_file import FilePath
 from elmark.elm import _checks
 from elmark.elm._checks import Array, Precision
 from elmark.elm._engine import Pace
@@ -19,7 +20,6 @@ from elmark.elm._network import Network
 from elmark.elm._neurons import KINDS, random_source, with_random_defaults
 from elmark.elm._selection import Selection, Selector
 from elmark.elm._training_data import TrainingData, sums_by_class
-from elmark.large._rows import Rows, summed
 
 _ACCELERATORS = {"none": None, "": None, "basic": "basic", "gpu": "GPU"}
 _KEPT_ON_LOAD = ("accelerator", "precision", "batch", "tprint")
@@ -313,11 +313,11 @@ class ELM:
     def save(self, fname: FilePath) -> None:
         """Write the model to a file: without its training data and its accelerator."""
         kind = getattr(elmark, self._SAVED_AS)
-        _model_file.save(_restored(self.__getstate__() | _NOT_SAVED, kind), fname)
+        model_file.save(_restored(self.__getstate__() | _NOT_SAVED, kind), fname)
 
     def export_c(self, path: FilePath, name: str) -> None:
         """Write the model as a C header, whose identifiers begin with `name`."""
-        from elmark.export._elm import export_network
+        from elmark._io.export.elm import export_network
 
         export_network(self.nnet, path, name)
 
@@ -327,7 +327,7 @@ class ELM:
             is_pickle = file.read(1) == b"\x80"
         if is_pickle:
             saved = read_hpelm_file(fname)
-        elif isinstance(model := _model_file.load(fname), ELM):
+        elif isinstance(model := model_file.load(fname), ELM):
             saved = model.__getstate__()
         else:
             raise ValueError(f"{fname} holds a {type(model).__name__}; open it with elmark.load")

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from elmark._blas import one_blas_thread
-from elmark._native import NULL, CData, check, lib, maker, matrix, new, pointer, readable
+from elmark._core.blas import one_blas_thread
+from elmark._core.native import NULL, CData, check, lib, maker, matrix, new, pointer, readable
 from elmark.elm._checks import Array
 from elmark.elm._engine import Scoring
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from elmark._blas import one_blas_thread
-from elmark._native import (
+from elmark._core.blas import one_blas_thread
+from elmark._core.native import (
     CData,
     check,
     double_pointer,

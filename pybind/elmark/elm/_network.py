@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from elmark._arrays import require_finite
+from elmark._core.arrays import require_finite
+from elmark._data.rows import Rows
 from elmark.elm import _checks
 from elmark.elm._array_solver import ArrayLayer, cupy_algebra, numpy_algebra
 from elmark.elm._checks import Array, Precision
@@ -17,7 +18,6 @@ from elmark.elm._native_layer import NativeLayer, UfuncLayer
 from elmark.elm._neurons import Neurons, checked_neurons, joined, pruned
 from elmark.elm._sums import Sums, symmetric
 from elmark.elm._training_data import TrainingData
-from elmark.large._rows import Rows
 
 _ALGEBRAS: dict[str | None, Any] = {
     None: NativeAlgebra,

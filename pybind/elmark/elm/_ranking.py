@@ -7,7 +7,7 @@ output this is least-angle regression. Only the sums are needed, not the samples
 
 import numpy as np
 
-from elmark._blas import one_blas_thread
+from elmark._core.blas import one_blas_thread
 from elmark.elm._checks import Array, Precision
 from elmark.elm._least_squares import noise_level
 from elmark.elm._native_algebra import subtract_gram

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from elmark._data.rows import Rows, Total, summed
 from elmark.elm._checks import Array, as_weights
-from elmark.large._rows import Rows, Total, summed
 
 
 class Batch(NamedTuple):
@@ -38,7 +38,7 @@ class Samples(NamedTuple):
         extend: Callable[[Total | None, Batch, range], Total],
         merge: Callable[[Total, Total], Total],
     ) -> Total:
-        """Add up ``extend(total or None, batch, its rows)``; see `elmark.large._rows.summed`."""
+        """Add up ``extend(total or None, batch, its rows)``; see `elmark._data.rows.summed`."""
         encode = self.encode  # the functions below travel, and the rows must not go with them
 
         def add(total: Any, X: Array, y: Array, weights: Array | None, rows: range) -> Total:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from elmark._data.spread import Spread
 from elmark.elm._checks import Array, require_in_range
 from elmark.elm._samples import Batch, Samples
-from elmark.large._spread import Spread
 
 
 def accuracy(samples: Samples, predict: Callable[[Array], Array]) -> float:

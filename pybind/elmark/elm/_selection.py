@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from elmark._data.rows import Rows, summed
 from elmark.elm._checks import Array
 from elmark.elm._engine import Layer, Pace, Scoring
 from elmark.elm._errors import Task
 from elmark.elm._least_squares import factors
 from elmark.elm._ranking import sparse_regression_order
 from elmark.elm._sums import Sums
-from elmark.large._rows import Rows, summed
 
 _SIZE_PENALTY = 0.01  # the share of the least error that the largest model must gain to be kept
 

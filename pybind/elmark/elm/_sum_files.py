@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elmark._drafts import FilePath, draft_of
+from elmark._data import hdf5
+from elmark._io.atomic import FilePath, draft_of
 from elmark.elm._checks import Array
 from elmark.elm._network import Network, checked_sums
 from elmark.elm._sums import Sums, symmetric
 from elmark.elm._training_data import TrainingData
-from elmark.large import _hdf5
 
 _NOTES = "_p_elmark"  # PyTables, and so hpelm, does not see a group of such a name
 
@@ -38,8 +38,8 @@ class SumFiles:
     """A pair of files for the neurons of `network`."""
 
     def __init__(self, fHH: FilePath, fHT: FilePath, network: Network) -> None:
-        _hdf5.h5py()
-        _hdf5.require_distinct(fHH, fHT)
+        hdf5.h5py()
+        hdf5.require_distinct(fHH, fHT)
         self._hh, self._ht, self._network = Path(fHH), Path(fHT), network
         self._size, groups = network.layer.size, network.layer.groups
         with np.errstate(over="ignore", under="ignore"):  # the same in either precision
@@ -95,11 +95,11 @@ class SumFiles:
         return _Contents(TrainingData(sums), np.empty((0, 2), np.int64), ht)
 
     def _read_ht(self) -> Array:
-        with _hdf5.opened(self._ht) as dataset:
+        with hdf5.opened(self._ht) as dataset:
             return _values(dataset, (self._size, self._network.outputs))
 
     def _contents(self) -> _Contents:
-        with _hdf5.opened(self._hh) as dataset:
+        with hdf5.opened(self._hh) as dataset:
             hh = _values(dataset, (self._size, self._size))
             ht = written_ht = self._read_ht()
             notes = dataset.file.get(_NOTES)
@@ -122,7 +122,7 @@ class SumFiles:
         hh, ht = symmetric(np, total.hh), total.th.T
         with _draft(self._ht) as ht_draft, _draft(self._hh) as hh_draft:
             _write_matrix(ht_draft, ht)
-            with _hdf5.created(hh_draft, hh.shape, np.float64) as dataset:
+            with hdf5.created(hh_draft, hh.shape, np.float64) as dataset:
                 dataset[...] = hh
                 notes = dataset.file.create_group(_NOTES)
                 notes.update(HT=ht, ranges=contents.ranges)
@@ -149,11 +149,11 @@ def _values(dataset: Any, shape: tuple[int, int]) -> Array:
             f"{dataset.file.filename} holds a matrix of shape {dataset.shape}, "
             f"and this model needs {shape}"
         )
-    return np.asarray(_hdf5.read_rows(dataset, slice(None)), np.float64)
+    return np.asarray(hdf5.read_rows(dataset, slice(None)), np.float64)
 
 
 def _write_matrix(path: Path, matrix: Any) -> None:
-    with _hdf5.created(path, matrix.shape, np.float64) as dataset:
+    with hdf5.created(path, matrix.shape, np.float64) as dataset:
         dataset[...] = matrix
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elmark._runtime import require_memory
+from elmark._core.runtime import require_memory
 
 _LEAST_ALIGNED = 64
 _STRIPS = 16

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from elmark._data.rows import Rows, summed
 from elmark.elm._checks import Array, require_in_range
 from elmark.elm._engine import Layer, Pace
 from elmark.elm._errors import balanced_weights
 from elmark.elm._sums import Sums
-from elmark.large._rows import Rows, summed
 
 
 class TrainingData(NamedTuple):

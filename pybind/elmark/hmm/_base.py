@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark import _model_file
-from elmark._sequences import Sequences
+from elmark._core.sequences import Sequences
+from elmark._io import model_file
 from elmark.hmm import _labels, _settings
 from elmark.hmm._blocks import Blocks
 from elmark.hmm._data import Frames, column_names, count_observed
@@ -145,13 +145,13 @@ class BaseHMM(Inference, Trainable):
         penalty = math.log(max(count_observed(self._outputs(data.frames)), 1))
         return -2 * self.score(X, lengths, inputs=inputs) + penalty * self._n_parameters()
 
-    def save(self, path: _model_file.FilePath) -> None:
+    def save(self, path: model_file.FilePath) -> None:
         """Write the model to a file that `elmark.load` reads."""
-        _model_file.save(self, path)
+        model_file.save(self, path)
 
-    def export_c(self, path: _model_file.FilePath, name: str) -> None:
+    def export_c(self, path: model_file.FilePath, name: str) -> None:
         """Write the model as a C header, whose identifiers begin with `name`."""
-        from elmark.export._hmm import export_hmm
+        from elmark._io.export.hmm import export_hmm
 
         export_hmm(self, path, name)
 

@@ -6,11 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from elmark._engine import Path
-from elmark.hmm import _inputs, _labels
-from elmark.hmm._blocks import Blocks
-from elmark.hmm._data import read_frames
-from elmark.large._rows import (
+from elmark._core.engine import Path
+from elmark._data.rows import (
     Rows,
     concatenated,
     derived,
@@ -19,6 +16,9 @@ from elmark.large._rows import (
     real_rows,
     reshaped,
 )
+from elmark.hmm import _inputs, _labels
+from elmark.hmm._blocks import Blocks
+from elmark.hmm._data import read_frames
 
 if TYPE_CHECKING:
     from elmark.hmm._model import Model

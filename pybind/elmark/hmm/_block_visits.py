@@ -15,13 +15,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from elmark._engine import Doubles, Engine
-from elmark._native import new, pointer
-from elmark._sequences import Sequences
+from elmark._core.engine import Doubles, Engine
+from elmark._core.native import new, pointer
+from elmark._core.sequences import Sequences
+from elmark._data.places import located
+from elmark._data.rows import Rows, is_dask
+from elmark._data.stored import ahead, read
 from elmark.hmm._blocks import Blocks, Part
-from elmark.large._places import located
-from elmark.large._rows import Rows, is_dask
-from elmark.large._stored import ahead, read
 
 
 class Portable:
@@ -150,7 +150,7 @@ class Tasks:
     """The same visits, as a graph for Dask."""
 
     def __init__(self, job: Job, data: Blocks, groups: Sequence[list[Part]]) -> None:
-        from elmark.large._dask import Graph
+        from elmark._data.dask_graphs import Graph
 
         graph, visits = Graph(), list(job.visits(groups))
         spans = zip(*(visit.spans for visit in visits), strict=True)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elmark._engine import Path
-from elmark._sequences import Sequences, offsets_of
-from elmark.large._rows import Rows, block_bounds
-from elmark.large._stored import block_rows
+from elmark._core.engine import Path
+from elmark._core.sequences import Sequences, offsets_of
+from elmark._data.rows import Rows, block_bounds
+from elmark._data.stored import block_rows
 
 
 class Part(NamedTuple):

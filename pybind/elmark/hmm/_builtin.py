@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse
 
-from elmark._engine import Doubles, Emissions, Engine, Path, Reals, doubles
-from elmark._sequences import Sequences
+from elmark._core.engine import Doubles, Emissions, Engine, Path, Reals, doubles
+from elmark._core.sequences import Sequences
 from elmark.hmm import _settings, _start
 from elmark.hmm._base import BaseHMM, log
 from elmark.hmm._data import Frames, read_frames

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from elmark._engine import Doubles, Emissions, Family, Path
+from elmark._core.engine import Doubles, Emissions, Family, Path
 from elmark.hmm import _settings
 from elmark.hmm._data import Frames, row_sum_range
 from elmark.hmm._distributions import MAX_TABLE_SIZE, draw, shrunk_frequencies

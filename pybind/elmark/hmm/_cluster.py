@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._engine import Doubles, Path, Reals
-from elmark._native import check, lib, pointer
+from elmark._core.engine import Doubles, Path, Reals
+from elmark._core.native import check, lib, pointer
 
 Points: TypeAlias = NDArray[np.float32]
 

@@ -6,11 +6,11 @@ stores them, or *expanded* to (..., D) variances or (..., D, D) matrices, one fo
 
 import numpy as np
 
-from elmark._blas import one_blas_thread
-from elmark._native import check, double_pointer, lib, matrix, readable
-from elmark._parameters import MATRIX_TYPES, Doubles
+from elmark._core.blas import one_blas_thread
+from elmark._core.native import check, double_pointer, lib, matrix, readable
+from elmark._core.parameters import MATRIX_TYPES, Doubles
+from elmark._data.rows import is_large, summed
 from elmark.hmm._data import Frames
-from elmark.large._rows import is_large, summed
 
 TYPES = ("spherical", "diag", "tied", "full")
 

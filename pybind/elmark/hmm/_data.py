@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._arrays import real_array
-from elmark._native import check, lib, matrix, new, readable
-from elmark._sequences import Sequences
-from elmark.large._rows import even_steps, is_large, rows_at_once, summed
+from elmark._core.arrays import real_array
+from elmark._core.native import check, lib, matrix, new, readable
+from elmark._core.sequences import Sequences
+from elmark._data.rows import even_steps, is_large, rows_at_once, summed
 
 Frames: TypeAlias = NDArray[Any]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from elmark._engine import Doubles, Path
+from elmark._core.engine import Doubles, Path
 from elmark.hmm._data import rows_by_label
 
 MAX_TABLE_SIZE = 2**28

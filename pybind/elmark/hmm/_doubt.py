@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from elmark._engine import Path
-from elmark._native import check, lib, pointer
+from elmark._core.engine import Path
+from elmark._core.native import check, lib, pointer
 from elmark.hmm._cluster import Points
 
 # The test is blind to regimes that pass quickly, and a state that holds such passes quickly too.

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from elmark._engine import Doubles
-from elmark._sequences import Sequences
+from elmark._core.engine import Doubles
+from elmark._core.sequences import Sequences
 from elmark.hmm._monitor import ConvergenceMonitor
 from elmark.hmm._recipe import Recipe, recipe_for
 from elmark.hmm._step import Trainable

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elmark._engine import Doubles, Path
-from elmark._sequences import Sequences
+from elmark._core.engine import Doubles, Path
+from elmark._core.sequences import Sequences
+from elmark._data.rows import taken
 from elmark.hmm._blocks import loaded
 from elmark.hmm._data import blocks
 from elmark.hmm._views import centred
-from elmark.large._rows import taken
 
 _WINDOW, _PIECE = 64, 120
 _MOST_WINDOWS = 1 << 19

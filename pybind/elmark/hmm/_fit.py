@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from tqdm import tqdm
 
-from elmark._sequences import Sequences
+from elmark._core.sequences import Sequences
 from elmark.hmm import _settings
 from elmark.hmm._em import MERIT_MARGIN, iterate
 from elmark.hmm._recipe import recipe_for

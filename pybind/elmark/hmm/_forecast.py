@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elmark._engine import Doubles, Engine, doubles
-from elmark._sequences import Sequences
+from elmark._core.engine import Doubles, Engine, doubles
+from elmark._core.sequences import Sequences
 from elmark.hmm._data import Frames
 from elmark.hmm._model import Model
 

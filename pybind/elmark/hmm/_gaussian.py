@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from elmark._engine import Doubles, Emissions, Family, Path, doubles
-from elmark._parameters import MATRIX_TYPES
+from elmark._core.engine import Doubles, Emissions, Family, Path, doubles
+from elmark._core.parameters import MATRIX_TYPES
 from elmark.hmm import _covariance, _settings
 from elmark.hmm._data import Frames
 from elmark.hmm._model import CHAIN

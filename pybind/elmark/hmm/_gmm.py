@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from elmark._engine import Doubles, Emissions, Family, Path
-from elmark._parameters import MATRIX_TYPES
+from elmark._core.engine import Doubles, Emissions, Family, Path
+from elmark._core.parameters import MATRIX_TYPES
 from elmark.hmm import _covariance, _settings
 from elmark.hmm._categorical import CategoricalHMM
 from elmark.hmm._cluster import on_grid, quantise, subdivide

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from elmark._engine import Doubles, Path
-from elmark._sequences import Sequences
+from elmark._core.engine import Doubles, Path
+from elmark._core.sequences import Sequences
 from elmark.hmm._cluster import Points, cluster, count_steps, group_moments, on_grid
 from elmark.hmm._distributions import has_zeros
 from elmark.hmm._excerpt import Excerpt

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._engine import Doubles, Engine, Path, Reals, doubles
+from elmark._core.engine import Doubles, Engine, Path, Reals, doubles
 from elmark.hmm import _labels, _settings
 from elmark.hmm._data import Frames, with_labels
 from elmark.hmm._forecast import Forecast, coming_states, mixture_moments

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._arrays import position, real_array
-from elmark._engine import Doubles, Path
-from elmark._sequences import Sequences
+from elmark._core.arrays import position, real_array
+from elmark._core.engine import Doubles, Path
+from elmark._core.sequences import Sequences
 from elmark.hmm._data import Frames, blocks, concatenate, depth
 
 _MEDIAN_SAMPLE = 4096

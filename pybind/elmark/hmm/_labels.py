@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._engine import Path
-from elmark._sequences import whole_numbers
-from elmark.large._rows import concatenated, derived, is_large, large_rows, reshaped, summed
+from elmark._core.engine import Path
+from elmark._core.sequences import whole_numbers
+from elmark._data.rows import concatenated, derived, is_large, large_rows, reshaped, summed
 
 UNKNOWN = -1
 _NUMBER = (int, float, np.number, np.bool_)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from elmark._native import check, double_pointer, element_type, lib
-from elmark._parameters import Doubles, copied, doubles
+from elmark._core.native import check, double_pointer, element_type, lib
+from elmark._core.parameters import Doubles, copied, doubles
 
 
 def pseudo_inverse(matrices: Doubles, squares: Doubles, dtype: np.dtype[np.generic]) -> Doubles:

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import softmax
 
-from elmark._engine import Counts, Doubles, Logistic
-from elmark._sequences import Sequences
+from elmark._core.engine import Counts, Doubles, Logistic
+from elmark._core.sequences import Sequences
 from elmark.hmm import _inputs, _settings
 from elmark.hmm._data import Frames
 from elmark.hmm._linear import pseudo_inverse

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from elmark._arrays import real_array
-from elmark._engine import Doubles, Emissions, Engine, Path, Reals
-from elmark._reuse import reused
-from elmark._sequences import Sequences
+from elmark._core.arrays import real_array
+from elmark._core.engine import Doubles, Emissions, Engine, Path, Reals
+from elmark._core.reuse import reused
+from elmark._core.sequences import Sequences
 from elmark.hmm import _labels, _settings
 from elmark.hmm._block_engine import BlockEngine
 from elmark.hmm._block_reading import holds_large, read_blocks

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from elmark._arrays import real_array
-from elmark._engine import Doubles, Emissions, Family, Path
+from elmark._core.arrays import real_array
+from elmark._core.engine import Doubles, Emissions, Family, Path
 from elmark.hmm import _settings
 from elmark.hmm._cluster import group_moments
 from elmark.hmm._data import Frames, blocks, row_sum_range

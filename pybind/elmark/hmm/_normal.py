@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elmark._blas import one_blas_thread
-from elmark._engine import Doubles, Emissions, Family, Path, Reals
-from elmark._parameters import MATRIX_TYPES, covariance_shape
-from elmark._trainer import floored
+from elmark._core.blas import one_blas_thread
+from elmark._core.engine import Doubles, Emissions, Family, Path, Reals
+from elmark._core.parameters import MATRIX_TYPES, covariance_shape
+from elmark._core.trainer import floored
 from elmark.hmm import _covariance, _settings
 from elmark.hmm._builtin import BuiltinHMM
 from elmark.hmm._cluster import group_moments

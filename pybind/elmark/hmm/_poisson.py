@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from elmark._engine import Doubles, Emissions, Family, Path
+from elmark._core.engine import Doubles, Emissions, Family, Path
 from elmark.hmm import _settings
 from elmark.hmm._builtin import BuiltinHMM
 from elmark.hmm._cluster import group_moments

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from elmark._trainer import Trainer
+from elmark._core.trainer import Trainer
 from elmark.hmm._step import Trainable
 
 # No recipe reads these, and they differ between models that are otherwise alike.

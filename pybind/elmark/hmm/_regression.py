@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from elmark._engine import Doubles, Emissions, Family, Path
-from elmark._trainer import Trainer
+from elmark._core.engine import Doubles, Emissions, Family, Path
+from elmark._core.trainer import Trainer
 from elmark.hmm import _inputs, _settings
 from elmark.hmm._data import Frames, rows_by_label
 from elmark.hmm._gaussian import GaussianHMM

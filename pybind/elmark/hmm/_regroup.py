@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import xlogy
 
-from elmark._engine import Doubles, Engine, Path, Reals
-from elmark._sequences import Sequences
+from elmark._core.engine import Doubles, Engine, Path, Reals
+from elmark._core.sequences import Sequences
 from elmark.hmm._cluster import count_steps, group_moments, subdivide
 from elmark.hmm._guesses import Guesser
 from elmark.hmm._model import CHAIN

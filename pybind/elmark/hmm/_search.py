@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 
-from elmark._engine import Path
+from elmark._core.engine import Path
 from elmark.hmm._doubt import are_lasting, leave_only_noise
 from elmark.hmm._guesses import Guesser
 from elmark.hmm._regroup import regrouped, remixed

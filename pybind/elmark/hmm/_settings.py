@@ -8,8 +8,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from sklearn.utils import check_random_state
 
-from elmark._arrays import require_finite
-from elmark._engine import Doubles, doubles
+from elmark._core.arrays import require_finite
+from elmark._core.engine import Doubles, doubles
 
 Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
 _Choice = TypeVar("_Choice")

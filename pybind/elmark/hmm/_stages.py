@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from elmark._engine import Doubles, Emissions, Engine, Path, doubles
-from elmark._sequences import whole_numbers
+from elmark._core.engine import Doubles, Emissions, Engine, Path, doubles
+from elmark._core.sequences import whole_numbers
 from elmark.hmm._distributions import MAX_TABLE_SIZE
 
 MAX_STAGES = 1_000_000

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from elmark._blas import one_blas_thread
-from elmark._engine import Engine
-from elmark._sequences import Sequences
+from elmark._core.blas import one_blas_thread
+from elmark._core.engine import Engine
+from elmark._core.sequences import Sequences
+from elmark._data.rows import summed, taken
 from elmark.hmm import _settings
 from elmark.hmm._block_engine import suited
 from elmark.hmm._data import count_observed
@@ -17,7 +18,6 @@ from elmark.hmm._guesses import Guesser
 from elmark.hmm._search import best_trial
 from elmark.hmm._trial import Trial
 from elmark.hmm._views import Approach
-from elmark.large._rows import summed, taken
 
 if TYPE_CHECKING:
     from elmark.hmm._builtin import BuiltinHMM

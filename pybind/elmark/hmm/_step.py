@@ -4,9 +4,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from elmark._engine import Counts, Emissions, Reals
-from elmark._sequences import Sequences
-from elmark._trainer import MAX_RECOUNTS, Trainer
+from elmark._core.engine import Counts, Emissions, Reals
+from elmark._core.sequences import Sequences
+from elmark._core.trainer import MAX_RECOUNTS, Trainer
 from elmark.hmm import _settings
 from elmark.hmm._blocks import Blocks
 from elmark.hmm._data import Frames, with_labels

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from elmark._engine import Reals
+from elmark._core.engine import Reals
 from elmark.hmm._blocks import loaded
 from elmark.hmm._labels import named
 from elmark.hmm._model import LOG_LIKELIHOODS, Model

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from elmark._engine import Doubles, Engine, Path
+from elmark._core.engine import Doubles, Engine, Path
 from elmark.hmm._em import iterate
 from elmark.hmm._excerpt import Excerpt
 from elmark.hmm._monitor import ConvergenceMonitor

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elmark._engine import Doubles, Path
+from elmark._core.engine import Doubles, Path
 from elmark.hmm._cluster import count_pairs
 
 _MOST_SYMBOLS = 512

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._arrays import real_array
-from elmark._sequences import offsets_of
+from elmark._core.arrays import real_array
+from elmark._core.sequences import offsets_of
 from elmark.hmm import _data, _labels
 
 Array: TypeAlias = NDArray[Any]

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from elmark import _model_file
+from elmark._io import model_file
 from elmark.hmm._data import column_names, require_columns
 from elmark.hybrid._frames import Array, Frames, encode, find_classes
 
@@ -70,6 +70,6 @@ class SequenceLabeller(BaseEstimator):  # type: ignore[misc]
         states = encode(y, classes, len(predicted))
         return float(np.mean(predicted[states >= 0] == classes[states[states >= 0]]))
 
-    def save(self, path: _model_file.FilePath) -> None:
+    def save(self, path: model_file.FilePath) -> None:
         """Write a file that `elmark.load` reads. All parts must be elmark's own models."""
-        _model_file.save(self, path)
+        model_file.save(self, path)

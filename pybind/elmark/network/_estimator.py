@@ -14,9 +14,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from elmark import _model_file
-from elmark._blas import one_blas_thread
-from elmark._runtime import require_memory
+from elmark._core.blas import one_blas_thread
+from elmark._core.runtime import require_memory
+from elmark._io import model_file
 from elmark.network import _solvers
 from elmark.network._activations import Batch, activation
 from elmark.network._losses import Loss, loss_function
@@ -295,9 +295,9 @@ class NeuralNet(BaseEstimator):  # type: ignore[misc]
         is_table = np.shape(y)[1:] not in ((), (1,))
         return float(accuracy_score(np.argmax(y, axis=1) if is_table else y, self.predict(X)))
 
-    def save(self, path: _model_file.FilePath) -> None:
+    def save(self, path: model_file.FilePath) -> None:
         """Write a file that `elmark.load` reads."""
-        _model_file.save(self, path)
+        model_file.save(self, path)
 
 
 def _location_and_spread(X: Batch) -> tuple[Batch, Batch]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from elmark._blas import one_blas_thread
+from elmark._core.blas import one_blas_thread
 from elmark.network._activations import Activation, Batch
 
 

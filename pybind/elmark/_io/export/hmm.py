@@ -2,9 +2,9 @@
 
 from collections.abc import Hashable, Sequence
 
-from elmark._model_file import FilePath
-from elmark._parameters import Parameters
-from elmark.export._header import Header
+from elmark._core.parameters import Parameters
+from elmark._io.export.header import Header
+from elmark._io.model_file import FilePath
 from elmark.hmm._model import LOG_LIKELIHOODS, Model
 from elmark.hmm._stages import unrolled
 

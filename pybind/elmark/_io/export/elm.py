@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from elmark._model_file import FilePath
+from elmark._io.export.header import REAL_TYPES, Header, literal
+from elmark._io.model_file import FilePath
 from elmark.elm._checks import Array
 from elmark.elm._features import Features
 from elmark.elm._network import Network
 from elmark.elm._neurons import Neurons
-from elmark.export._header import REAL_TYPES, Header, literal
 
 if TYPE_CHECKING:
     from elmark.elm._estimator_base import ELMEstimator

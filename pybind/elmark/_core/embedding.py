@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from elmark._native import ffi, lib
+from elmark._core.native import ffi, lib
 
 CType: TypeAlias = Any
 

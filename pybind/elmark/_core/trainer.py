@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from elmark._engine import Counts
-from elmark._native import NULL, CData, check, double_pointer, element_type, lib, maker
-from elmark._parameters import (
+from elmark._core.engine import Counts
+from elmark._core.native import NULL, CData, check, double_pointer, element_type, lib, maker
+from elmark._core.parameters import (
     MATRIX_TYPES,
     Doubles,
     Emissions,
@@ -18,7 +18,7 @@ from elmark._parameters import (
     doubles,
     misshapen,
 )
-from elmark._sequences import Sequences
+from elmark._core.sequences import Sequences
 
 MAX_RECOUNTS: int = lib.ELMARK_MAX_RECOUNTS
 

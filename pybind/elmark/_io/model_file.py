@@ -12,9 +12,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark import _model_tree
-from elmark._drafts import FilePath as FilePath
-from elmark._drafts import draft_of, errors_about
+from elmark._io import model_tree
+from elmark._io.atomic import FilePath as FilePath
+from elmark._io.atomic import draft_of, errors_about
 
 MAGIC = b"\x89elmark\n"
 VERSION = 1
@@ -32,7 +32,7 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
 
 def save(model: object, path: FilePath) -> None:
     """Write a model to `path`. If that fails, a file already there is left whole."""
-    tree, arrays = _model_tree.encode(model)
+    tree, arrays = model_tree.encode(model)
     text = json.dumps(tree, ensure_ascii=False).encode("utf-8", "surrogatepass")
     header = _HEADER.pack(MAGIC, VERSION, len(text), sum(array.nbytes for array in arrays))
     parts: list[bytes | memoryview] = [header, text, *map(_bytes_of, arrays)]
@@ -59,7 +59,7 @@ def load(path: FilePath) -> Any:
         file.seek(_HEADER.size)
         try:
             tree = json.loads(file.read(tree_bytes).decode("utf-8", "surrogatepass"))
-            return _model_tree.decode(tree, _ArrayReader(file, array_bytes))
+            return model_tree.decode(tree, _ArrayReader(file, array_bytes))
         except (ImportError, OSError, MemoryError):
             raise
         except Exception as error:  # whatever a constructor makes of values that save never wrote

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._embedding import CType, struct_fields
-from elmark._model_file import FilePath, replacing
-from elmark._runtime import version
+from elmark._core.embedding import CType, struct_fields
+from elmark._core.runtime import version
+from elmark._io.model_file import FilePath, replacing
 
 REAL_TYPES: dict[np.dtype[Any], tuple[str, str]] = {
     np.dtype(np.float64): ("double", "ELMARK_FLOAT64"),

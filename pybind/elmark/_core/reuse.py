@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from elmark._native import lib
+from elmark._core.native import lib
 
 _Result = TypeVar("_Result")
 

@@ -17,14 +17,14 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
-from elmark import _runtime
-from elmark._blas import OneThread, one_blas_thread
-from elmark.large._places import located
-from elmark.large._stored import read
+from elmark._core import runtime
+from elmark._core.blas import OneThread, one_blas_thread
+from elmark._data.places import located
+from elmark._data.stored import read
 
 _FAN_IN = 4
 # Dask runs a task for each core already.
-_one_pool_thread = OneThread(lambda: [_runtime])
+_one_pool_thread = OneThread(lambda: [runtime])
 
 
 def _on_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:

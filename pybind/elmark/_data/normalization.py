@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._arrays import position, real_array, require_finite
-from elmark._drafts import FilePath, draft_of
-from elmark.large import _hdf5
-from elmark.large._rows import Rows, Steps, even_steps, mapped, real_rows, reshaped, summed
-from elmark.large._spread import Doubles, Spread
+from elmark._core.arrays import position, real_array, require_finite
+from elmark._data import hdf5
+from elmark._data.rows import Rows, Steps, even_steps, mapped, real_rows, reshaped, summed
+from elmark._data.spread import Doubles, Spread
+from elmark._io.atomic import FilePath, draft_of
 
 _TEMPORARIES = 3 * 8  # bytes for each value of a block
 
@@ -40,7 +40,7 @@ def normalize_hdf5(
     def steps(count: int, size: int) -> Any:
         return even_steps(count, batch or size)
 
-    with _hdf5.opened(h5file) as dataset:
+    with hdf5.opened(h5file) as dataset:
         rows = real_rows(dataset, str(h5file))
         if rows.ndim > 2 or not len(rows):
             raise ValueError(f"{h5file} must hold a matrix with rows, not the shape {rows.shape}")
@@ -117,7 +117,7 @@ def _rewrite(
     dtype = original.dtype if original.dtype.kind == "f" else np.dtype(np.float64)
     with draft_of(path) as draft:
         shutil.copyfile(path, draft)
-        with _hdf5.opened(draft, "r+") as dataset:
+        with hdf5.opened(draft, "r+") as dataset:
             if dataset.dtype != dtype:
                 file = dataset.file
                 del file[original.name]

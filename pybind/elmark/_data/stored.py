@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark.large._hdf5 import read_rows
-from elmark.large._places import located
+from elmark._data.hdf5 import read_rows
+from elmark._data.places import located
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from elmark._drafts import FilePath
+from elmark._io.atomic import FilePath
 
 _CHUNK_BYTES = 1 << 20
 # What PyTables and MATLAB keep beside the user's arrays.

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from elmark._drafts import FilePath, draft_of
-from elmark.large import _hdf5
-from elmark.large._csv import read_table
-from elmark.large._rows import mapped, real_rows, reshaped
+from elmark._data import hdf5
+from elmark._data.csv import read_table
+from elmark._data.rows import mapped, real_rows, reshaped
+from elmark._io.atomic import FilePath, draft_of
 
 
 def make_hdf5(
@@ -44,7 +44,7 @@ def make_hdf5(
     decimal : {".", ","}, optional
         By default the mark of the first number that shows it, such as 1,5 or 1,234.5.
     """
-    _hdf5.h5py()
+    hdf5.h5py()
     kind = np.dtype(dtype)
     if kind.kind not in "fiub":
         raise ValueError(f"dtype must be a type of real numbers, not {kind}")
@@ -56,18 +56,18 @@ def make_hdf5(
         raise ValueError(f"delimiter must be one character, not {delimiter!r}")
     if skiprows is not None and operator.index(skiprows) < 0:
         raise ValueError(f"skiprows must not be negative, but is {skiprows}")
-    _hdf5.require_distinct(data, h5file)
+    hdf5.require_distinct(data, h5file)
     with draft_of(h5file) as draft:
 
         def create(shape: Any) -> Any:
             if len(shape) != 2 or shape[0] < 0 or shape[1] < 1:
                 raise ValueError(f"data must have the shape (rows, columns), not {shape}")
-            return _hdf5.created(draft, shape, kind, int(comp_level))
+            return hdf5.created(draft, shape, kind, int(comp_level))
 
         if isinstance(data, tuple) and all(isinstance(size, int | np.integer) for size in data):
             with create(data):
                 pass
-        elif not _hdf5.is_path(data):
+        elif not hdf5.is_path(data):
             _copy(data, create, kind)
         elif Path(data).suffix.lower() == ".npy":
             _copy(np.load(data, mmap_mode="r"), create, kind)

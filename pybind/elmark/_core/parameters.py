@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._arrays import real_array
-from elmark._native import NULL, double_pointer, lib, maker, pointer
+from elmark._core.arrays import real_array
+from elmark._core.native import NULL, double_pointer, lib, maker, pointer
 
 Doubles: TypeAlias = NDArray[np.float64]
 

@@ -15,10 +15,10 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from elmark._arrays import real_array
-from elmark.large import _stored
-from elmark.large._places import located
-from elmark.large._stored import Stored
+from elmark._core.arrays import real_array
+from elmark._data import stored
+from elmark._data.places import located
+from elmark._data.stored import Stored
 
 Rows: TypeAlias = Any
 """An ndarray, a `Stored` or a Dask array."""
@@ -87,7 +87,7 @@ def concatenated(parts: Sequence[Rows]) -> Rows:
         return sys.modules["dask.array"].concatenate(parts)
     bounds = [0, *itertools.accumulate(map(len, parts))]
     dtype = np.result_type(*{part.dtype for part in parts})
-    return _stored.joined(
+    return stored.joined(
         lambda i, rows: np.asarray(parts[i][rows]), bounds, parts[0].shape[1:], dtype
     )
 
@@ -97,18 +97,18 @@ def flattened(rows: Rows) -> Rows:
     count, length, *row_shape = rows.shape
     if is_dask(rows):
         return rows.reshape(count * length, *row_shape)
-    if _stored.block_rows([rows]) == 1:
+    if stored.block_rows([rows]) == 1:
         bounds = range(0, count * length + 1, length)
-        return _stored.joined(lambda *at: rows.source[at], bounds, tuple(row_shape), rows.dtype)
+        return stored.joined(lambda *at: rows.source[at], bounds, tuple(row_shape), rows.dtype)
 
     def fetch(i: int, some: slice) -> Any:
         first, last = some.start // length, -(-some.stop // length)
         values = np.asarray(rows[i * step + first : i * step + last]).reshape(-1, *row_shape)
         return values[some.start - first * length : some.stop - first * length : some.step]
 
-    step = _stored.block_rows([rows])  # short items are read many at a time
+    step = stored.block_rows([rows])  # short items are read many at a time
     starts = [*range(0, count * length, step * length or 1), count * length]
-    return _stored.joined(fetch, starts, tuple(row_shape), rows.dtype)
+    return stored.joined(fetch, starts, tuple(row_shape), rows.dtype)
 
 
 def taken(rows: Rows, indices: Any) -> Any:
@@ -118,9 +118,9 @@ def taken(rows: Rows, indices: Any) -> Any:
     wanted, places = np.unique(indices, return_inverse=True)
     places = places.reshape(np.shape(indices))
     if is_dask(rows):
-        from elmark.large import _dask
+        from elmark._data import dask_graphs
 
-        return _dask.taken(rows, wanted)[places]
+        return dask_graphs.taken(rows, wanted)[places]
     runs = np.split(wanted, np.flatnonzero(np.diff(wanted) > 1) + 1)
     return np.concatenate([np.asarray(rows[run[0] : run[-1] + 1]) for run in runs])[places]
 
@@ -128,18 +128,18 @@ def taken(rows: Rows, indices: Any) -> Any:
 def block_bounds(arrays: Sequence[Rows], result_bytes: int = 0) -> list[int]:
     """Return the row at which each block starts, and last the number of rows."""
     if any(map(is_dask, arrays)):
-        from elmark.large import _dask
+        from elmark._data import dask_graphs
 
-        return _dask.row_bounds(arrays)
+        return dask_graphs.row_bounds(arrays)
     count = len(arrays[0])
-    return [*range(0, count, _stored.block_rows(arrays, result_bytes)), count]
+    return [*range(0, count, stored.block_rows(arrays, result_bytes)), count]
 
 
 def rows_at_once(rows: Rows) -> int:
     """Return how many rows to fetch into this process, so that few are computed twice."""
     if not is_large(rows):
         return len(rows) or 1
-    return int(max(_stored.block_rows([rows]), rows.chunksize[0] if is_dask(rows) else 0))
+    return int(max(stored.block_rows([rows]), rows.chunksize[0] if is_dask(rows) else 0))
 
 
 def even_steps(count: int, size: int) -> Iterator[slice]:
@@ -151,8 +151,8 @@ def blocks(
     arrays: Sequence[Rows], result_bytes: int = 0, steps: Steps = even_steps
 ) -> "closing[Any]":
     """Return a context with an iterator of (rows, their blocks), which reads one step ahead."""
-    slices = steps(len(arrays[0]), _stored.block_rows(arrays, result_bytes))
-    return closing(_stored.ahead(partial(_stored.read, arrays), slices))
+    slices = steps(len(arrays[0]), stored.block_rows(arrays, result_bytes))
+    return closing(stored.ahead(partial(stored.read, arrays), slices))
 
 
 def summed(
@@ -174,12 +174,12 @@ def summed(
     if not len(arrays[0]):
         return summarise(*(None if a is None else np.asarray(a) for a in arrays))
     if any(map(is_dask, arrays)):
-        from elmark.large import _dask
+        from elmark._data import dask_graphs
 
-        total: Total = _dask.summed(summarise, merge, arrays)
+        total: Total = dask_graphs.summed(summarise, merge, arrays)
         return total
     totals: list[Total] = []
-    numbers = _stored.numbers_of(arrays[0])
+    numbers = stored.numbers_of(arrays[0])
     with blocks(arrays, result_bytes, steps) as parts:
         for rows, part in parts:
             with located(numbers[rows]):
@@ -202,10 +202,10 @@ def derived(
     if not any_large(arrays):
         return function(*arrays)
     if not any(map(is_dask, arrays)):
-        return _stored.derived(function, arrays, row_shape, np.dtype(dtype))
-    from elmark.large import _dask
+        return stored.derived(function, arrays, row_shape, np.dtype(dtype))
+    from elmark._data import dask_graphs
 
-    return _dask.derived(function, arrays, row_shape, np.dtype(dtype))
+    return dask_graphs.derived(function, arrays, row_shape, np.dtype(dtype))
 
 
 def mapped(
@@ -230,8 +230,8 @@ def mapped(
     result_bytes += math.prod(row_shape) * np.dtype(dtype).itemsize
     with blocks([rows], result_bytes, steps) as parts:
         for some, part in parts:
-            with located(_stored.numbers_of(rows)[some]):
+            with located(stored.numbers_of(rows)[some]):
                 values = function(*part)
-            with _stored.turn_of(out):
+            with stored.turn_of(out):
                 out[some] = values
     return out

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._arrays import real_array
-from elmark._native import check, integer_pointer, lib, maker, matrix, readable
+from elmark._core.arrays import real_array
+from elmark._core.native import check, integer_pointer, lib, maker, matrix, readable
 
 _INT64 = np.dtype(np.int64)
 _new_sequences = maker("elmark_sequences *")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from elmark._native import (
+from elmark._core.native import (
     NULL,
     CData,
     check,
@@ -23,9 +23,9 @@ from elmark._native import (
     own,
     pointer,
 )
-from elmark._parameters import Doubles, Emissions, Family, Logistic, Parameters, doubles
-from elmark._runtime import require_memory
-from elmark._sequences import Sequences, input_rows
+from elmark._core.parameters import Doubles, Emissions, Family, Logistic, Parameters, doubles
+from elmark._core.runtime import require_memory
+from elmark._core.sequences import Sequences, input_rows
 
 __all__ = [
     "Counts",

@@ -5,7 +5,7 @@ import os
 
 import threadpoolctl
 
-from elmark._native import check, lib, text
+from elmark._core.native import check, lib, text
 
 _SURE_BYTES = 1 << 26  # asking for the limit reads files
 

@@ -1,0 +1,1 @@
+"""Every call of the C library, and the arrays that it reads."""

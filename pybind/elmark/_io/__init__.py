@@ -1,0 +1,1 @@
+"""Model files, atomic writes and export to C."""
