@@ -13,7 +13,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._core.engine import Doubles, Path
+from elmark._core.arrays import Doubles, IntArray
 from elmark._core.sequences import Sequences
 from elmark._io import model_file
 from elmark.hmm import CategoricalHMM, ConvergenceMonitor, _settings
@@ -245,7 +245,7 @@ def _encode(items: list[Any], index: dict[Hashable, int], name: str, alphabet: s
         raise ValueError(f"{name}[{at}] is {items[at]!r}, which is not in {alphabet}") from None
 
 
-def _decode(codes: Path, labels: tuple[Hashable, ...]) -> list[Hashable]:
+def _decode(codes: IntArray, labels: tuple[Hashable, ...]) -> list[Hashable]:
     if len(codes) < len(labels):
         return [labels[code] for code in codes.tolist()]
     return list(np.fromiter(labels, object, len(labels))[codes].tolist())

@@ -25,8 +25,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from elmark._core.arrays import real_array
-from elmark._core.engine import Doubles, Emissions, Engine, Path, Reals
+from elmark._core.arrays import Doubles, IntArray, Reals, real_array
+from elmark._core.engine import Emissions, Engine
 from elmark._core.reuse import reused
 from elmark._core.sequences import Sequences
 
@@ -72,7 +72,7 @@ def viterbi(
     lengths: ArrayLike | None = None,
     *,
     inputs: ArrayLike | None = None,
-) -> tuple[float, Path]:
+) -> tuple[float, IntArray]:
     """Return ``(log_prob, path)``: the most probable path, and log P(path, frames)."""
     engine, data = _prepare(startprob, transmat, loglik, lengths, inputs)
     return engine.viterbi(data)

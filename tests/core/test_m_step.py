@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from elmark._core.engine import Counts, Emissions, Engine, Family
 from elmark._core.sequences import Sequences
 from elmark._core.trainer import Trainer, floored
+from elmark._data.frames import row_sum_range
 from elmark.hmm._covariance import feature_scales
-from elmark.hmm._data import row_sum_range
 from elmark.hmm._linear import pseudo_inverse
 
 DOUBLE = np.dtype(np.float64)

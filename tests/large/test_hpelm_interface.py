@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import elmark
 from elmark._data import stored
+from elmark._data.rows import summed
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
@@ -195,7 +196,7 @@ def test_the_next_block_is_read_while_one_is_in_use():
         return int(block[0] == 1000 or started[block[0] + 500].wait(30))
 
     rows = stored.Stored(fetch, range(1500), range(1500), (), np.dtype(np.int64))
-    assert rows.summed(wait_for_the_next, int.__add__, [rows]) == 3
+    assert summed(wait_for_the_next, int.__add__, [rows]) == 3
 
 
 def test_a_missing_extra_is_named():

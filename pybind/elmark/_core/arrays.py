@@ -1,9 +1,15 @@
 """Turns what users hold into arrays, or says why it cannot."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+Doubles: TypeAlias = NDArray[np.float64]
+Reals: TypeAlias = NDArray[np.floating[Any]]
+IntArray: TypeAlias = NDArray[np.int64]
+
+_DOUBLE = np.dtype(np.float64)
 
 
 def real_array(values: object, name: str) -> NDArray[Any]:
@@ -26,6 +32,14 @@ def real_array(values: object, name: str) -> NDArray[Any]:
     if array.dtype.kind not in "fiub":
         raise ValueError(f"{name} must hold real numbers, not values of type {array.dtype}")
     return array
+
+
+def doubles(values: Any, name: str) -> Doubles:
+    """Return parameters as a C-ordered array of float64."""
+    if type(values) is np.ndarray and values.dtype == _DOUBLE and values.flags.carray:
+        return values
+    array = np.asarray(real_array(values, name), dtype=np.float64, order="C")
+    return array if array.flags.aligned else array.copy()
 
 
 def position(name: str, index: Any) -> str:

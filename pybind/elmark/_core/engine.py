@@ -5,11 +5,12 @@ N counts states, E emitters and T frames; elmark.h defines each result.
 
 import operator
 import threading
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from elmark._core.arrays import Doubles, IntArray, Reals
 from elmark._core.native import (
     NULL,
     CData,
@@ -23,25 +24,11 @@ from elmark._core.native import (
     own,
     pointer,
 )
-from elmark._core.parameters import Doubles, Emissions, Family, Logistic, Parameters, doubles
+from elmark._core.parameters import Emissions, Family, Logistic, Parameters
 from elmark._core.runtime import require_memory
 from elmark._core.sequences import Sequences, input_rows
 
-__all__ = [
-    "Counts",
-    "Doubles",
-    "Emissions",
-    "Engine",
-    "Family",
-    "Logistic",
-    "Path",
-    "Reals",
-    "Stream",
-    "doubles",
-]
-
-Reals: TypeAlias = NDArray[np.floating[Any]]
-Path: TypeAlias = NDArray[np.int64]
+__all__ = ["Counts", "Emissions", "Engine", "Family", "Logistic", "Stream"]
 
 _MAX_INT = 2**31 - 1
 _new_handle, _new_double = maker("elmark_hmm **"), maker("double *")
@@ -105,7 +92,7 @@ class Engine:
         result: float = log_prob[0]
         return result
 
-    def _path(self, function: Any, data: Sequences, *settings: int) -> tuple[float, Path]:
+    def _path(self, function: Any, data: Sequences, *settings: int) -> tuple[float, IntArray]:
         path = np.empty(len(data.frames), np.int64)
         return self._run(function, data, *settings, integer_pointer(path)), path
 
@@ -133,11 +120,11 @@ class Engine:
         check(lib.elmark_hmm_log_likelihoods(self.handle, data.struct, pointer(result)))
         return result
 
-    def viterbi(self, data: Sequences) -> tuple[float, Path]:
+    def viterbi(self, data: Sequences) -> tuple[float, IntArray]:
         """Return the most probable path, after its joint log probability."""
         return self._path(lib.elmark_hmm_viterbi, data)
 
-    def best_paths(self, data: Sequences, k: int) -> tuple[Doubles, Path]:
+    def best_paths(self, data: Sequences, k: int) -> tuple[Doubles, IntArray]:
         """Return the joint log probabilities and the paths of the `k` best, or of all there are."""
         if operator.index(k) < 1:
             raise ValueError(f"k must be at least 1, not {k}")
@@ -147,11 +134,11 @@ class Engine:
         found = check(lib.elmark_hmm_best_paths(self.handle, data.struct, k, *outputs))
         return log_probs[:found], paths[:found]
 
-    def map_path(self, data: Sequences) -> tuple[float, Path]:
+    def map_path(self, data: Sequences) -> tuple[float, IntArray]:
         """Return the score, and each frame's emitter of the highest posterior."""
         return self._path(lib.elmark_hmm_map_path, data)
 
-    def sample_path(self, data: Sequences, seed: int) -> tuple[float, Path]:
+    def sample_path(self, data: Sequences, seed: int) -> tuple[float, IntArray]:
         """Return the score, and one draw from P(path | frames)."""
         return self._path(lib.elmark_hmm_sample_path, data, seed)
 
@@ -204,7 +191,7 @@ class Engine:
 
     def sample_states(
         self, uniforms: Doubles, first_state: int = -1, inputs: object = None
-    ) -> Path:
+    ) -> IntArray:
         """Run the chain for one step per number in [0, 1); return states, not emitters."""
         states = np.empty(len(uniforms), dtype=np.int64)
         rows = None if inputs is None else input_rows(inputs)
@@ -234,7 +221,7 @@ class Stream:
         """The log probability of the frames so far."""
         return float(lib.elmark_stream_log_prob(self._handle))
 
-    def push(self, data: Sequences) -> tuple[Reals, Path]:
+    def push(self, data: Sequences) -> tuple[Reals, IntArray]:
         """Return the frames' filtered probabilities, and the decisions that they complete."""
         filtered = np.empty((len(data), self._engine.n_emitters), self._engine.dtype)
         decided = np.empty(len(data), dtype=np.int64)
@@ -243,7 +230,7 @@ class Stream:
             count = check(lib.elmark_stream_push(self._handle, data.struct, *outputs))
         return filtered, decided[:count]
 
-    def finish(self) -> Path:
+    def finish(self) -> IntArray:
         """Return the decisions that are still open, and start a new sequence."""
         decided = np.empty(self._lag, dtype=np.int64)
         with self._lock:

@@ -6,15 +6,13 @@ D features.
 
 import enum
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._core.arrays import real_array
+from elmark._core.arrays import Doubles, doubles, real_array
 from elmark._core.native import NULL, double_pointer, lib, maker, pointer
-
-Doubles: TypeAlias = NDArray[np.float64]
 
 MATRIX_TYPES = ("tied", "full")
 
@@ -60,14 +58,6 @@ class Logistic(NamedTuple):
     """(N, N, 1 + K): the intercept first, which is -inf for a forbidden step."""
     origin: Doubles | None = None
     """(K,): subtracted from the covariates."""
-
-
-def doubles(values: Any, name: str) -> Doubles:
-    """Return parameters as a C-ordered array of float64."""
-    if type(values) is np.ndarray and values.dtype == _DOUBLE and values.flags.carray:
-        return values
-    array = np.asarray(real_array(values, name), dtype=np.float64, order="C")
-    return array if array.flags.aligned else array.copy()
 
 
 def copied(values: Any, name: str) -> Doubles:

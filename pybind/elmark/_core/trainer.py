@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from elmark._core.arrays import Doubles, doubles
 from elmark._core.engine import Counts
 from elmark._core.native import NULL, CData, check, double_pointer, element_type, lib, maker
 from elmark._core.parameters import (
     MATRIX_TYPES,
-    Doubles,
     Emissions,
     Family,
     Parameters,
     copied,
-    doubles,
     misshapen,
 )
 from elmark._core.sequences import Sequences

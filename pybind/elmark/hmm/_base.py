@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elmark._core.sequences import Sequences
+from elmark._data import labels as _labels
+from elmark._data.blocks import Blocks
+from elmark._data.frames import Frames, column_names, count_observed
 from elmark._io import model_file
-from elmark.hmm import _labels, _settings
-from elmark.hmm._blocks import Blocks
-from elmark.hmm._data import Frames, column_names, count_observed
+from elmark.hmm import _settings
 from elmark.hmm._excerpt import in_memory
 from elmark.hmm._fit import Fit
 from elmark.hmm._inference import Inference

@@ -8,11 +8,12 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
-from elmark._core.engine import Counts, Doubles, Engine
+from elmark._core.arrays import Doubles
+from elmark._core.engine import Counts, Engine
 from elmark._core.sequences import Sequences
+from elmark._data.blocks import Blocks, Part, loaded
 from elmark._data.rows import Rows, is_dask
 from elmark.hmm._block_visits import Job, Outcome, Portable, Tasks, in_turn
-from elmark.hmm._blocks import Blocks, Part, loaded
 
 Work = Callable[[Engine, Sequences, Part], tuple[Any, Any]]
 Lead = Literal["sum", "maximum"] | None

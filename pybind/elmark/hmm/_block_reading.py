@@ -6,7 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from elmark._core.engine import Path
+from elmark._core.arrays import IntArray
+from elmark._data import inputs as _inputs
+from elmark._data import labels as _labels
+from elmark._data.blocks import Blocks
+from elmark._data.frames import read_frames
 from elmark._data.rows import (
     Rows,
     concatenated,
@@ -16,9 +20,6 @@ from elmark._data.rows import (
     real_rows,
     reshaped,
 )
-from elmark.hmm import _inputs, _labels
-from elmark.hmm._blocks import Blocks
-from elmark.hmm._data import read_frames
 
 if TYPE_CHECKING:
     from elmark.hmm._model import Model
@@ -68,7 +69,7 @@ def read_blocks(
     return data
 
 
-def _input_rows(model: "Model", inputs: Any, lengths: Path) -> Rows | None:
+def _input_rows(model: "Model", inputs: Any, lengths: IntArray) -> Rows | None:
     if not (holds_large(inputs) and model._takes_inputs()):
         return model._read_inputs(inputs, lengths)
     rows, sizes = _matrix(inputs, "inputs")

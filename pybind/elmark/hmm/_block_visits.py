@@ -15,13 +15,14 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from elmark._core.engine import Doubles, Engine
+from elmark._core.arrays import Doubles
+from elmark._core.engine import Engine
 from elmark._core.native import new, pointer
 from elmark._core.sequences import Sequences
+from elmark._data.blocks import Blocks, Part
 from elmark._data.places import located
 from elmark._data.rows import Rows, is_dask
 from elmark._data.stored import ahead, read
-from elmark.hmm._blocks import Blocks, Part
 
 
 class Portable:

@@ -7,11 +7,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse
 
-from elmark._core.engine import Doubles, Emissions, Engine, Path, Reals, doubles
+from elmark._core.arrays import Doubles, IntArray, Reals, doubles
+from elmark._core.engine import Emissions, Engine
 from elmark._core.sequences import Sequences
+from elmark._data.frames import Frames, read_frames
 from elmark.hmm import _settings, _start
 from elmark.hmm._base import BaseHMM, log
-from elmark.hmm._data import Frames, read_frames
 from elmark.hmm._em import MERIT_MARGIN
 from elmark.hmm._model import CHAIN
 from elmark.hmm._transitions import Statistics
@@ -62,12 +63,12 @@ class BuiltinHMM(BaseHMM, ABC):
 
     @abstractmethod
     def _guess_emissions(
-        self, frames: Doubles, states: Path, rng: np.random.Generator, *, broad: bool
+        self, frames: Doubles, states: IntArray, rng: np.random.Generator, *, broad: bool
     ) -> dict[str, Doubles]:
         """Return parameters, by letter, that fit `states` closely or else with room to move."""
 
     @abstractmethod
-    def _sample_frames(self, states: Path, rng: np.random.Generator) -> Frames:
+    def _sample_frames(self, states: IntArray, rng: np.random.Generator) -> Frames:
         """Return one frame for each of `states`."""
 
     def _n_clusters(self) -> int:

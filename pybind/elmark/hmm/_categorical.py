@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from elmark._core.engine import Doubles, Emissions, Family, Path
+from elmark._core.arrays import Doubles, IntArray
+from elmark._core.engine import Emissions, Family
+from elmark._data.frames import Frames, row_sum_range
 from elmark.hmm import _settings
-from elmark.hmm._data import Frames, row_sum_range
 from elmark.hmm._distributions import MAX_TABLE_SIZE, draw, shrunk_frequencies
 from elmark.hmm._table import ProbabilityTableHMM
 from elmark.hmm._views import Approach, by_company, filled
@@ -98,7 +99,7 @@ class CategoricalHMM(ProbabilityTableHMM):
         return by_company(filled(frames)[:, 0].astype(np.int64), self.n_components, _REACHES)
 
     def _guess_emissions(
-        self, frames: Doubles, states: Path, rng: np.random.Generator, *, broad: bool
+        self, frames: Doubles, states: IntArray, rng: np.random.Generator, *, broad: bool
     ) -> dict[str, Doubles]:
         cells = states * self._n_symbols + frames[:, 0]
         cells = cells[~np.isnan(cells)].astype(np.int64)
@@ -111,7 +112,7 @@ class CategoricalHMM(ProbabilityTableHMM):
             return {}
         return {"means_prior": _settings.prior(prior, "emissionprob_prior", self._table().shape)}
 
-    def _sample_frames(self, states: Path, rng: np.random.Generator) -> Frames:
+    def _sample_frames(self, states: IntArray, rng: np.random.Generator) -> Frames:
         return draw(self._table(), states, rng)[:, None]
 
     def _emission_moments(self) -> tuple[Doubles, Doubles]:

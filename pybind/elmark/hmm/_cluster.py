@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._core.engine import Doubles, Path, Reals
+from elmark._core.arrays import Doubles, IntArray, Reals
 from elmark._core.native import check, lib, pointer
 
 Points: TypeAlias = NDArray[np.float32]
@@ -28,8 +28,8 @@ def on_grid(values: Doubles) -> Points:
 
 
 def cluster(
-    points: Points, k: int, rng: np.random.Generator, known: Path | None = None, *, shaped: bool
-) -> Path:
+    points: Points, k: int, rng: np.random.Generator, known: IntArray | None = None, *, shaped: bool
+) -> IntArray:
     """Return a label below k for each point, from Gaussians if `shaped` and else by k-means.
 
     Labels that are not negative in `known` are kept.
@@ -40,8 +40,8 @@ def cluster(
 
 
 def subdivide(
-    points: Points, groups: Path, k: int, rng: np.random.Generator, *, shaped: bool
-) -> Path:
+    points: Points, groups: IntArray, k: int, rng: np.random.Generator, *, shaped: bool
+) -> IntArray:
     """Return ``k * groups`` plus the cluster of each point within its group.
 
     If `shaped`, it is drawn from Gaussians, so that those which overlap get their full spread.
@@ -52,13 +52,13 @@ def subdivide(
     return _labels(points, k, rng, sample_size=2 * _POINTS_PER_CLUSTER * k, **settings)
 
 
-def quantise(points: Points, k: int, rng: np.random.Generator) -> Path:
+def quantise(points: Points, k: int, rng: np.random.Generator) -> IntArray:
     """Return which of k cells each point is in. They need not be the best."""
     settings = {"n_spare": 0, "n_steps": _CELL_STEPS, "sample_size": _POINTS_PER_CELL * k}
     return _labels(points, k, rng, rule=lib.ELMARK_LIKELIEST, **settings)
 
 
-def _labels(points: Points, k: int, rng: np.random.Generator, **settings: Any) -> Path:
+def _labels(points: Points, k: int, rng: np.random.Generator, **settings: Any) -> IntArray:
     labels = np.empty(len(points), np.int64)
     task = {
         "points": pointer(points),
@@ -90,7 +90,7 @@ class GroupMoments(NamedTuple):
         return self.seen * self.means
 
 
-def group_moments(values: Reals, labels: Path, n_labels: int) -> GroupMoments:
+def group_moments(values: Reals, labels: IntArray, n_labels: int) -> GroupMoments:
     """Return the moments of the rows that have each label."""
     values = np.ascontiguousarray(values, np.float64)
     moments = GroupMoments(*np.empty((3, n_labels, values.shape[1])))
@@ -99,12 +99,12 @@ def group_moments(values: Reals, labels: Path, n_labels: int) -> GroupMoments:
     return moments
 
 
-def count_pairs(first: Path, second: Path, n_labels: int) -> Doubles:
+def count_pairs(first: IntArray, second: IntArray, n_labels: int) -> Doubles:
     """Return how often each label in `first` goes with each in `second`."""
     counts = np.bincount(first * n_labels + second, minlength=n_labels**2)
     return counts.reshape(n_labels, n_labels).astype(np.float64)
 
 
-def count_steps(states: Path, n_states: int) -> Doubles:
+def count_steps(states: IntArray, n_states: int) -> Doubles:
     """Return how often each state follows each other."""
     return count_pairs(states[:-1], states[1:], n_states)

@@ -6,11 +6,12 @@ stores them, or *expanded* to (..., D) variances or (..., D, D) matrices, one fo
 
 import numpy as np
 
+from elmark._core.arrays import Doubles
 from elmark._core.blas import one_blas_thread
 from elmark._core.native import check, double_pointer, lib, matrix, readable
-from elmark._core.parameters import MATRIX_TYPES, Doubles
+from elmark._core.parameters import MATRIX_TYPES
+from elmark._data.frames import Frames
 from elmark._data.rows import is_large, summed
-from elmark.hmm._data import Frames
 
 TYPES = ("spherical", "diag", "tied", "full")
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from elmark._core.engine import Doubles, Path
-from elmark.hmm._data import rows_by_label
+from elmark._core.arrays import Doubles, IntArray
+from elmark._data.frames import rows_by_label
 
 MAX_TABLE_SIZE = 2**28
 
@@ -34,7 +34,7 @@ def shrunk_frequencies(counts: Doubles, *, broad: bool, rng: np.random.Generator
     return frequencies
 
 
-def draw(distributions: Doubles, rows: Path, rng: np.random.Generator) -> Path:
+def draw(distributions: Doubles, rows: IntArray, rng: np.random.Generator) -> IntArray:
     """Return one draw from each of ``distributions[rows]``."""
     cumulative = distributions.cumsum(axis=1)
     cumulative /= cumulative[:, -1:]

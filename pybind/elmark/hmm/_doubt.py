@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from elmark._core.engine import Path
+from elmark._core.arrays import IntArray
 from elmark._core.native import check, lib, pointer
 from elmark.hmm._cluster import Points
 
@@ -17,13 +17,13 @@ _LEAST_STAY = 0.7
 _SPANS = (1, 8, 64)
 
 
-def are_lasting(states: Path, n_states: int) -> bool:
+def are_lasting(states: IntArray, n_states: int) -> bool:
     """Tell whether every state occurs, and mostly follows itself."""
     stays = np.bincount(states[1:], states[1:] == states[:-1], n_states)
     return bool((stays > _LEAST_STAY * np.bincount(states, minlength=n_states)).all())
 
 
-def leave_only_noise(points: Points, states: Path, n_states: int) -> bool:
+def leave_only_noise(points: Points, states: IntArray, n_states: int) -> bool:
     """Tell whether no state's residuals go with the latest few more than chance explains."""
     errors = np.empty((n_states, len(_SPANS)))
     groups, spans = (pointer(states), n_states), (_SPANS, len(_SPANS))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from elmark._core.engine import Doubles
+from elmark._core.arrays import Doubles
 from elmark._core.sequences import Sequences
 from elmark.hmm._monitor import ConvergenceMonitor
 from elmark.hmm._recipe import Recipe, recipe_for

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elmark._core.engine import Doubles, Path
+from elmark._core.arrays import Doubles, IntArray
 from elmark._core.sequences import Sequences
+from elmark._data.blocks import loaded
+from elmark._data.frames import blocks
 from elmark._data.rows import taken
-from elmark.hmm._blocks import loaded
-from elmark.hmm._data import blocks
 from elmark.hmm._views import centred
 
 _WINDOW, _PIECE = 64, 120
@@ -23,7 +23,7 @@ class Excerpt(NamedTuple):
     """Windows of the data, as doubles."""
 
     data: Sequences
-    rows: Path
+    rows: IntArray
     """Where each frame is in the data."""
     progress: Doubles
     """How far each frame is through its own sequence, from 0 to 1."""
@@ -70,7 +70,7 @@ class Windows:
         self._starts = (lengths.cumsum() - lengths).repeat(pieces) + self._within
         self.lengths = np.concatenate([self._starts[1:], [len(data)]]) - self._starts
 
-    def spread(self, rng: np.random.Generator) -> Path:
+    def spread(self, rng: np.random.Generator) -> IntArray:
         """Return windows from all over the data, and some that show each known state."""
         n_windows = len(self.lengths)
         count = -(-n_windows * self._budget // len(self._data))
@@ -81,7 +81,7 @@ class Windows:
             chosen = np.append(chosen, self._showing_each_label(labels))
         return np.unique(chosen)
 
-    def _showing_each_label(self, labels: Path) -> Path:
+    def _showing_each_label(self, labels: IntArray) -> IntArray:
         rows, shown = [], []
         for start, block in blocks(labels[:, None]):
             found, first = np.unique(block, return_index=True)
@@ -97,7 +97,7 @@ class Windows:
         data = self._data
         return type(data)(data.frames, self.lengths, data.labels, data.inputs)
 
-    def unlike(self, chosen: Path, scores: Doubles) -> Path:
+    def unlike(self, chosen: IntArray, scores: Doubles) -> IntArray:
         """Return the windows of the lowest scores, if one is far below those of all the chosen."""
         deficits = np.median(scores[chosen] / self.lengths[chosen]) * self.lengths - scores
         # The chosen fit better for having been fitted, so the others set a bar too.
@@ -106,7 +106,7 @@ class Windows:
         count = 1 + len(chosen) // 8 if deficits.max() > bar + _LEAST_DEFICIT else 0
         return np.argsort(-deficits, kind="stable")[:count]
 
-    def excerpt(self, chosen: Path) -> Excerpt:
+    def excerpt(self, chosen: IntArray) -> Excerpt:
         """Return a copy of the chosen windows, in an order that only their contents decide."""
         first = self._gather(chosen)
         if len(chosen) == 1:
@@ -116,7 +116,7 @@ class Windows:
         keys = np.add.reduceat(sizes * (1 + first.progress), np.asarray(first.data.offsets)[:-1])
         return self._gather(chosen[keys.astype(np.float32).argsort(kind="stable")])
 
-    def _gather(self, chosen: Path) -> Excerpt:
+    def _gather(self, chosen: IntArray) -> Excerpt:
         lengths = self.lengths[chosen]
         steps = _counting_up(lengths)
         rows = self._starts[chosen].repeat(lengths) + steps
@@ -141,7 +141,7 @@ def in_memory(data: Sequences) -> Sequences:
     return windows._gather(windows.spread(np.random.default_rng(0))).data
 
 
-def _counting_up(sizes: Path) -> Path:
+def _counting_up(sizes: IntArray) -> IntArray:
     """Return 0 to size - 1 for each of `sizes`, one after another."""
-    starts: Path = (sizes.cumsum() - sizes).repeat(sizes)
+    starts: IntArray = (sizes.cumsum() - sizes).repeat(sizes)
     return np.arange(len(starts)) - starts

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elmark._core.engine import Doubles, Engine, doubles
+from elmark._core.arrays import Doubles, doubles
+from elmark._core.engine import Engine
 from elmark._core.sequences import Sequences
-from elmark.hmm._data import Frames
+from elmark._data.frames import Frames
 from elmark.hmm._model import Model
 
 _BLOCK_VALUES = 1 << 14

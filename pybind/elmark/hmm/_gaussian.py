@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from elmark._core.engine import Doubles, Emissions, Family, Path, doubles
+from elmark._core.arrays import Doubles, IntArray, doubles
+from elmark._core.engine import Emissions, Family
 from elmark._core.parameters import MATRIX_TYPES
+from elmark._data.frames import Frames
 from elmark.hmm import _covariance, _settings
-from elmark.hmm._data import Frames
 from elmark.hmm._model import CHAIN
 from elmark.hmm._normal import CovariancePrior, NormalHMM
 
@@ -92,7 +93,7 @@ class GaussianHMM(NormalHMM):
         return Emissions(Family.GAUSSIAN, means, covariances, covariance_type=self.covariance_type)
 
     def _guess_emissions(
-        self, frames: Doubles, states: Path, rng: np.random.Generator, *, broad: bool
+        self, frames: Doubles, states: IntArray, rng: np.random.Generator, *, broad: bool
     ) -> dict[str, Doubles]:
         return self._guess_gaussians(frames, states, broad=broad)
 
@@ -113,7 +114,7 @@ class GaussianHMM(NormalHMM):
             scatter, np.maximum(weight - (n_features if kind in MATRIX_TYPES else 1), 0)
         )
 
-    def _sample_frames(self, states: Path, rng: np.random.Generator) -> Frames:
+    def _sample_frames(self, states: IntArray, rng: np.random.Generator) -> Frames:
         return self._sample_gaussians(states, rng)
 
     def _emission_moments(self) -> tuple[Doubles, Doubles]:

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from elmark._core.engine import Doubles, Emissions, Family, Path
+from elmark._core.arrays import Doubles, IntArray
+from elmark._core.engine import Emissions, Family
 from elmark._core.parameters import MATRIX_TYPES
+from elmark._data.frames import Frames
 from elmark.hmm import _covariance, _settings
 from elmark.hmm._categorical import CategoricalHMM
 from elmark.hmm._cluster import on_grid, quantise, subdivide
-from elmark.hmm._data import Frames
 from elmark.hmm._distributions import draw
 from elmark.hmm._forecast import mixture_moments
 from elmark.hmm._model import CHAIN
@@ -132,7 +133,7 @@ class GMMHMM(NormalHMM):
         return sketch, cells
 
     def _guess_emissions(
-        self, frames: Doubles, states: Path, rng: np.random.Generator, *, broad: bool
+        self, frames: Doubles, states: IntArray, rng: np.random.Generator, *, broad: bool
     ) -> dict[str, Doubles]:
         points = on_grid(centred(frames) / self._scales)
         labels = subdivide(points, states, self.n_mix, rng, shaped=True)
@@ -165,7 +166,7 @@ class GMMHMM(NormalHMM):
             weight = 1 + 2 * (_settings.prior(first, "covars_prior", shape) + 1) / n_sharing
         return CovariancePrior(scatter, weight)
 
-    def _sample_frames(self, states: Path, rng: np.random.Generator) -> Frames:
+    def _sample_frames(self, states: IntArray, rng: np.random.Generator) -> Frames:
         return self._sample_gaussians(states * self.n_mix + draw(self._weights(), states, rng), rng)
 
     def _emission_moments(self) -> tuple[Doubles, Doubles]:

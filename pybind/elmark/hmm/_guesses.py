@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from elmark._core.engine import Doubles, Path
+from elmark._core.arrays import Doubles, IntArray
 from elmark._core.sequences import Sequences
 from elmark.hmm._cluster import Points, cluster, count_steps, group_moments, on_grid
 from elmark.hmm._distributions import has_zeros
@@ -69,7 +69,7 @@ class Guesser:
         points = self._views[min(view, len(self._views) - 1)]
         return points if span == 1 else uniform_filter1d(points, span, axis=0)
 
-    def points_by_visit(self, view: int, states: Path) -> Points:
+    def points_by_visit(self, view: int, states: IntArray) -> Points:
         """Return a view of the frames, averaged over each stay in a state."""
         visits = np.cumsum(np.diff(states, prepend=states[0]) != 0)
         means = group_moments(self.points(view), visits, visits[-1] + 1).means
@@ -87,7 +87,7 @@ class Guesser:
             states = states if self._is_sketch else self.in_order(states)
             yield self.trial(states, broad=broad and self._known is None)
 
-    def in_order(self, states: Path) -> Path:
+    def in_order(self, states: IntArray) -> IntArray:
         """Renumber unlabelled states by when they occur, which neither seed nor units change."""
         if self._known is not None:
             return states
@@ -106,7 +106,7 @@ class Guesser:
         guess = {code: guess[code] for code in guess.keys() & self._due}
         return Trial(self.model, self.excerpt, guess)
 
-    def fitted(self, groups: Path, n_groups: int) -> "BuiltinHMM":
+    def fitted(self, groups: IntArray, n_groups: int) -> "BuiltinHMM":
         """Return a model with a state for each group, of which only the emissions are set."""
         model = self.model._twin()
         model.n_components = n_groups
@@ -115,7 +115,7 @@ class Guesser:
         )
         return model
 
-    def trial(self, states: Path, *, broad: bool = False) -> Trial:
+    def trial(self, states: IntArray, *, broad: bool = False) -> Trial:
         """Return the trial that starts from a state for each frame."""
         n = self.model.n_components
         guess = self.model._guess_emissions(self.excerpt.data.frames, states, self.rng, broad=broad)
@@ -149,7 +149,7 @@ class Guesser:
         return min(max(math.cbrt(far / near), 0.5), 0.95)
 
 
-def _counted_steps(states: Path, n_states: int) -> Doubles:
+def _counted_steps(states: IntArray, n_states: int) -> Doubles:
     counts = count_steps(states, n_states)
     # Every step gets some room, in a measure that leaves a sticky state sticky.
     counts += (1 + 0.2 * (counts.sum(axis=1) - counts.diagonal())[:, None]) / n_states

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._core.engine import Doubles, Engine, Path, Reals, doubles
-from elmark.hmm import _labels, _settings
-from elmark.hmm._data import Frames, with_labels
+from elmark._core.arrays import Doubles, IntArray, Reals, doubles
+from elmark._core.engine import Engine
+from elmark._data import labels as _labels
+from elmark._data.frames import Frames, with_labels
+from elmark._data.labels import named
+from elmark.hmm import _settings
 from elmark.hmm._forecast import Forecast, coming_states, mixture_moments
-from elmark.hmm._labels import named
 from elmark.hmm._model import LOG_LIKELIHOODS, Model
 from elmark.hmm._stages import stage_counts
 from elmark.hmm._stationary import long_run_shares
@@ -199,13 +201,13 @@ class Inference(Model):
         """Return one frame. Without this hook, samples are states alone."""
         return ()
 
-    def _sample_frames(self, states: Path, rng: np.random.Generator) -> Frames:
+    def _sample_frames(self, states: IntArray, rng: np.random.Generator) -> Frames:
         """Return one frame for each of `states`."""
         legacy = np.random.RandomState(rng.bit_generator)
         frames = [self._generate_sample_from_state(state, legacy) for state in states]
         return np.reshape(frames, (len(states), np.size(frames[0]) if frames else 0))
 
-    def _add_regression(self, frames: Frames, states: Path, inputs: Frames) -> Frames:
+    def _add_regression(self, frames: Frames, states: IntArray, inputs: Frames) -> Frames:
         """Return sampled frames with what the inputs add to them."""
         return frames
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from elmark._core.arrays import Doubles, doubles
 from elmark._core.native import check, double_pointer, element_type, lib
-from elmark._core.parameters import Doubles, copied, doubles
+from elmark._core.parameters import copied
 
 
 def pseudo_inverse(matrices: Doubles, squares: Doubles, dtype: np.dtype[np.generic]) -> Doubles:

@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import softmax
 
-from elmark._core.engine import Counts, Doubles, Logistic
+from elmark._core.arrays import Doubles
+from elmark._core.engine import Counts, Logistic
 from elmark._core.sequences import Sequences
-from elmark.hmm import _inputs, _settings
-from elmark.hmm._data import Frames
+from elmark._data import inputs as _inputs
+from elmark._data.frames import Frames
+from elmark.hmm import _settings
 from elmark.hmm._linear import pseudo_inverse
 from elmark.hmm._transitions import Accelerator, Fixed, Statistics, check_inputs, dense_transmat
 

@@ -11,16 +11,17 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from elmark._core.arrays import real_array
-from elmark._core.engine import Doubles, Emissions, Engine, Path, Reals
+from elmark._core.arrays import Doubles, IntArray, Reals, real_array
+from elmark._core.engine import Emissions, Engine
 from elmark._core.reuse import reused
 from elmark._core.sequences import Sequences
-from elmark.hmm import _labels, _settings
+from elmark._data import labels as _labels
+from elmark._data.blocks import Blocks
+from elmark._data.frames import Frames, read_frames, require_columns
+from elmark._data.inputs import read_inputs
+from elmark.hmm import _settings
 from elmark.hmm._block_engine import BlockEngine
 from elmark.hmm._block_reading import holds_large, read_blocks
-from elmark.hmm._blocks import Blocks
-from elmark.hmm._data import Frames, read_frames, require_columns
-from elmark.hmm._inputs import read_inputs
 from elmark.hmm._logistic import LogisticTransitions
 from elmark.hmm._stages import Stages, stage_counts, unrolled
 from elmark.hmm._transitions import Fixed, Tables
@@ -51,7 +52,7 @@ def _is_built_in(kind: Any, hooks: tuple[object, ...]) -> bool:
 
 
 def _new_engine(
-    startprob: Doubles, transitions: Any, stages: Path | None, dtype: str, emissions: Emissions
+    startprob: Doubles, transitions: Any, stages: IntArray | None, dtype: str, emissions: Emissions
 ) -> Engine:
     startprob, transitions, emitter_of_state = unrolled(startprob, transitions, stages)
     return Engine(startprob, transitions, emissions, emitter_of_state, dtype)
@@ -184,7 +185,7 @@ class Model(BaseEstimator):  # type: ignore[misc]
     def _dtype(self) -> np.dtype[Any]:
         return _settings.chosen(self.precision, "precision", _DTYPES)
 
-    def _chain(self) -> tuple[Doubles, Any, Path | None]:
+    def _chain(self) -> tuple[Doubles, Any, IntArray | None]:
         """Return the start, the transitions as the core takes them, and any counts of stages."""
         n = self.n_components
         return (
@@ -231,7 +232,9 @@ class Model(BaseEstimator):  # type: ignore[misc]
     def _takes_inputs(self) -> bool:
         return self._HAS_REGRESSORS or self._transitions().takes_inputs
 
-    def _read_inputs(self, inputs: object, lengths: Path, name: str = "inputs") -> Frames | None:
+    def _read_inputs(
+        self, inputs: object, lengths: IntArray, name: str = "inputs"
+    ) -> Frames | None:
         """Return a row for each frame of sequences of these lengths, or None if none is needed."""
         if (inputs is not None) != self._takes_inputs():
             raise ValueError(

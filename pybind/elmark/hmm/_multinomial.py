@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from elmark._core.arrays import real_array
-from elmark._core.engine import Doubles, Emissions, Family, Path
+from elmark._core.arrays import Doubles, IntArray, real_array
+from elmark._core.engine import Emissions, Family
+from elmark._data.frames import Frames, blocks, row_sum_range
 from elmark.hmm import _settings
 from elmark.hmm._cluster import group_moments
-from elmark.hmm._data import Frames, blocks, row_sum_range
 from elmark.hmm._distributions import shrunk_frequencies
 from elmark.hmm._table import ProbabilityTableHMM
 from elmark.hmm._views import centred
@@ -87,12 +87,12 @@ class MultinomialHMM(ProbabilityTableHMM):
         yield centred(np.sqrt(frames / np.maximum(frames.sum(axis=1, keepdims=True), 1)))
 
     def _guess_emissions(
-        self, frames: Doubles, states: Path, rng: np.random.Generator, *, broad: bool
+        self, frames: Doubles, states: IntArray, rng: np.random.Generator, *, broad: bool
     ) -> dict[str, Doubles]:
         counts = group_moments(frames, states, self.n_components).sums
         return {"e": shrunk_frequencies(counts, broad=broad, rng=rng)}
 
-    def _sample_frames(self, states: Path, rng: np.random.Generator) -> Frames:
+    def _sample_frames(self, states: IntArray, rng: np.random.Generator) -> Frames:
         if (n_trials := self._trials()) is None:
             raise ValueError(f"to sample, set n_trials to one number, not {self.n_trials!r}")
         table = self._table()

@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from elmark._core.arrays import Doubles, IntArray, Reals
 from elmark._core.blas import one_blas_thread
-from elmark._core.engine import Doubles, Emissions, Family, Path, Reals
+from elmark._core.engine import Emissions, Family
 from elmark._core.parameters import MATRIX_TYPES, covariance_shape
 from elmark._core.trainer import floored
+from elmark._data.frames import Frames, rows_by_label
 from elmark.hmm import _covariance, _settings
 from elmark.hmm._builtin import BuiltinHMM
 from elmark.hmm._cluster import group_moments
 from elmark.hmm._covariance import RELATIVE_FLOOR
-from elmark.hmm._data import Frames, rows_by_label
 from elmark.hmm._transitions import Statistics
 from elmark.hmm._views import standardised
 
@@ -115,7 +116,9 @@ class NormalHMM(BuiltinHMM):
         yield (values := standardised(frames))
         yield np.sqrt(np.abs(values - np.median(values, axis=0)))
 
-    def _guess_gaussians(self, frames: Doubles, labels: Path, *, broad: bool) -> dict[str, Doubles]:
+    def _guess_gaussians(
+        self, frames: Doubles, labels: IntArray, *, broad: bool
+    ) -> dict[str, Doubles]:
         """Return means and covariances for frames that are labelled with their Gaussian."""
         kind, leading = self.covariance_type, self._leading_shape()
         count, width = self._n_clusters(), frames.shape[1]
@@ -185,7 +188,7 @@ class NormalHMM(BuiltinHMM):
         excess = np.maximum(math.log(_CREDIBLE_VARIANCE) - spreads, 0)
         return float(weights @ (excess * is_suspect).sum(axis=1)) / 2
 
-    def _sample_gaussians(self, labels: Path, rng: np.random.Generator) -> Frames:
+    def _sample_gaussians(self, labels: IntArray, rng: np.random.Generator) -> Frames:
         """Return a draw from each of the Gaussians that `labels` count off."""
         means, covariances = self._gaussians()
         width = means.shape[-1]

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from elmark._core.engine import Doubles, Emissions, Family, Path
+from elmark._core.arrays import Doubles, IntArray
+from elmark._core.engine import Emissions, Family
+from elmark._data.frames import Frames
 from elmark.hmm import _settings
 from elmark.hmm._builtin import BuiltinHMM
 from elmark.hmm._cluster import group_moments
-from elmark.hmm._data import Frames
 from elmark.hmm._model import CHAIN
 from elmark.hmm._views import centred
 
@@ -76,7 +77,7 @@ class PoissonHMM(BuiltinHMM):
         yield centred(np.sqrt(frames))
 
     def _guess_emissions(
-        self, frames: Doubles, states: Path, rng: np.random.Generator, *, broad: bool
+        self, frames: Doubles, states: IntArray, rng: np.random.Generator, *, broad: bool
     ) -> dict[str, Doubles]:
         moments = group_moments(frames, states, self.n_components)
         events, exposure = moments.sums, moments.seen
@@ -95,7 +96,7 @@ class PoissonHMM(BuiltinHMM):
             "means_weight": _settings.prior(frames, "lambdas_weight", shape),
         }
 
-    def _sample_frames(self, states: Path, rng: np.random.Generator) -> Frames:
+    def _sample_frames(self, states: IntArray, rng: np.random.Generator) -> Frames:
         return rng.poisson(self._rates()[states])
 
     def _emission_moments(self) -> tuple[Doubles, Doubles]:

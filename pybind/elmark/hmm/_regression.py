@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from elmark._core.engine import Doubles, Emissions, Family, Path
+from elmark._core.arrays import Doubles, IntArray
+from elmark._core.engine import Emissions, Family
 from elmark._core.trainer import Trainer
-from elmark.hmm import _inputs, _settings
-from elmark.hmm._data import Frames, rows_by_label
+from elmark._data import inputs as _inputs
+from elmark._data.frames import Frames, rows_by_label
+from elmark.hmm import _settings
 from elmark.hmm._gaussian import GaussianHMM
 from elmark.hmm._linear import pseudo_inverse
 from elmark.hmm._model import CHAIN
@@ -143,7 +145,7 @@ class RegressionHMM(GaussianHMM):
         return np.asarray(np.einsum("...dk,...kr->...dr", scatter[..., r:, :r], inverse))
 
     def _guess_emissions(
-        self, frames: Doubles, states: Path, rng: np.random.Generator, *, broad: bool
+        self, frames: Doubles, states: IntArray, rng: np.random.Generator, *, broad: bool
     ) -> dict[str, Doubles]:
         r, origin = self._n_regressors(), self._regressor_origin
         is_seen = np.isfinite(frames[:, r:]).sum(axis=1) > 0
@@ -175,7 +177,7 @@ class RegressionHMM(GaussianHMM):
             means, r = trainer.means, trainer.coefficients.shape[-1]
             self.intercept_ = means[:, r:] - trainer.coefficients @ means[0, :r]
 
-    def _add_regression(self, frames: Frames, states: Path, inputs: Frames) -> Frames:
+    def _add_regression(self, frames: Frames, states: IntArray, inputs: Frames) -> Frames:
         regressors, slopes = self._regressors(inputs), self._slopes()
         _inputs.require_width(regressors, slopes.shape[2])
         for state, rows in rows_by_label(states):

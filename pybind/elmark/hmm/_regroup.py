@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import xlogy
 
-from elmark._core.engine import Doubles, Engine, Path, Reals
+from elmark._core.arrays import Doubles, IntArray, Reals
+from elmark._core.engine import Engine
 from elmark._core.sequences import Sequences
 from elmark.hmm._cluster import count_steps, group_moments, subdivide
 from elmark.hmm._guesses import Guesser
@@ -34,7 +35,7 @@ _BLOCK_FRAMES = 4096
 class Moves:
     """The ways to regroup a path, ranked by their estimated gain in log-likelihood."""
 
-    def __init__(self, guesser: Guesser, states: Path) -> None:
+    def __init__(self, guesser: Guesser, states: IntArray) -> None:
         n = guesser.model.n_components
         self._guesser, self._states = guesser, states
         self._sizes = np.bincount(states, minlength=n)
@@ -55,7 +56,7 @@ class Moves:
         pairs = np.minimum(first, second), np.maximum(first, second)
         self._losses[pairs] = losses[pairs] + _gain_of_chain(steps, *pairs)
 
-    def best(self, halves: Path, allowance: float) -> Path | None:
+    def best(self, halves: IntArray, allowance: float) -> IntArray | None:
         """Return the path after the best move, and every other that is expected to gain.
 
         `halves` is twice the state of each frame, or one more. Return None if the first move is
@@ -77,7 +78,7 @@ class Moves:
             gains[moved], losses[moved], losses[:, moved] = -np.inf, np.inf, np.inf
             n_made += 1
 
-    def _gains(self, halves: Path) -> Doubles:
+    def _gains(self, halves: IntArray) -> Doubles:
         """Return the better of two bounds: by the path of the halves, and by their mixture."""
         n = len(self._sizes)
         sizes = np.bincount(halves, minlength=2 * n) + 0.5
@@ -132,15 +133,15 @@ def remixed(guesser: Guesser, trial: Trial) -> Iterator[Trial]:
     yield guesser.trial_of(guess)
 
 
-def _fits(model: "BuiltinHMM", frames: Doubles, states: Path) -> Doubles:
+def _fits(model: "BuiltinHMM", frames: Doubles, states: IntArray) -> Doubles:
     """Return the log-likelihood of the frames of state i under the emissions of state j."""
     blocks, n = _log_likelihoods(model, frames, states), model.n_components
     return np.asarray(sum(group_moments(logs, own, n).sums for logs, own in blocks))
 
 
 def _log_likelihoods(
-    model: "BuiltinHMM", frames: Doubles, states: Path
-) -> Iterator[tuple[Reals, Path]]:
+    model: "BuiltinHMM", frames: Doubles, states: IntArray
+) -> Iterator[tuple[Reals, IntArray]]:
     """Yield those of the frames in each state, and their own `states`, block by block."""
     uniform = np.full((model.n_components,) * 2, 1 / model.n_components)
     engine = Engine(uniform[0], uniform, model._emissions())
@@ -149,7 +150,7 @@ def _log_likelihoods(
         yield engine.log_likelihoods(Sequences(frames[rows])), states[rows]
 
 
-def _gain_of_chain(steps: Doubles, first: Path, second: Path) -> Doubles:
+def _gain_of_chain(steps: Doubles, first: IntArray, second: IntArray) -> Doubles:
     """Return how much likelier a path is with each pair of states apart than as one.
 
     It must say which of the two comes next, but each has its own steps to other states.

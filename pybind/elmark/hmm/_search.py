@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 
-from elmark._core.engine import Path
+from elmark._core.arrays import IntArray
 from elmark.hmm._doubt import are_lasting, leave_only_noise
 from elmark.hmm._guesses import Guesser
 from elmark.hmm._regroup import regrouped, remixed
@@ -47,7 +47,7 @@ def best_trial(guesser: Guesser, *seeded: Trial) -> Trial:
     return guesser.trial_of(guess) if is_final and winner is first else winner
 
 
-def _search(guesser: Guesser, guesses: Iterator[Trial]) -> tuple[Trial, Path | None]:
+def _search(guesser: Guesser, guesses: Iterator[Trial]) -> tuple[Trial, IntArray | None]:
     """Return the best trial, and states that were drawn from it if they leave no doubt."""
     winner = first = next(guesses)
     first.advance()
@@ -63,7 +63,7 @@ def _search(guesser: Guesser, guesses: Iterator[Trial]) -> tuple[Trial, Path | N
     return mended, None if mended is winner else _sure_path(guesser, mended)
 
 
-def _sure_path(guesser: Guesser, trial: Trial) -> Path | None:
+def _sure_path(guesser: Guesser, trial: Trial) -> IntArray | None:
     n, views = guesser.model.n_components, range(1 if guesser.model._FRAMES_ARE_SYMBOLS else 2)
     path = trial.drawn_path(guesser.rng)
     is_sure = are_lasting(path, n) and all(

@@ -8,8 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from sklearn.utils import check_random_state
 
-from elmark._core.arrays import require_finite
-from elmark._core.engine import Doubles, doubles
+from elmark._core.arrays import Doubles, doubles, require_finite
 
 Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
 _Choice = TypeVar("_Choice")

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from elmark._core.engine import Doubles, Emissions, Engine, Path, doubles
+from elmark._core.arrays import Doubles, IntArray, doubles
+from elmark._core.engine import Emissions, Engine
 from elmark._core.sequences import whole_numbers
 from elmark.hmm._distributions import MAX_TABLE_SIZE
 
@@ -18,7 +19,7 @@ MAX_STAGES = 1_000_000
 _MOST_DENSE_STAGES = 64
 
 
-def stage_counts(n_stages: object, n_states: int) -> Path:
+def stage_counts(n_stages: object, n_states: int) -> IntArray:
     """Return the number of stages of each state."""
     counts = whole_numbers(np.atleast_1d(np.asarray(n_stages)), "n_stages")
     if len(counts) not in (1, n_states) or counts.min() < 1:
@@ -29,7 +30,7 @@ def stage_counts(n_stages: object, n_states: int) -> Path:
     return counts
 
 
-def per_stage(transmat: Doubles, counts: Path) -> Doubles:
+def per_stage(transmat: Doubles, counts: IntArray) -> Doubles:
     """Return stage transitions that give each state about the mean duration it has without."""
     stay, states = transmat.diagonal(axis1=-2, axis2=-1), np.arange(len(counts))
     leave = np.minimum((1 - stay) * counts, np.maximum(1 - stay, 0.9))
@@ -39,8 +40,8 @@ def per_stage(transmat: Doubles, counts: Path) -> Doubles:
 
 
 def unrolled(
-    startprob: Doubles, transmat: Any, counts: Path | None
-) -> tuple[Any, Any, Path | None]:
+    startprob: Doubles, transmat: Any, counts: IntArray | None
+) -> tuple[Any, Any, IntArray | None]:
     """Return the start, the transitions and the ties between states of the chain that C runs."""
     if counts is None:
         return startprob, transmat, None
@@ -54,7 +55,7 @@ class Stages:
     Tables are treated as one tall matrix, in which each has a block of rows.
     """
 
-    def __init__(self, startprob: Doubles, transmat: Any, counts: Path) -> None:
+    def __init__(self, startprob: Doubles, transmat: Any, counts: IntArray) -> None:
         # An error should name a position in the user's matrix, not in the unrolled one.
         Engine(startprob, transmat, Emissions())
         self._is_dense, self._shape = not hasattr(transmat, "tocsr"), np.shape(transmat)
@@ -106,7 +107,7 @@ class Stages:
         return _matrix(values, cells, self._shape, self._is_dense)
 
 
-def _entries(transmat: Any, n_columns: int) -> tuple[Path, Path, Doubles]:
+def _entries(transmat: Any, n_columns: int) -> tuple[IntArray, IntArray, Doubles]:
     """Return the rows, columns and values of the entries that are not zero."""
     if hasattr(transmat, "tocsr"):
         rows, columns, values = map(np.asarray, scipy.sparse.find(transmat))
@@ -116,7 +117,7 @@ def _entries(transmat: Any, n_columns: int) -> tuple[Path, Path, Doubles]:
     return cells[0], cells[1], tall[cells]
 
 
-def _matrix(values: Any, cells: tuple[Path, Path], shape: Any, is_dense: bool) -> Any:
+def _matrix(values: Any, cells: tuple[IntArray, IntArray], shape: Any, is_dense: bool) -> Any:
     if not is_dense:
         return scipy.sparse.csr_array((values, cells), shape)
     matrix = np.zeros(shape)

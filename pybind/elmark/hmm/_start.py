@@ -8,10 +8,10 @@ import numpy as np
 from elmark._core.blas import one_blas_thread
 from elmark._core.engine import Engine
 from elmark._core.sequences import Sequences
+from elmark._data.frames import count_observed
 from elmark._data.rows import summed, taken
 from elmark.hmm import _settings
 from elmark.hmm._block_engine import suited
-from elmark.hmm._data import count_observed
 from elmark.hmm._em import MERIT_MARGIN
 from elmark.hmm._excerpt import Windows
 from elmark.hmm._guesses import Guesser

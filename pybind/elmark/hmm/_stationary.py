@@ -7,7 +7,7 @@ import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import spsolve
 
-from elmark._core.engine import Doubles
+from elmark._core.arrays import Doubles
 
 
 def long_run_shares(startprob: Doubles, transmat: Any, holding_times: Any) -> Doubles:

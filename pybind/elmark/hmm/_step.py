@@ -4,12 +4,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from elmark._core.engine import Counts, Emissions, Reals
+from elmark._core.arrays import Reals
+from elmark._core.engine import Counts, Emissions
 from elmark._core.sequences import Sequences
 from elmark._core.trainer import MAX_RECOUNTS, Trainer
+from elmark._data.blocks import Blocks
+from elmark._data.frames import Frames, with_labels
 from elmark.hmm import _settings
-from elmark.hmm._blocks import Blocks
-from elmark.hmm._data import Frames, with_labels
 from elmark.hmm._distributions import has_zeros, support_size
 from elmark.hmm._model import CHAIN, LOG_LIKELIHOODS, STEP_HOOKS, Model
 from elmark.hmm._transitions import Statistics

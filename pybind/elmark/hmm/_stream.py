@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from elmark._core.engine import Reals
-from elmark.hmm._blocks import loaded
-from elmark.hmm._labels import named
+from elmark._core.arrays import Reals
+from elmark._data.blocks import loaded
+from elmark._data.labels import named
 from elmark.hmm._model import LOG_LIKELIHOODS, Model
 
 

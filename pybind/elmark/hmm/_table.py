@@ -2,7 +2,8 @@
 
 from typing import Any, ClassVar
 
-from elmark._core.engine import Doubles, Emissions, Family
+from elmark._core.arrays import Doubles
+from elmark._core.engine import Emissions, Family
 from elmark.hmm import _settings
 from elmark.hmm._builtin import BuiltinHMM
 from elmark.hmm._model import CHAIN

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from elmark._core.engine import Counts, Doubles, Emissions, Engine, doubles
+from elmark._core.arrays import Doubles, doubles
+from elmark._core.engine import Counts, Emissions, Engine
 from elmark._core.sequences import Sequences
+from elmark._data import inputs as _inputs
+from elmark._data.frames import Frames
 from elmark._data.rows import derived
-from elmark.hmm import _inputs
 from elmark.hmm._block_engine import suited
-from elmark.hmm._data import Frames
 from elmark.hmm._distributions import MAX_TABLE_SIZE
 
 if TYPE_CHECKING:

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from elmark._core.engine import Doubles, Engine, Path
+from elmark._core.arrays import Doubles, IntArray
+from elmark._core.engine import Engine
 from elmark.hmm._em import iterate
 from elmark.hmm._excerpt import Excerpt
 from elmark.hmm._monitor import ConvergenceMonitor
@@ -87,11 +88,11 @@ class Trial:
         model._assign(self.parameters())
         return model._engine(model._emissions())
 
-    def best_path(self) -> tuple[float, Path]:
+    def best_path(self) -> tuple[float, IntArray]:
         """Return the most probable states of the excerpt, after their log probability."""
         return self.model._engine(self.model._emissions()).viterbi(self._excerpt.data)
 
-    def drawn_path(self, rng: np.random.Generator) -> Path:
+    def drawn_path(self, rng: np.random.Generator) -> IntArray:
         """Return states of the excerpt, drawn from their posterior."""
         engine = self.model._engine(self.model._emissions())
         return engine.sample_path(self._excerpt.data, rng.bit_generator.random_raw())[1]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elmark._core.engine import Doubles, Path
+from elmark._core.arrays import Doubles, IntArray
 from elmark.hmm._cluster import count_pairs
 
 _MOST_SYMBOLS = 512
@@ -57,7 +57,7 @@ def standardised(frames: Doubles) -> Doubles:
     return values
 
 
-def by_company(symbols: Path, width: int, reaches: tuple[int, ...]) -> Iterator[Doubles]:
+def by_company(symbols: IntArray, width: int, reaches: tuple[int, ...]) -> Iterator[Doubles]:
     """Yield, for each reach, points for which symbols with the same neighbours lie together.
 
     They are the leading `width` axes of a correspondence analysis of the pairs of symbols that are

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from elmark._core.arrays import real_array
 from elmark._core.sequences import offsets_of
-from elmark.hmm import _data, _labels
+from elmark._data import labels as _labels
+from elmark._data.frames import read_frames
 
 Array: TypeAlias = NDArray[Any]
 
@@ -20,7 +21,7 @@ class Frames:
     """Frames in any form that `elmark.hmm` takes, each seen with its neighbours at `context`."""
 
     def __init__(self, X: Any, lengths: Any, context: Any, width: int | None = None) -> None:
-        self.values, sizes = _data.read_frames(X, lengths, width)
+        self.values, sizes = read_frames(X, lengths, width)
         n_frames = len(self.values)
         self.bounds = offsets_of([n_frames] if sizes is None else sizes, n_frames)
         self.lengths = np.diff(self.bounds)

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from elmark._data.frames import column_names, require_columns
 from elmark._io import model_file
-from elmark.hmm._data import column_names, require_columns
 from elmark.hybrid._frames import Array, Frames, encode, find_classes
 
 

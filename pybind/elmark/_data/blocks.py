@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elmark._core.engine import Path
+from elmark._core.arrays import IntArray
 from elmark._core.sequences import Sequences, offsets_of
 from elmark._data.rows import Rows, block_bounds
 from elmark._data.stored import block_rows
@@ -19,7 +19,7 @@ class Part(NamedTuple):
     end: int
     sequence: int
     """The number of the first."""
-    lengths: Path | None
+    lengths: IntArray | None
     """Of the whole sequences; None for a stretch."""
     frames_before: int = 0
     goes_on: bool = False

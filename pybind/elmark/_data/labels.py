@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._core.engine import Path
+from elmark._core.arrays import IntArray
 from elmark._core.sequences import whole_numbers
 from elmark._data.rows import concatenated, derived, is_large, large_rows, reshaped, summed
 
@@ -76,7 +76,7 @@ def labels_in(states: NDArray[Any], n_states: int) -> NDArray[Any] | None:
         return label_array(found, n_states)
 
 
-def encode(states: NDArray[Any], labels: NDArray[Any] | None, n_states: int) -> Path:
+def encode(states: NDArray[Any], labels: NDArray[Any] | None, n_states: int) -> IntArray:
     """Return the index of each state, and UNKNOWN for -1, None and NaN."""
     if labels is None and states.dtype.kind in "biu":
         indices = whole_numbers(states, "states")
@@ -110,6 +110,6 @@ def _no_such_state(name: str, value: object, labels: object, n_states: int) -> V
     return ValueError(f"{name} is {value!r}; without state_labels, states are 0 to {n_states - 1}")
 
 
-def named(path: Path, labels: NDArray[Any] | None) -> NDArray[Any]:
+def named(path: IntArray, labels: NDArray[Any] | None) -> NDArray[Any]:
     """Return a path in the user's labels, if there are any."""
     return path if labels is None else derived(labels.__getitem__, [path], (), labels.dtype)

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._core.arrays import position, real_array
-from elmark._core.engine import Doubles, Path
+from elmark._core.arrays import Doubles, IntArray, position, real_array
 from elmark._core.sequences import Sequences
-from elmark.hmm._data import Frames, blocks, concatenate, depth
+from elmark._data.frames import Frames, blocks, concatenate, depth
 
 _MEDIAN_SAMPLE = 4096
 
 
-def read_inputs(inputs: Any, lengths: Path, name: str = "inputs") -> Frames:
+def read_inputs(inputs: Any, lengths: IntArray, name: str = "inputs") -> Frames:
     """Return a matrix with a row for each frame of sequences that have these lengths."""
     n_frames = int(np.add.reduce(lengths))
     if getattr(inputs, "ndim", None) == 1 and getattr(inputs, "dtype", None) == np.object_:
