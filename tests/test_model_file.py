@@ -11,18 +11,21 @@ import pytest
 import scipy.sparse
 
 import elmark
-from elmark._io import model_tree
+from elmark._io import schema
 from elmark._io.model_file import MAGIC, save
 
 
 class Model:
+    def __setstate__(self, state):
+        vars(self).update(state)
+
     def __init__(self, **attributes):
         vars(self).update(attributes)
 
 
 @pytest.fixture
 def path(tmp_path, monkeypatch):
-    monkeypatch.setitem(model_tree.CLASSES, "Model", __name__)
+    monkeypatch.setitem(schema.PUBLIC_MODULES, "Model", __name__)
     return tmp_path / "model.elmark"
 
 
@@ -102,8 +105,8 @@ def test_a_pickle_is_told_apart(path):
 
 
 def test_newer_version_is_named(path):
-    write_tree(path, None, version=2)
-    with pytest.raises(ValueError, match=r"format version 2.*newer"):
+    write_tree(path, None, version=99)
+    with pytest.raises(ValueError, match=r"format version 99.*newer"):
         elmark.load(path)
 
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from elmark._data.conversion import make_hdf5
     from elmark._data.normalization import normalize_hdf5
     from elmark._io.model_file import load, save
+    from elmark._io.pickles import load_pickle
     from elmark.elm._estimators import ELMClassifier, ELMRegressor
     from elmark.elm._file_model import HPELM
     from elmark.elm._model import ELM
@@ -35,6 +36,7 @@ _MODULE_OF = {
     "get_include": "elmark._core.embedding",
     "get_library": "elmark._core.embedding",
     "load": "elmark._io.model_file",
+    "load_pickle": "elmark._io.pickles",
     "make_hdf5": "elmark._data.conversion",
     "normalize_hdf5": "elmark._data.normalization",
     "save": "elmark._io.model_file",
@@ -56,6 +58,7 @@ __all__ = [
     "get_num_threads",
     "hmm",
     "load",
+    "load_pickle",
     "make_hdf5",
     "normalize_hdf5",
     "save",

@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Sized
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from elmark._core.arrays import Doubles, IntArray
 from elmark._core.sequences import Sequences
 from elmark._io import model_file
+from elmark._io.schema import Saved
 from elmark.hmm import CategoricalHMM, ConvergenceMonitor, _settings
 from elmark.hmm._em import iterate
 
@@ -23,7 +24,7 @@ Labels: TypeAlias = Iterable[Hashable]
 
 
 @dataclass(frozen=True, eq=False, init=False)
-class IOHMM:
+class IOHMM(Saved):
     """A hidden Markov model whose steps depend on input symbols, and whose states emit symbols.
 
     ``xs[t]`` governs the step from t - 1 to t, so ``xs[0]`` has no effect and may be None. The
@@ -44,6 +45,8 @@ class IOHMM:
     startprob: Doubles
     transmat: Doubles
     emissionprob: Doubles
+
+    _UNSAVED = frozenset({"_model", "_codes"})
 
     def __init__(
         self,
@@ -128,11 +131,8 @@ class IOHMM:
     def __hash__(self) -> int:
         return hash(self._key())
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
     def __setstate__(self, state: dict[str, Any]) -> None:
-        IOHMM.__init__(self, **state)
+        IOHMM.__init__(self, **self._current(state)["settings"])
 
     def _key(self) -> tuple[Any, ...]:
         arrays = self.startprob, self.transmat, self.emissionprob
@@ -157,7 +157,7 @@ class IOHMM:
     def _with_parameters_of(self, model: CategoricalHMM) -> Self:
         """Return a model with the same labels. What EM gives needs no checks."""
         twin = object.__new__(type(self))
-        vars(twin).update(self.__getstate__())
+        vars(twin).update(self.__getstate__()["settings"])
         for name in ("startprob", "transmat", "emissionprob"):
             vars(twin)[name] = _frozen(getattr(model, f"{name}_"), name, getattr(self, name).shape)
         return twin

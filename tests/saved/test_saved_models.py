@@ -8,7 +8,7 @@ from saved_models import CASES, plain, public_attributes
 from sklearn.base import clone
 
 import elmark
-from elmark._io import model_tree
+from elmark._io.schema import PUBLIC_MODULES
 
 FILES = sorted(Path(__file__).parent.glob("*/*.elmark"))
 PICKLES = sorted(Path(__file__).parent.glob("*/*.pickle"))
@@ -31,7 +31,7 @@ def assert_holds(found, recorded, tolerance, where):
 @pytest.mark.parametrize("path", FILES + PICKLES, ids=lambda path: "-".join(path.parts[-2:]))
 def test_files_and_pickles_of_every_release_open_whole(path):
     record = json.loads(path.with_suffix(".json").read_text())
-    model = elmark.load(path) if path in FILES else pickle.loads(path.read_bytes())
+    model = elmark.load(path) if path in FILES else elmark.load_pickle(path)
     assert_holds(public_attributes(model), record["attributes"], 1e-14, "model")
     if hasattr(model, "get_params"):  # settings that were added later need their defaults
         assert repr(clone(model)) == repr(model)
@@ -54,4 +54,4 @@ def test_every_type_comes_back_exactly(name, tmp_path):
 
 def test_every_type_has_a_file():
     types = {type(elmark.load(path)).__name__ for path in FILES}
-    assert types == model_tree.CLASSES.keys() - {"ConvergenceMonitor"}
+    assert types == PUBLIC_MODULES.keys() - {"BaseHMM", "ConvergenceMonitor"}

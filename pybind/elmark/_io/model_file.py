@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from elmark._io import model_tree
 from elmark._io.atomic import FilePath as FilePath
 from elmark._io.atomic import draft_of, errors_about
+from elmark._io.schema import FORMAT_VERSION
 
 MAGIC = b"\x89elmark\n"
-VERSION = 1
 _HEADER = struct.Struct("<8sIQQ")  # magic, version, bytes of the tree, bytes of the arrays
 _CHECKSUM = struct.Struct("<I")  # CRC-32 of everything before it
 _CHUNK_BYTES = 1 << 20
@@ -34,7 +34,7 @@ def save(model: object, path: FilePath) -> None:
     """Write a model to `path`. If that fails, a file already there is left whole."""
     tree, arrays = model_tree.encode(model)
     text = json.dumps(tree, ensure_ascii=False).encode("utf-8", "surrogatepass")
-    header = _HEADER.pack(MAGIC, VERSION, len(text), sum(array.nbytes for array in arrays))
+    header = _HEADER.pack(MAGIC, FORMAT_VERSION, len(text), sum(array.nbytes for array in arrays))
     parts: list[bytes | memoryview] = [header, text, *map(_bytes_of, arrays)]
     checksum = 0
     with replacing(path) as file:
@@ -70,14 +70,16 @@ def _verify(file: BinaryIO, name: str) -> tuple[int, int]:
     """Check the header, the length and the checksum; return the sizes of tree and arrays."""
     header = file.read(_HEADER.size)
     if not MAGIC.startswith(header[: len(MAGIC)]):
-        hint = "; it may be a pickle, and ELM.load opens those of hpelm" * (header[0] == 0x80)
+        hint = "; it may be a pickle, for load_pickle or, if hpelm's, ELM.load" * (
+            header[0] == 0x80
+        )
         raise ValueError(f"{name} is not an elmark model file{hint}")
     if len(header) < _HEADER.size:
         raise ValueError(f"{name} is truncated: it ends within its header")
     _, version, tree_bytes, array_bytes = _HEADER.unpack(header)
-    if version > VERSION:
+    if version > FORMAT_VERSION:
         raise ValueError(
-            f"{name} has format version {version}, and this elmark reads up to {VERSION}; "
+            f"{name} has format version {version}, and this elmark reads up to {FORMAT_VERSION}; "
             "install a newer one"
         )
     end = _HEADER.size + tree_bytes + array_bytes

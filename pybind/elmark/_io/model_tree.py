@@ -3,7 +3,6 @@
 None, bool, int, float and str stand for themselves. Any other value is ``[tag, *parts]``.
 """
 
-import importlib
 import math
 import re
 import sys
@@ -14,25 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-# The only classes that a file can name, each with the module that makes it public.
-CLASSES = {
-    "ELM": "elmark",
-    "ELMClassifier": "elmark",
-    "ELMRegressor": "elmark",
-    "HPELM": "elmark",
-    "HybridHMM": "elmark",
-    "IOHMM": "elmark",
-    "NeuralNet": "elmark",
-    "TandemHMM": "elmark",
-    "ChordModel": "elmark.chords",
-    "CategoricalHMM": "elmark.hmm",
-    "ConvergenceMonitor": "elmark.hmm",
-    "GaussianHMM": "elmark.hmm",
-    "GMMHMM": "elmark.hmm",
-    "MultinomialHMM": "elmark.hmm",
-    "PoissonHMM": "elmark.hmm",
-    "RegressionHMM": "elmark.hmm",
-}
+from elmark._io.schema import PUBLIC_MODULES, public_class
 
 _PLAIN = (type(None), bool, int, float, str)
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
@@ -56,10 +37,6 @@ def encode(model: object) -> tuple[Any, list[NDArray[Any]]]:
 def decode(tree: Any, read_array: Callable[[np.dtype[Any], int], NDArray[Any]]) -> Any:
     """Rebuild a model. ``read_array(dtype, count)`` returns the values of the next array."""
     return _Decoder(read_array).value(tree)
-
-
-def _listed_class(name: str) -> Any:
-    return getattr(importlib.import_module(CLASSES[name]), name)
 
 
 def _is_sparse(value: object) -> bool:
@@ -120,7 +97,7 @@ class _Encoder:
             stored = value if value.format in _SPARSE_PARTS else value.tocsr()
             arrays = tuple(getattr(stored, name) for name in _SPARSE_PARTS[stored.format])
             return ("sparse", value.format, kind.__name__.endswith("_matrix"), value.shape, arrays)
-        if kind.__name__ in CLASSES and kind is _listed_class(kind.__name__):
+        if kind.__name__ in PUBLIC_MODULES and kind is public_class(kind.__name__):
             return ("model", kind.__name__, value.__getstate__())
         raise TypeError(
             f"{where} holds a value of type {kind.__module__}.{kind.__qualname__}, "
@@ -175,8 +152,8 @@ def _build(tag: str, parts: list[Any]) -> Any:
             return np.random.Generator(_bit_generator(state))
         case "sparse", str(form), bool(is_matrix), tuple(shape), tuple(arrays):
             return _sparse(form, is_matrix, shape, arrays)
-        case "model", str(name), state if name in CLASSES:
-            return _model(_listed_class(name), state)
+        case "model", str(name), state if name in PUBLIC_MODULES:
+            return _model(public_class(name), state)
     raise ValueError(f"it holds an unknown {tag[:40]!r} value")
 
 
@@ -206,8 +183,5 @@ def _sparse(form: str, is_matrix: bool, shape: tuple[int, ...], arrays: tuple[An
 
 def _model(kind: Any, state: Any) -> Any:
     model = kind.__new__(kind)
-    if hasattr(model, "__setstate__"):
-        model.__setstate__(state)
-    else:
-        vars(model).update(state)
+    model.__setstate__(state)
     return model

@@ -11,6 +11,7 @@ from scipy.special import softmax
 from elmark import trellis
 from elmark._core.blas import one_blas_thread
 from elmark._io.model_file import load, save
+from elmark._io.schema import Saved
 from elmark.chords._features import STRIDE, Song, checked_chroma
 from elmark.chords._text_files import FilePath
 from elmark.chords._timeline import Segment, segments_of
@@ -24,7 +25,7 @@ _SILENT_FRAMES = 20  # shorter rests may belong to a chord
 _LEAST_PROBABILITY = 1e-9
 
 
-class ChordModel:
+class ChordModel(Saved):
     """A trained recogniser, from `train` or `elmark.load`.
 
     Attributes

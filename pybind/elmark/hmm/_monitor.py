@@ -3,9 +3,12 @@
 import math
 import sys
 from collections import deque
+from typing import Any
+
+from elmark._io.schema import Saved, fields
 
 
-class ConvergenceMonitor:
+class ConvergenceMonitor(Saved):
     """The log-likelihood at each iteration of a fit, and whether it has settled.
 
     For another stopping rule, override `converged` and assign an instance to ``model.monitor_``.
@@ -19,6 +22,13 @@ class ConvergenceMonitor:
     iter : int
         The number of iterations done.
     """
+
+    _FIELDS = fields("history", "iter")
+
+    @classmethod
+    def _from_version_1(cls, attributes: dict[str, Any]) -> dict[str, Any]:
+        progress = {name: attributes.pop(name) for name in cls._FIELDS if name in attributes}
+        return super()._from_version_1(attributes) | {"fields": progress}
 
     def __init__(self, tol: float | None, n_iter: int, verbose: bool = False) -> None:
         self.tol = tol

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from elmark._core.blas import one_blas_thread
 from elmark._core.runtime import require_memory
 from elmark._io import model_file
+from elmark._io.schema import Saved, fields
 from elmark.network import _solvers
 from elmark.network._activations import Batch, activation
 from elmark.network._losses import Loss, loss_function
@@ -27,7 +28,7 @@ _FLOATS = [np.float64, np.float32]
 _COPIES_IN_TRAINING = 4  # at least: the parameters, their gradient, and two of the optimiser's
 
 
-class NeuralNet(BaseEstimator):  # type: ignore[misc]
+class NeuralNet(Saved, BaseEstimator):  # type: ignore[misc]
     """A feed-forward network: a classifier if its outputs are one softmax, else a regressor.
 
     `fit` standardises the inputs, and the targets of identity outputs, so units do not matter.
@@ -68,6 +69,13 @@ class NeuralNet(BaseEstimator):  # type: ignore[misc]
     loss_curve_ : list of float
         The penalised mean loss of each of the `n_iter_` iterations.
     """
+
+    _FIELDS = fields(
+        *("layer_sizes_", "parameters_", "offset_", "scale_", "classes_"),
+        *("n_features_in_", "feature_names_in_", "loss_curve_", "n_iter_"),
+        names="_names",
+        flat_outputs="_flat_outputs",
+    )
 
     def __init__(
         self,

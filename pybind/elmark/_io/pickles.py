@@ -1,0 +1,25 @@
+"""Opens pickles that name classes by modules which no longer exist."""
+
+import pickle
+from pathlib import Path
+from typing import Any
+
+from elmark._io.atomic import FilePath
+from elmark._io.schema import PUBLIC_MODULES, public_class
+
+
+def load_pickle(path: FilePath) -> Any:
+    """Return the contents of a pickle, which may hold models of elmark 0.1.
+
+    A pickle can run any code as it loads, so open only those that you trust. Pickle or `save` the
+    result again to have a file that needs no translation.
+    """
+    with Path(path).open("rb") as file:
+        return _Unpickler(file).load()
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if module.partition(".")[0] == "elmark" and name in PUBLIC_MODULES:
+            return public_class(name)
+        return super().find_class(module, name)
