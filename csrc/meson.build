@@ -2,6 +2,7 @@ cc = meson.get_compiler('c')
 system_libraries = [cc.find_library('m', required: false), dependency('threads')]
 private_includes = include_directories('.', 'include')
 public_headers = files('include/elmark.h')
+internal_headers = files('include/elmark_internal.h')
 
 # Fused multiply-adds are written out where they are meant, so that every compiler rounds alike.
 c_flags = ['-D_GNU_SOURCE']
@@ -36,7 +37,6 @@ plain_sources = files(
 kernel_sources = files('linalg/logarithm_kernel.c')
 subdir('elm')
 subdir('hmm')
-subdir('start')
 
 # Best last. Those without flags run on every processor of their family.
 known_backends = {

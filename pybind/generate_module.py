@@ -1,4 +1,4 @@
-"""Write the C source of the cffi module. Usage: generate_module.py HEADER OUTPUT."""
+"""Write the C source of the cffi module. Usage: generate_module.py HEADER... OUTPUT."""
 
 import re
 import sys
@@ -14,10 +14,11 @@ def declarations(header: Path) -> str:
 
 
 def main() -> None:
-    """Generate the module from the command line's header."""
-    header, output = map(Path, sys.argv[1:])
+    """Generate the module from the command line's headers."""
+    *headers, output = map(Path, sys.argv[1:])
     builder = cffi.FFI()
-    builder.cdef(declarations(header))
+    for header in headers:
+        builder.cdef(declarations(header))
     builder.cdef('extern "Python" int check_signals(void);')
     builder.cdef("void watch_signals(unsigned long main_thread);")
     builder.set_source("elmark._elmark", '#include "signals.h"')

@@ -1,6 +1,6 @@
 module_source = custom_target(
   'cffi module',
-  input: ['generate_module.py', public_headers],
+  input: ['generate_module.py', public_headers, internal_headers],
   output: '_elmark.c',
   command: [python, '@INPUT@', '@OUTPUT@'],
 )

@@ -2,9 +2,9 @@
  *
  * Python runs signal handlers on its main thread alone, so no other thread enters it. One that did
  * would wait for the GIL, and at exit be ended while the pool still works from its stack. */
-#include "elmark.h"
+#include "elmark_internal.h"
 
-static int check_signals(void); /* in _native.py */
+static int check_signals(void); /* in _core/native.py */
 static unsigned long main_thread;
 
 static int check_on_main_thread(void) {

@@ -269,8 +269,9 @@ static int check_arguments(const accumulation *job, const elmark_sums *sums) {
                 (long long)job->t->rows, (long long)job->x->rows);
     }
     for (long long i = 0; job->weights && i < job->x->rows; i++)
-        REQUIRE(job->weights[i] >= 0 && job->weights[i] <= largest_value(job->precision),
-                "weights[%lld] is %g, which is out of range", i, job->weights[i]);
+        REQUIRE_AT_ROW(job->weights[i] >= 0 && job->weights[i] <= largest_value(job->precision),
+                       "weights", i, "weights[{row}] is %g, which is out of range",
+                       job->weights[i]);
     return ELMARK_OK;
 }
 

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "elmark.h"
+#include "elmark_internal.h"
 
 enum { SUBSTITUTION_ROWS = 48 }; /* a multiple of every variant's panel width */
 

@@ -19,9 +19,11 @@ int elmark_check_values(const elmark_matrix *matrix, const char *name, elmark_ty
         for (long long column = 0; column < matrix->columns; column++) {
             double value = elmark_matrix_at(matrix, row, column);
             double seen = (value - (origin ? origin[column] : 0)) * (scale ? scale[column] : 1);
-            REQUIRE(!isnan(value), "%s[%lld, %lld] is NaN; it must be finite", name, row, column);
-            REQUIRE(fabs(seen) <= largest_value(precision), "%s[%lld, %lld] is %g; it %s", name,
-                    row, column, value, isfinite(value) ? "is too large" : "must be finite");
+            REQUIRE_AT_ROW(!isnan(value), name, row, "%s[{row}, %lld] is NaN; it must be finite",
+                           name, column);
+            REQUIRE_AT_ROW(fabs(seen) <= largest_value(precision), name, row,
+                           "%s[{row}, %lld] is %g; it %s", name, column, value,
+                           isfinite(value) ? "is too large" : "must be finite");
         }
     }
     return ELMARK_OK;

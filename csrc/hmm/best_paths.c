@@ -6,8 +6,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "hmm/lattice.h"
 #include "hmm/model.h"
+#include "hmm/recursion/lattice.h"
 #include "linalg/matrix.h"
 #include "runtime/memory.h"
 #include "runtime/pool.h"

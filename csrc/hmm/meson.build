@@ -1,42 +1,20 @@
 plain_sources += files(
   'array_mul.c',
   'best_paths.c',
-  'chain.c',
-  'chain_dense.c',
-  'chain_edges.c',
-  'cost.c',
-  'emissions/emissions.c',
-  'fit/em_step.c',
-  'fit/floors.c',
-  'fit/gaussians.c',
-  'fit/momentum.c',
-  'fit/reestimate.c',
-  'fit/regression.c',
-  'fit/survey.c',
   'inference.c',
-  'inputs.c',
-  'job.c',
-  'lattice.c',
   'model.c',
   'offsets.c',
-  'plan.c',
   'prepare.c',
   'probabilities.c',
-  'schedule.c',
-  'simulate.c',
   'stream.c',
 )
 kernel_sources += files(
   'array_mul_kernel.c',
-  'emissions/categorical.c',
-  'emissions/counts.c',
-  'emissions/gaussian.c',
-  'emissions/gaussian_diagonal.c',
-  'emissions/gaussian_full.c',
-  'emissions/gaussian_parameters.c',
-  'emissions/given.c',
-  'panel.c',
-  'walk/across_pieces.c',
-  'walk/across_states.c',
-  'walk/pruning.c',
 )
+
+subdir('chain')
+subdir('emissions')
+subdir('fit')
+subdir('init')
+subdir('recursion')
+subdir('schedule')

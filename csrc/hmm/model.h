@@ -1,9 +1,9 @@
 #ifndef ELMARK_MODEL_H
 #define ELMARK_MODEL_H
 
-#include "hmm/chain.h"
+#include "hmm/chain/chain.h"
 #include "hmm/emissions/emissions.h"
-#include "hmm/walk/walk.h"
+#include "hmm/recursion/recursion.h"
 
 struct elmark_hmm {
     chain chain;

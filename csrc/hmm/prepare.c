@@ -1,6 +1,6 @@
 /* Makes a model ready for callers that must not allocate. */
-#include "hmm/lattice.h"
-#include "hmm/schedule.h"
+#include "hmm/recursion/lattice.h"
+#include "hmm/schedule/schedule.h"
 #include "runtime/memory.h"
 #include "runtime/sizes.h"
 #include "runtime/status.h"

@@ -1,9 +1,9 @@
 /* Filtering and fixed-lag Viterbi decoding of frames as they come. */
 #include <string.h>
 
-#include "hmm/inputs.h"
-#include "hmm/lattice.h"
+#include "hmm/chain/inputs.h"
 #include "hmm/model.h"
+#include "hmm/recursion/lattice.h"
 #include "linalg/matrix.h"
 #include "runtime/memory.h"
 #include "runtime/pool.h"

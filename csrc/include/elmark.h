@@ -41,6 +41,9 @@ typedef enum {
 const char *elmark_status_message(int status);
 /* What went wrong in this thread's latest failed call: the argument, the position and the cause. */
 const char *elmark_last_error(void);
+/* The row of data that the latest error names, or -1 if it names none. Unless `array` is NULL, it
+ * gets the name that the message has for those data. */
+int64_t elmark_last_error_row(const char **array);
 /* "major.minor.patch" */
 const char *elmark_version(void);
 
@@ -216,9 +219,6 @@ typedef struct {
     const elmark_seams *seams;
 } elmark_sequences;
 
-/* Writes the n_sequences + 1 offsets of sequences whose lengths must sum to `n_frames`. */
-int elmark_offsets(const int64_t *lengths, int64_t n_sequences, int64_t n_frames, int64_t *offsets);
-
 /* A checked copy of a model's parameters, in the forms that the kernels read. Banded, sparse and
  * stay-or-jump transitions are detected, and then cost in proportion to their structure. */
 typedef struct elmark_hmm elmark_hmm;
@@ -357,21 +357,6 @@ int elmark_hmm_em_step(const elmark_chain *chain, const elmark_emissions *emissi
                        const elmark_sequences *data, const elmark_update *update, double *log_prob,
                        double *weights);
 
-/* What one run of EM with momentum remembers. Start with `n_steps` 0. */
-typedef struct {
-    double *previous;  /* room for all the values that are estimated */
-    double least_gain; /* not negative */
-    double log_prob;   /* the score that the latest step began from */
-    int n_steps;
-} elmark_momentum;
-
-/* elmark_hmm_em_step for an update in place, which first repeats the move of the step before. If
- * that gains no more than `least_gain`, it is undone, and two plain steps follow. With a prior all
- * steps are plain. */
-int elmark_hmm_momentum_step(const elmark_chain *chain, const elmark_emissions *emissions,
-                             const elmark_sequences *data, const elmark_update *update,
-                             elmark_momentum *momentum, double *weights);
-
 /* The M-step alone, from the counts of a model that elmark_hmm_create has accepted: those of one
  * batch, or the sums of many. What only fixed parameters need may be NULL. */
 int elmark_hmm_reestimate(const elmark_chain *chain, const elmark_emissions *emissions,
@@ -384,21 +369,9 @@ enum { ELMARK_MAX_RECOUNTS = 3 }; /* for one step */
 int elmark_hmm_recentre(const elmark_emissions *emissions, const elmark_counts *counts,
                         const elmark_update *update, double *centres);
 
-/* Raises `update->covariances` in place to their floors. `emissions` gives the sizes alone. */
-int elmark_hmm_floor_covariances(const elmark_emissions *emissions, const elmark_update *update);
-
 /* For each column, about the standard deviation that it has within a state; 1 for a constant. It
  * comes from the spacing of sorted values, which neither outliers nor distant levels widen. */
 int elmark_feature_scales(const elmark_matrix *frames, double *scales);
-
-/* The lowest and the highest of the rows' sums that are finite; +inf and -inf if none is. */
-int elmark_row_sum_range(const elmark_matrix *frames, double *lowest, double *highest);
-
-/* Inverts `count` positive semidefinite n x n matrices in place, leaving out each direction that
- * may be rounding error. `squares`, count x n, are the sums of squares in `precision` that each row
- * came from, so that units do not matter. */
-int elmark_pseudo_inverses(int64_t count, int n, double *matrices, const double *squares,
-                           elmark_type precision);
 
 /* ---- Streams ---- */
 
@@ -421,45 +394,6 @@ int64_t elmark_stream_push(elmark_stream *stream, const elmark_sequences *data, 
 int64_t elmark_stream_finish(elmark_stream *stream, int64_t *decided);
 /* log P(the sequence's frames so far). */
 double elmark_stream_log_prob(const elmark_stream *stream);
-
-/* ---- Clustering, from which a fit can start ---- */
-
-enum { ELMARK_MAX_SPARE_CLUSTERS = 1024 };
-
-/* How a point gets its cluster. */
-typedef enum {
-    ELMARK_NEAREST,   /* by k-means */
-    ELMARK_LIKELIEST, /* in a roughly fitted mixture of Gaussians, with variances of at least 1 */
-    ELMARK_DRAWN      /* at random, by the probabilities of those Gaussians */
-} elmark_cluster_rule;
-
-typedef struct {
-    const float *points; /* n_points x width; values are not checked */
-    int64_t n_points;
-    int width, n_clusters;
-    elmark_cluster_rule rule;
-    int n_spare;         /* further clusters that are found and merged, so that few are missed */
-    int n_steps;         /* of Lloyd's algorithm or EM: before merging, and again after */
-    int64_t sample_size; /* the most points of a group that its clusters are found from */
-    uint64_t seed;
-    int n_groups;
-    const int64_t *groups; /* NULL for one group, or that of each point */
-    const int64_t *known;  /* NULL, or the cluster of each point, with -1 for unknown */
-} elmark_clustering;
-
-/* Clusters each group on its own. A point's label is its group * n_clusters + its cluster. */
-int elmark_cluster(const elmark_clustering *task, int64_t *labels);
-
-/* For the rows of `values` that have each label, and each column: the number that are not NaN,
- * their mean or 0, and their squared deviations from it. `scatter` may be NULL. */
-int elmark_group_moments(const double *values, int64_t count, int width, const int64_t *labels,
-                         int n_groups, double *seen, double *means, double *scatter);
-
-/* For each label and span, n_groups x n_spans: by how many standard errors its points, less their
- * mean, go with the sum of that many such residuals before them. Memory: a copy of the points. */
-int elmark_residual_persistence(const float *points, int64_t count, int width,
-                                const int64_t *labels, int n_groups, const int *spans, int n_spans,
-                                double *errors);
 
 /* ---- Extreme learning machines ----
  *
@@ -523,41 +457,6 @@ int elmark_elm_accumulate(const elmark_elm *elm, const elmark_matrix *x, const e
  * `trained_outputs` is 0, to accumulate them with that many outputs. Or a negative status. */
 int64_t elmark_elm_workspace_bytes(const elmark_elm *elm, int64_t max_rows,
                                    int64_t trained_outputs);
-
-/* Accumulates from a hidden matrix of the caller's, times `factor`. For HH alone, `t` is NULL. */
-int elmark_gram_update(elmark_type precision, double factor, const elmark_matrix *h,
-                       const elmark_matrix *t, const double *weights, const elmark_sums *sums);
-
-/* Writes Q, the shape of H, such that Q F' = H. F is the lower triangle of the L x L `factor`, and
- * its diagonal has no zero. Values are not checked. Memory: up to 200 rows of H for each thread. */
-int elmark_forward_substitute(const double *factor, const elmark_matrix *h, double *q);
-
-typedef enum {
-    ELMARK_SQUARED_ERROR, /* summed over the outputs */
-    ELMARK_WRONG_CLASS,   /* 1 if Y and T have their first maximum in different columns */
-    ELMARK_WRONG_LABELS,  /* the number of outputs above 0.5 in only one of Y and T */
-} elmark_loss;
-
-/* Writes the sum of the losses of the outputs Y for the targets T, and then how many it sums: one
- * for each sample with ELMARK_WRONG_CLASS, else one for each value. With `by_class`, which needs
- * that loss, each of the two is C values, by the class in T. Tallies add up. Memory: 32 KB and a
- * few rows for each thread. */
-int elmark_elm_tally(elmark_loss loss, const elmark_matrix *t, const elmark_matrix *y, int by_class,
-                     double *tally);
-
-/* Samples on which to score the models of the first 1, 2, ..., L neurons. With F the Cholesky
- * factor of HH, `q` is the forward substitution of their H, and `z` that of TH. */
-typedef struct {
-    elmark_loss loss;
-    int64_t samples, neurons, outputs;
-    const double *q, *z, *t;
-    const double *loss_weights;     /* one for each sample */
-    const double *training_weights; /* that each has in HH, to be left out; 0 if it is not in HH */
-} elmark_scoring;
-
-/* Writes the weighted sum of losses of each of the L models. Values are not checked.
- * Memory: 64 x L values, and 8 x (L + 2 C) for each thread. */
-int elmark_elm_error_curve(const elmark_scoring *scoring, double *errors);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -5,7 +5,7 @@
 
 #include <stddef.h>
 
-#include "elmark.h"
+#include "elmark_internal.h"
 
 /* Replaces the matrix by the one with the same eigenvectors and the eigenvalues f(value, argument).
  * Its largest entries should be within some orders of magnitude of 1. Memory: n x (n + 3) values.

@@ -2,10 +2,17 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "runtime/memory.h"
 
-static _Thread_local char last_error[320];
+enum { MESSAGE_BYTES = 320, NAME_BYTES = 32 };
+static const char ROW_MARK[] = "{row}";
+
+static _Thread_local struct {
+    char message[MESSAGE_BYTES], template[MESSAGE_BYTES], array[NAME_BYTES];
+    int64_t row; /* only if `array` is not empty */
+} last_error;
 
 #define TEXT(number) #number
 #define DOTTED(major, minor, patch) TEXT(major) "." TEXT(minor) "." TEXT(patch)
@@ -14,7 +21,17 @@ const char *elmark_version(void) {
     return DOTTED(ELMARK_VERSION_MAJOR, ELMARK_VERSION_MINOR, ELMARK_VERSION_PATCH);
 }
 
-const char *elmark_last_error(void) { return last_error; }
+const char *elmark_last_error(void) { return last_error.message; }
+
+const char *elmark_last_error_template(void) {
+    return *last_error.array ? last_error.template : last_error.message;
+}
+
+int64_t elmark_last_error_row(const char **array) {
+    if (array)
+        *array = last_error.array;
+    return *last_error.array ? last_error.row : -1;
+}
 
 const char *elmark_status_message(int status) {
     switch (status) {
@@ -36,8 +53,25 @@ const char *elmark_status_message(int status) {
 int elmark_fail(int status, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(last_error, sizeof last_error, format, arguments);
+    vsnprintf(last_error.message, MESSAGE_BYTES, format, arguments);
     va_end(arguments);
+    *last_error.array = '\0';
+    return status;
+}
+
+int elmark_fail_at_row(int status, const char *array, int64_t row, const char *format, ...) {
+    char *template = last_error.template;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(template, MESSAGE_BYTES, format, arguments);
+    va_end(arguments);
+    const char *mark = strstr(template, ROW_MARK);
+    if (!mark)
+        return elmark_fail(status, "%s", template);
+    elmark_fail(status, "%.*s%lld%s", (int)(mark - template), template, (long long)row,
+                mark + strlen(ROW_MARK));
+    snprintf(last_error.array, NAME_BYTES, "%s", array);
+    last_error.row = row;
     return status;
 }
 

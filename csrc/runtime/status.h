@@ -1,11 +1,16 @@
 #ifndef ELMARK_STATUS_H
 #define ELMARK_STATUS_H
 
-#include "elmark.h"
+#include "elmark_internal.h"
 
 /* Sets the calling thread's elmark_last_error() and returns `status`. A pool task only returns a
  * status: the thread that made the public call writes the message. */
 int elmark_fail(int status, const char *format, ...) __attribute__((format(printf, 2, 3), cold));
+
+/* The same for an error in one row of the data named `array`, which elmark_last_error_row() then
+ * gives. The format has "{row}" where the number goes. */
+int elmark_fail_at_row(int status, const char *array, int64_t row, const char *format, ...)
+    __attribute__((format(printf, 4, 5), cold));
 
 /* Returns `status`. If it is an error, its general description becomes the message. */
 int elmark_report(int status);
@@ -23,6 +28,13 @@ int elmark_report(int status);
     do {                                                     \
         if (!(condition))                                    \
             return elmark_fail(ELMARK_INVALID, __VA_ARGS__); \
+    } while (0)
+
+/* REQUIRE for one row of data; see elmark_fail_at_row. */
+#define REQUIRE_AT_ROW(condition, array, row, ...)                              \
+    do {                                                                        \
+        if (!(condition))                                                       \
+            return elmark_fail_at_row(ELMARK_INVALID, array, row, __VA_ARGS__); \
     } while (0)
 
 #endif

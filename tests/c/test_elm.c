@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "check.h"
-#include "elmark.h"
+#include "elmark_internal.h"
 
 enum { KINDS = ELMARK_RBF_LINF + 1 };
 

@@ -16,11 +16,17 @@ HEADERS = sorted(Path(elmark.get_include()).glob("*.h"))
 INCLUDES = "".join(f"#include <{header.name}>\n" for header in HEADERS) + "#include <stdio.h>\n"
 CODE = re.sub(r"/\*.*?\*/", "", "".join(map(Path.read_text, HEADERS)), flags=re.DOTALL)
 FUNCTIONS = set(re.findall(r"\b(elmark_\w+)\(", CODE))
+INTERNAL = (ROOT / "csrc" / "include" / "elmark_internal.h").read_text()
+INTERNAL_FUNCTIONS = set(re.findall(r"^\w.*?\b(elmark_\w+)\(", INTERNAL, flags=re.MULTILINE))
 
 
-def test_the_library_exports_what_the_header_declares_and_no_more():
+def test_the_library_exports_what_the_headers_declare_and_no_more():
     symbols = subprocess.check_output(["nm", "-Dj", "--defined-only", elmark.get_library()])
-    assert set(symbols.decode().split()) == FUNCTIONS
+    assert set(symbols.decode().split()) == FUNCTIONS | INTERNAL_FUNCTIONS
+
+
+def test_ctypes_offers_the_public_header_alone():
+    assert not INTERNAL_FUNCTIONS & vars(elmark.ctypes_library()).keys()
 
 
 def test_every_function_links(run_source, language):

@@ -1,7 +1,7 @@
 /* Symbols: each frame looks up one row of a table. */
 #include <stdio.h>
 
-#include "hmm/panel.h"
+#include "hmm/emissions/panel.h"
 #include "hmm/probabilities.h"
 #include "linalg/logarithm.h"
 #include "runtime/memory.h"

@@ -2,7 +2,7 @@
  * the frame alone. */
 #include <pthread.h>
 
-#include "hmm/panel.h"
+#include "hmm/emissions/panel.h"
 #include "hmm/probabilities.h"
 #include "runtime/memory.h"
 #include "runtime/status.h"

@@ -5,7 +5,7 @@
 #ifndef ELMARK_GAUSSIAN_H
 #define ELMARK_GAUSSIAN_H
 
-#include "hmm/panel.h"
+#include "hmm/emissions/panel.h"
 
 enum { WHITENING_ROWS = 4 }; /* of the triangle, multiplied at once */
 

@@ -1,5 +1,5 @@
 /* Frames that are log-likelihoods already. */
-#include "hmm/panel.h"
+#include "hmm/emissions/panel.h"
 #include "runtime/memory.h"
 #include "runtime/status.h"
 

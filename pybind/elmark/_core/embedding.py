@@ -33,9 +33,10 @@ def ctypes_library() -> ctypes.CDLL:
     integers. The thread pool and the settings are those of the package.
     """
     library = ctypes.CDLL(get_library())
-    for name in ffi.list_types()[0]:
+    public = set(re.findall(r"\w+", Path(get_include(), "elmark.h").read_text("utf-8")))
+    for name in public.intersection(ffi.list_types()[0]):
         setattr(library, name, _as_ctypes(ffi.typeof(name)))
-    for name in dir(lib):
+    for name in public.intersection(dir(lib)):
         if name.startswith("ELMARK_"):
             setattr(library, name, getattr(lib, name))
         elif name.startswith("elmark_"):

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from elmark._core.errors import RowError
 from elmark._elmark import ffi, lib
 
 __all__ = [
@@ -121,6 +122,9 @@ def check(status: int) -> int:
         return status
     if status == lib.ELMARK_CANCELLED:
         raise vars(_interruption).pop("exception", KeyboardInterrupt)
+    name = ffi.new("const char **")
+    if (row := lib.elmark_last_error_row(name)) >= 0:
+        raise RowError(text(name[0]), row, text(lib.elmark_last_error_template()))
     message = text(lib.elmark_last_error())
     raise MemoryError(message) if status == lib.ELMARK_NO_MEMORY else ValueError(message)
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from elmark._core.errors import RowError
+
 _ROW = re.compile(r"(\b(?:[XT]v?|[Yy]|inputs|states|sample_weight|wc|data)\[|\(row )(\d+)")
 
 
@@ -13,7 +15,9 @@ def located(numbers: range) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        if type(error) is ValueError:
+        if isinstance(error, RowError):
+            error.renumber(numbers.start + numbers.step * error.row)
+        elif type(error) is ValueError:
             first, step = numbers.start, numbers.step
             error.args = (_ROW.sub(lambda at: f"{at[1]}{first + step * int(at[2])}", str(error)),)
         raise

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "elmark.h"
+#include "elmark_internal.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 #define ONE_OF(type, ...) ((type[]){__VA_ARGS__}[pick(COUNT(((type[]){__VA_ARGS__})))])

@@ -1,0 +1,256 @@
+#include "hmm/emissions/panel.h"
+
+#include "simd/math.h"
+
+/* `less` is NULL, or a row to subtract first. */
+INLINE void exp_rows(int rows, const real *values, const real *less, real *out) {
+    vec x[MAX_LOCKSTEP];
+    UNROLL for (int k = 0; k < rows * TILE_VECTORS; k++) x[k] =
+        less ? v_load(values + k * WIDTH) - v_load(less + k % TILE_VECTORS * WIDTH)
+             : v_load(values + k * WIDTH);
+    v_exps(rows * TILE_VECTORS, x);
+    UNROLL for (int k = 0; k < rows * TILE_VECTORS; k++) v_store(out + k * WIDTH, x[k]);
+}
+
+enum { EXP_ROWS = 3 };
+
+INLINE void exp_less(const real *values, ptrdiff_t rows, const real *less, real *out) {
+    ptrdiff_t at = 0;
+    for (; rows >= EXP_ROWS; rows -= EXP_ROWS, at += EXP_ROWS * PANEL_LANES)
+        exp_rows(EXP_ROWS, values + at, less, out + at);
+    if (rows == 2)
+        exp_rows(2, values + at, less, out + at);
+    else if (rows == 1)
+        exp_rows(1, values + at, less, out + at);
+}
+
+void panel_exp(const real *values, ptrdiff_t rows, real *out) { exp_less(values, rows, NULL, out); }
+
+INLINE void log_rows(int rows, const real *values, real *out) {
+    vec x[MAX_LOCKSTEP];
+    UNROLL for (int k = 0; k < rows * TILE_VECTORS; k++) x[k] = v_load(values + k * WIDTH);
+    v_normal_logs(rows * TILE_VECTORS, x);
+    UNROLL for (int k = 0; k < rows * TILE_VECTORS; k++) v_store(out + k * WIDTH, x[k]);
+}
+
+void panel_log(const real *values, ptrdiff_t rows, real *out) {
+    ptrdiff_t at = 0;
+    for (; rows >= 2; rows -= 2, at += 2 * PANEL_LANES)
+        log_rows(2, values + at, out + at);
+    if (rows == 1)
+        log_rows(1, values + at, out + at);
+}
+
+/* With so many rows, the exponentials of one step keep the processor busy. */
+enum { MANY_ROWS = 12 };
+
+/* The highest of `size` rows, but no more than `ceiling`. Returns a sum that is NaN or +inf if any
+ * value is. */
+INLINE vec find_highest(const real *values, ptrdiff_t size, real ceiling, vec *top) {
+    vec sums[2 * TILE_VECTORS] = {0}, small = v_set(0x1p-32f);
+    EACH_HALF(at) top[at / WIDTH] = v_set(-REAL_MAX);
+    for (ptrdiff_t k = 0; k < size; k += 2) {
+        UNROLL for (int i = 0; i < 2 * TILE_VECTORS; i++) {
+            vec value = v_load(values + min64(k + i / TILE_VECTORS, size - 1) * PANEL_LANES +
+                               i % TILE_VECTORS * WIDTH);
+            top[i % TILE_VECTORS] = v_max(top[i % TILE_VECTORS], value);
+            sums[i] = v_fma(value, small, sums[i]);
+        }
+    }
+    EACH_HALF(at) top[at / WIDTH] = v_min(top[at / WIDTH], v_set(ceiling));
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+/* Takes from each group of `size` rows its highest, as find_highest gives it. */
+INLINE vec subtract_highest(ptrdiff_t size, panel groups, ptrdiff_t count, real ceiling,
+                            real *highest) {
+    vec poison = v_zero();
+    for (ptrdiff_t i = 0; i < count; i++) {
+        real *values = panel_row(groups, i, 0);
+        vec top[TILE_VECTORS];
+        poison += find_highest(values, size, ceiling, top);
+        ptrdiff_t end = size * PANEL_LANES;
+        /* Under a ceiling the aim is only to keep values small, and mostly they are. Each frame
+         * decides for itself, since one frame may stand in two lanes. */
+        if (size >= MANY_ROWS && ceiling == 0) {
+            EACH_HALF(at)
+            top[at / WIDTH] =
+                v_select(v_less(top[at / WIDTH], v_set(-8)), top[at / WIDTH], v_zero());
+            end = v_any(v_less(top[0] + top[1], v_zero())) ? end : 0;
+        }
+        UNROLL_4 for (ptrdiff_t k = 0; k < end; k += PANEL_LANES) EACH_HALF(at)
+            v_store(values + k + at, v_load(values + k + at) - top[at / WIDTH]);
+        if (highest)
+            tile_store(1, TILE_VECTORS, top, highest + i * PANEL_LANES, 0);
+    }
+    return poison;
+}
+
+static vec subtract_from_groups(ptrdiff_t size, panel groups, ptrdiff_t count, real ceiling,
+                                real *highest) {
+    return size == 2   ? subtract_highest(2, groups, count, ceiling, highest)
+           : size == 3 ? subtract_highest(3, groups, count, ceiling, highest)
+           : size == 4 ? subtract_highest(4, groups, count, ceiling, highest)
+                       : subtract_highest(size, groups, count, ceiling, highest);
+}
+
+void panel_subtract_highest(real *values, ptrdiff_t groups, ptrdiff_t size, real *highest) {
+    subtract_from_groups(size, (panel){values, size * PANEL_LANES}, groups, INFINITY, highest);
+}
+
+bool panel_relative(panel logs, ptrdiff_t rows, int steps, panel shifts, bool exponentiate) {
+    vec poison = v_zero();
+    if (exponentiate && (rows >= MANY_ROWS || logs.stride != rows * PANEL_LANES)) {
+        for (int s = 0; s < steps; s++) {
+            vec top[TILE_VECTORS];
+            poison += find_highest(panel_row(logs, s, 0), rows, INFINITY, top);
+            tile_store(1, TILE_VECTORS, top, panel_row(shifts, s, 0), 0);
+            exp_less(panel_row(logs, s, 0), rows, panel_row(shifts, s, 0), panel_row(logs, s, 0));
+        }
+    } else {
+        /* Logarithms need no shift down, and a huge value of an unreachable state would swamp the
+         * rest. */
+        poison = subtract_from_groups(rows, logs, steps, exponentiate ? INFINITY : 0, shifts.data);
+        if (exponentiate)
+            panel_exp(logs.data, steps * rows, logs.data);
+    }
+    return v_sum(poison) < INFINITY;
+}
+
+/* Where both sides are tight, all steps are one long run. */
+static bool is_one_run(panel p, const lane_runs *runs) {
+    return runs->stride == runs->columns && p.stride == runs->columns * PANEL_LANES;
+}
+
+void panel_gather(panel to, const lane_runs *from, int steps) {
+    lane_runs runs = *from;
+    int merged = is_one_run(to, from) ? steps : 1;
+    for (int s = 0; s < steps; s += merged)
+        interleave(panel_row(to, s, 0), (const real *const *)runs.lanes, s * runs.stride,
+                   merged * runs.columns);
+}
+
+void panel_scatter(const lane_runs *to, panel from, int steps) {
+    lane_runs runs = *to;
+    int merged = is_one_run(from, to) ? steps : 1;
+    for (int s = 0; s < steps; s += merged)
+        deinterleave(runs.lanes, s * runs.stride, panel_row(from, s, 0), merged * runs.columns);
+}
+
+/* Few processors convert vectors of int64, the usual type of counts. So their bits are gathered,
+ * and added to those of a number whose last digit is worth 1. False if any is beyond 2^51. */
+static bool read_int64(const frame_block *block, panel out) {
+    lane_runs runs = {.columns = block->matrix->columns};
+    real *rows = (real *)elmark_matrix_in_place(block->matrix, ELMARK_INT64, &runs.stride);
+    if (ELMARK_BITS != 64 || !rows)
+        return false;
+    for (int lane = 0; lane < PANEL_LANES; lane++)
+        runs.lanes[lane] = rows + block->first[lane] * runs.stride;
+    panel_gather(out, &runs, block->steps);
+    vec magic = v_set(0x1.8p52);
+    vbits changed = {0};
+    for (int s = 0; s < block->steps; s++) {
+        real *values = panel_row(out, s, 0);
+        for (ptrdiff_t k = 0; k < runs.columns; k++, values += PANEL_LANES) {
+            EACH_HALF(at) {
+                vbits sum = (vbits)v_load(values + at) + (vbits)magic;
+                changed |= sum ^ (vbits)magic;
+                v_store(values + at, (vec)sum - magic);
+            }
+        }
+    }
+    uint64_t any = 0;
+    UNROLL for (int i = 0; i < WIDTH; i++) any |= changed[i];
+    return any >> 52 == 0;
+}
+
+enum { SHORT_RUN = 64 };
+
+/* Reads frames whose features lie apart, as in a data frame, by turning squares of steps. */
+static bool read_columns(const frame_block *block, panel out) {
+    elmark_matrix columns = elmark_matrix_transposed(block->matrix);
+    ptrdiff_t stride, steps = block->steps;
+    const real *data = elmark_matrix_in_place(&columns, PRECISION, &stride);
+    if (!data || columns.rows == 1 || steps < WIDTH)
+        return false;
+    for (ptrdiff_t k = 0; k < columns.rows; k++, data += stride) {
+        EACH_HALF(at) {
+            for (ptrdiff_t next = 0; next < steps; next += WIDTH) {
+                ptrdiff_t s = min64(next, steps - WIDTH);
+                vec square[WIDTH];
+                UNROLL for (int i = 0; i < WIDTH; i++) square[i] =
+                    v_load(data + block->first[at + i] + s);
+                v_transpose(square);
+                UNROLL for (int i = 0; i < WIDTH; i++)
+                    v_store(panel_row(out, s + i, k) + at, square[i]);
+            }
+        }
+        /* No hardware follows so many streams. */
+        for (int lane = 0; steps <= SHORT_RUN && lane < PANEL_LANES; lane++)
+            for (ptrdiff_t s = steps; s < 2 * steps; s += 64 / sizeof(real))
+                __builtin_prefetch(
+                    data + min64(block->first[lane] + s + WIDTH, columns.columns - 1), 0, 2);
+    }
+    return true;
+}
+
+void panel_read(const frame_block *block, const double *origin, panel out, real *buffer) {
+    if (!origin && (read_int64(block, out) || read_columns(block, out)))
+        return;
+    lane_runs runs = {.stride = block->matrix->columns, .columns = block->matrix->columns};
+    real *rows =
+        origin ? NULL : (real *)elmark_matrix_in_place(block->matrix, PRECISION, &runs.stride);
+    for (int lane = 0; lane < PANEL_LANES; lane++)
+        runs.lanes[lane] = rows ? rows + block->first[lane] * runs.stride
+                                : (real *)elmark_matrix_rows(
+                                      block->matrix, block->first[lane], block->steps, origin,
+                                      PRECISION, buffer + lane * block->steps * runs.columns);
+    panel_gather(out, &runs, block->steps);
+}
+
+enum { DOT_ROWS = 3, DOT_COLUMNS = 4 }; /* twelve sums and four operands: sixteen registers */
+
+INLINE void dot_tile(int rows, int columns, const dot_products *p, ptrdiff_t i, ptrdiff_t j,
+                     double *out) {
+    vec sums[DOT_ROWS * DOT_COLUMNS];
+    tile_clear(SUM_PRODUCT, rows, columns, sums);
+    const real *left = panel_row(p->left, 0, i), *right = panel_row(p->right, 0, j);
+    ptrdiff_t left_stride = p->left.stride, right_stride = p->right.stride;
+    for (int s = p->steps; s > 0; s--, left += left_stride, right += right_stride) {
+        EACH_HALF(at) {
+            UNROLL for (int c = 0; c < columns; c++) {
+                vec b = v_load(right + c * PANEL_LANES + at);
+                UNROLL for (int r = 0; r < rows; r++) sums[r * columns + c] =
+                    v_fma(v_load(left + r * PANEL_LANES + at), b, sums[r * columns + c]);
+            }
+        }
+    }
+    UNROLL for (int r = 0; r < rows; r++) {
+        UNROLL for (int c = 0; c < columns; c++) {
+            ptrdiff_t entry = (i + r) * p->right_rows + j + c;
+            out[entry] += v_sum(sums[r * columns + c]) * (p->factors ? p->factors[entry] : 1);
+        }
+    }
+}
+
+INLINE void dot_rows(int rows, const dot_products *p, ptrdiff_t i, double *out) {
+    ptrdiff_t end = p->lower ? i + rows : p->right_rows, j = 0;
+    for (; end - j >= DOT_COLUMNS; j += DOT_COLUMNS)
+        dot_tile(rows, DOT_COLUMNS, p, i, j, out);
+    if (end - j == 3)
+        dot_tile(rows, 3, p, i, j, out);
+    else if (end - j == 2)
+        dot_tile(rows, 2, p, i, j, out);
+    else if (end - j == 1)
+        dot_tile(rows, 1, p, i, j, out);
+}
+
+void panel_dots(const dot_products *products, double *out) {
+    ptrdiff_t i = products->left_rows % DOT_ROWS;
+    if (i == 1)
+        dot_rows(1, products, 0, out);
+    else if (i == 2)
+        dot_rows(2, products, 0, out);
+    for (; i < products->left_rows; i += DOT_ROWS)
+        dot_rows(DOT_ROWS, products, i, out);
+}

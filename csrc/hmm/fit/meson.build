@@ -1,0 +1,9 @@
+plain_sources += files(
+  'em_step.c',
+  'floors.c',
+  'gaussians.c',
+  'momentum.c',
+  'reestimate.c',
+  'regression.c',
+  'survey.c',
+)

@@ -1,0 +1,11 @@
+plain_sources += files(
+  'cluster.c',
+  'groups.c',
+  'kmeans.c',
+  'merge.c',
+  'mixture.c',
+  'residuals.c',
+)
+kernel_sources += files(
+  'blocks.c',
+)

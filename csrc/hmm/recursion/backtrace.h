@@ -1,0 +1,263 @@
+/* The backward pass for one path, the best or a random one. The forward pass keeps no pointers:
+ * the predecessor is worked out here, for the one state on the path. */
+#include "hmm/recursion/lattice.h"
+#include "runtime/random.h"
+
+/* A number in [0, 1) that depends on the frame alone, not on who asks. */
+static double uniform_of(const walker *w, int lane, int64_t step) {
+    return uniform_at(w->job->seed, w->job->seams.frames_before + w->origin[lane] + step);
+}
+
+/* The first position whose running sum passes `target`; never one of weight zero. */
+static ptrdiff_t draw(const double *weights, ptrdiff_t count, double target) {
+    ptrdiff_t drawn = 0;
+    for (ptrdiff_t k = 0; k < count && target >= 0; target -= weights[k++])
+        drawn = weights[k] > 0 ? k : drawn;
+    return drawn;
+}
+
+static void sample_predecessors(walker *w, const tile *t, int s, real *states) {
+    for (int lane = 0; lane < LANES; lane++) {
+        predecessors from = predecessors_of(w, t, s, lane, (int)states[lane]);
+        if (from.count)
+            states[lane] = (real)source_at(
+                from, draw(w->weights, from.count, from.total * uniform_of(w, lane, t->first + s)));
+    }
+}
+
+static int last_state(walker *w, const tile *t, int s, int lane) {
+    const real *filtered = t->filtered + s * w->stride;
+    real total = lane_total(w, filtered, lane);
+    if (w->backward == TRACE_SAMPLE) {
+        read_lane(w, filtered, lane, w->weights);
+        return (int)draw(w->weights, w->n, total * uniform_of(w, lane, t->first + s));
+    }
+    int state = 0;
+    while (state < w->n - 1 && filtered[(ptrdiff_t)state * LANES + lane] != total)
+        state++;
+    return state;
+}
+
+/* A running maximum, and the first place at which it was seen. */
+typedef struct {
+    vec value, index;
+} running_best;
+
+INLINE void consider(running_best *best, vec value, vec index) {
+    best->index = v_select(v_less(best->value, value), index, best->index);
+    best->value = v_max(best->value, value);
+}
+
+/* For each lane, the lowest state with the highest filtered[state] + weights[lane][state]. */
+INLINE void best_sources(ptrdiff_t rows, const real *filtered, const real *const *weights,
+                         real *states) {
+    running_best best[VECTORS];
+    vec index = ACROSS_PIECES ? v_zero() : v_iota();
+    EACH_VECTOR(v) best[v] = (running_best){v_set(-INFINITY), v_zero()};
+    ptrdiff_t r = 0;
+    for (; ACROSS_PIECES && r + WIDTH <= rows; r += WIDTH, index += (real)WIDTH) {
+        EACH_VECTOR(v) {
+            vec square[WIDTH];
+            UNROLL for (int i = 0; i < WIDTH; i++) square[i] = v_load(weights[v * WIDTH + i] + r);
+            v_transpose(square);
+            UNROLL for (int i = 0; i < WIDTH; i++)
+                consider(&best[v], row_load(filtered, r + i, v) + square[i], index + (real)i);
+        }
+    }
+    for (; r < rows; r++, index += (real)(ACROSS_PIECES ? 1 : WIDTH))
+        EACH_VECTOR(v)
+    consider(&best[v],
+             row_load(filtered, r, v) + (ACROSS_PIECES ? v_gather(weights + v * WIDTH, r)
+                                                       : v_load(weights[0] + r * WIDTH)),
+             index);
+    if (ACROSS_PIECES) {
+        EACH_VECTOR(v) row_store(states, 0, v, best[v].index);
+    } else {
+        vmask is_best = v_equal(best[0].value, v_across_max(best[0].value));
+        states[0] = -v_across_max(v_select(is_best, -best[0].index, v_set(-INFINITY)))[0];
+    }
+}
+
+/* The log probability of a step, from picked tables, from each frame's matrix or from the one. */
+INLINE void weights_of_few(int few, const walker *w, const real *matrix, const vpicks *picks, int s,
+                           int from, int to, vec *weights) {
+    if (picks)
+        v_pick(w->ahead.choices + (to * few + from) * CHOICES, *picks, weights);
+    else
+        EACH_VECTOR(v)
+    weights[v] = matrix ? v_set(matrix[to * w->ahead.stride + from])
+                        : row_load(w->matrices[LOGARITHMS], (s * few + from) * few + to, v);
+}
+
+/* The same for a few states, whose weights are chosen in registers sooner than they are looked up.
+ */
+INLINE void best_of_few(int few, const walker *w, const real *matrix, const vpicks *picks, int s,
+                        const real *filtered, real *states) {
+    running_best best[VECTORS] = {0};
+    UNROLL for (int i = 0; i < few; i++) {
+        vec chosen[TILE_VECTORS], other[TILE_VECTORS];
+        weights_of_few(few, w, matrix, picks, s, i, 0, chosen);
+        UNROLL for (int j = 1; j < few; j++) {
+            weights_of_few(few, w, matrix, picks, s, i, j, other);
+            EACH_VECTOR(v)
+            chosen[v] =
+                v_select(v_equal(row_load(states, 0, v), v_set((real)j)), other[v], chosen[v]);
+        }
+        EACH_VECTOR(v) {
+            if (i == 0)
+                best[v] = (running_best){row_load(filtered, i, v) + chosen[v], v_zero()};
+            else
+                consider(&best[v], row_load(filtered, i, v) + chosen[v], v_set((real)i));
+        }
+    }
+    EACH_VECTOR(v) row_store(states, 0, v, best[v].index);
+}
+
+/* Across states each step would wait for the one before. But paths mostly stay in their state, and
+ * a branch lets the processor run ahead on that guess. */
+INLINE bool stays(ptrdiff_t rows, const real *filtered, const real *weights, real state) {
+    vec staying = v_set(filtered[(ptrdiff_t)state] + weights[(ptrdiff_t)state]), index = v_iota();
+    vec highest = v_set(-INFINITY);
+    for (ptrdiff_t r = 0; r < rows; r++, index += (real)WIDTH) {
+        vec value = row_load(filtered, r, 0) + row_load(weights, r, 0);
+        highest = v_max(highest, v_select(v_equal(index, v_set(state)), v_set(-INFINITY), value));
+    }
+    return !v_any(v_equal(v_max(highest, staying), highest));
+}
+
+static void best_along_edges(const walker *w, const edges *list, const real *filtered,
+                             real *states) {
+    real jumpers[LANES];
+    if (list->collect) {
+        const real *weights[LANES];
+        for (int lane = 0; lane < LANES; lane++)
+            weights[lane] = w->ahead.edges->collect;
+        best_sources(w->rows, filtered, weights, jumpers);
+    }
+    const real *collect = list->collect, *spread = list->spread, *coefficients = list->coefficients;
+    for (int lane = 0; lane < LANES; lane++) {
+        ptrdiff_t state = (ptrdiff_t)states[lane], best = collect ? (ptrdiff_t)jumpers[lane] : 0;
+        real highest =
+            collect ? filtered[best * LANES + lane] + collect[best] + spread[state] : -INFINITY;
+        for (int64_t term = list->block_starts[state]; term < list->block_starts[state + 1];
+             term++) {
+            ptrdiff_t source = list->sources[term];
+            real value = filtered[source * LANES + lane] + coefficients[term];
+            bool wins = value > highest || (value == highest && source < best);
+            best = wins ? source : best;
+            highest = wins ? value : highest;
+        }
+        states[lane] = (real)best;
+    }
+}
+
+/* For each lane, the log probabilities of step s into its next state. */
+INLINE void varying_weights(walker *w, const real *tables, int s, const real *next,
+                            const real **weights) {
+    ptrdiff_t stride = w->ahead.stride;
+    if (w->chain->kind == ELMARK_TABLES) {
+        UNROLL for (int lane = 0; lane < LANES; lane++) weights[lane] =
+            table_at(w, tables, s, lane) + (ptrdiff_t)next[lane] * stride;
+        return;
+    }
+    for (int lane = 0; lane < LANES; lane++) {
+        for (ptrdiff_t i = 0; i < w->size / LANES; i++)
+            w->by_lane[lane * stride + i] =
+                i < w->n ? log_step(w, s, lane, i, (ptrdiff_t)next[lane]) : 0;
+        weights[lane] = w->by_lane + lane * stride;
+    }
+}
+
+static void enter_traces(const walker *w, const tile *t, int s, real *states) {
+    EACH_LANE_IN(w->seams[s + 1] & ~w->starts[s + 1], lane) {
+        const seam *at = seam_after(w, t, s, lane);
+        if (at && at->given)
+            states[lane] = (real)at->entering[0];
+        else if (at)
+            at->entering[0] = states[lane];
+    }
+}
+
+static void leave_traces(const walker *w, const tile *t, int s, const real *states) {
+    EACH_LANE_IN(w->seams[s] & ~w->starts[s], lane) {
+        const seam *at = seam_before(w, t, s, lane);
+        if (at)
+            at->leaving[0] = states[lane];
+    }
+}
+
+INLINE void trace_steps(int few, walker *w, const tile *t, log_transitions from) {
+    const uint32_t *marks = w->marks;
+    ptrdiff_t rows = few ? rows_for(few) : w->rows, matrix_stride = w->ahead.stride;
+    real *next = w->next_states, held[ROW] = {0}; /* as in sweep_narrow */
+    bool in_registers = ACROSS_PIECES && few;
+    for (int s = t->length - 1; s >= 0; s--) {
+        const real *filtered = t->filtered + s * w->stride;
+        real *states = w->states + s * LANES;
+        bool marked = marks[s + 1] || s == t->length - 1;
+        if (__builtin_expect(marked, 0)) {
+            enter_traces(w, t, s, next);
+            if (in_registers)
+                copy_rows(held, next, 1);
+        }
+        if (in_registers) {
+            if (w->ahead.choices) {
+                vpicks picks = picks_at(w, s);
+                best_of_few(few, w, NULL, &picks, s, filtered, held);
+            } else if (w->ahead.varies) {
+                best_of_few(few, w, NULL, NULL, s, filtered, held);
+            } else {
+                best_of_few(few, w, from.matrix, NULL, s, filtered, held);
+            }
+            copy_rows(states, held, 1);
+        } else if (from.matrix) {
+            const real *weights[LANES];
+            if (!few && w->ahead.varies)
+                varying_weights(w, from.matrix, s, next, weights);
+            else
+                UNROLL for (int lane = 0; lane < LANES; lane++) weights[lane] =
+                    (const real *)from.matrix + (ptrdiff_t)next[lane] * matrix_stride;
+            if (!ACROSS_PIECES && stays(rows, filtered, weights[0], *next))
+                *states = *next;
+            else
+                best_sources(rows, filtered, weights, states);
+        } else if (from.edges) {
+            best_along_edges(w, from.edges, filtered, memcpy(states, next, sizeof w->next_states));
+        } else {
+            sample_predecessors(w, t, s, memcpy(states, next, sizeof w->next_states));
+        }
+        if (__builtin_expect(marked, 0)) {
+            EACH_LANE_IN(lanes_ending(w, t, s), lane)
+            states[lane] = (real)last_state(w, t, s, lane);
+            if (in_registers)
+                copy_rows(held, states, 1);
+        }
+        if (__builtin_expect(marks[s], 0))
+            leave_traces(w, t, s, states);
+        next = states;
+    }
+    memcpy(w->next_states, next, sizeof w->next_states);
+}
+
+static int trace_tile(walker *w, const tile *t) {
+    log_transitions from = {0};
+    if (w->backward == TRACE_BEST) {
+        from = elmark_log_transitions(w->chain, w->job->way);
+        if (!from.edges && !from.matrix)
+            return ELMARK_NO_MEMORY;
+    }
+    bool looks_up = !from.matrix || (w->chain->kind == ELMARK_TABLES && !w->ahead.choices);
+    WITH_FEW(looks_up ? 0 : few_states(&w->ahead), trace_steps, w, t, from);
+    const int *emitter_of_state = w->chain->emitter_of_state;
+    for (int lane = 0, first, end; lane < LANES; lane++) {
+        owned_steps(w, t, lane, &first, &end);
+        int64_t *path = w->job->path + row_of(w, w->origin[lane] + t->first),
+                onward = w->job->way == FORWARD ? 1 : -1;
+        const real *states = w->states + lane;
+        for (int s = first; s < end && !emitter_of_state; s++)
+            path[s * onward] = (int64_t)states[s * LANES];
+        for (int s = first; s < end && emitter_of_state; s++)
+            path[s * onward] = emitter_of_state[(int)states[s * LANES]];
+    }
+    return w->failure;
+}

@@ -1,0 +1,252 @@
+/* Runs a job: all pieces at once, and then again those whose guesses were wrong. */
+#include "hmm/schedule/job.h"
+
+#include <string.h>
+
+#include "hmm/chain/inputs.h"
+#include "hmm/probabilities.h"
+#include "hmm/schedule/schedule.h"
+#include "linalg/matrix.h"
+#include "runtime/fpmode.h"
+#include "runtime/memory.h"
+#include "runtime/sizes.h"
+#include "runtime/status.h"
+
+void elmark_job_set_seams(job *self, const elmark_seams *seams) {
+    self->seams = *seams;
+    self->whole_batch[0] = seams->prediction ? -1 : 0;
+    self->whole_batch[1] = self->frames.rows + (seams->next_prediction != NULL);
+    self->offsets = self->whole_batch;
+}
+
+int elmark_job_init(job *self, const elmark_hmm *hmm, const elmark_sequences *data) {
+    REQUIRE(hmm && data, "the model or the data is NULL");
+    const emissions *family = hmm->emissions;
+    TRY(elmark_matrix_check(&data->frames, family->frames_name));
+    int64_t frames = data->frames.rows;
+    REQUIRE(data->frames.columns == family->n_columns,
+            "%s has %lld columns, but the model expects %d", family->frames_name,
+            (long long)data->frames.columns, family->n_columns);
+    bool goes_on = data->seams && data->seams->next_prediction;
+    TRY(elmark_check_input_shape(&hmm->chain, &data->inputs, frames + goes_on));
+    *self = (job){hmm,          data->frames, data->n_sequences,         data->offsets,
+                  data->labels, data->inputs, .whole_batch = {0, frames}};
+    if (!data->offsets) {
+        self->offsets = self->whole_batch;
+        self->n_sequences = 1;
+    }
+    REQUIRE(self->n_sequences >= 0 && self->offsets[0] == 0 &&
+                self->offsets[self->n_sequences] == frames,
+            "the offsets must run from 0 to the %lld frames given", (long long)frames);
+    for (int64_t k = 0; k < self->n_sequences; k++)
+        REQUIRE(self->offsets[k] <= self->offsets[k + 1], "sequence %lld has a negative length",
+                (long long)k);
+    for (int64_t t = 0; data->labels && t < frames; t++)
+        REQUIRE_AT_ROW(data->labels[t] >= -1 && data->labels[t] < family->n_emitters, "states", t,
+                       "states[{row}] is %lld; it must be from 0 to %d, or -1 if unknown",
+                       (long long)data->labels[t], family->n_emitters - 1);
+    if (!data->seams)
+        return ELMARK_OK;
+    REQUIRE(self->n_sequences == 1 && frames > 0, "seams need one sequence of at least one frame");
+    REQUIRE(data->seams->frames_before >= 0 && data->seams->frames_before < INT64_MAX / 2,
+            "frames_before is out of range");
+    for (int i = 0; data->seams->prediction && i < hmm->chain.n_states; i++)
+        REQUIRE(data->seams->prediction[i] < 1, "prediction[%d] is not a log probability", i);
+    elmark_job_set_seams(self, data->seams);
+    return ELMARK_OK;
+}
+
+static int check_next_posterior(const job *self) {
+    const double *message = self->seams.next_posterior;
+    int n = self->hmm->chain.n_states;
+    if (!self->backward || !self->seams.next_prediction)
+        return ELMARK_OK;
+    REQUIRE(message, "a stretch that is not the last needs next_posterior");
+    REQUIRE(self->backward == SMOOTH || (*message >= 0 && *message <= n - 1),
+            "next_posterior is not from a call that gives a path");
+    return self->backward == SMOOTH
+               ? elmark_check_distribution(message, n, "next_posterior", -1, NULL)
+               : ELMARK_OK;
+}
+
+static seam *seam_of(piece *p, direction way) {
+    return way == FORWARD ? &p->forward : &p->backward;
+}
+
+/* The piece from which a message enters `p`; NULL where a sequence begins or ends instead. */
+static piece *upstream_of(piece *p, direction way) {
+    return seam_of(p, way)->margin == 0 ? NULL : way == FORWARD ? p - 1 : p + 1;
+}
+
+static int message_size(const job *self, direction way) {
+    return way == FORWARD || self->backward == SMOOTH ? self->hmm->chain.n_states : 1;
+}
+
+static void check_seam(const job *self, const plan *cuts, piece *p, direction way) {
+    piece *upstream = upstream_of(p, way);
+    p->stale |=
+        upstream &&
+        !messages_agree(seam_of(p, way)->entering, seam_of(upstream, way)->leaving,
+                        message_size(self, way), self->hmm->chain.precision, cuts->n_pieces);
+}
+
+/* In the first rounds every stale piece runs again: the piece before it has had its whole length
+ * to forget a bad guess. After that only those whose upstream is settled do, so that a stretch
+ * which never forgets takes linear time. */
+enum { HOPEFUL_ROUNDS = 2 };
+
+static int settle(const job *self, plan *cuts, direction way) {
+    piece *first = cuts->pieces, *last = first + cuts->n_pieces - 1;
+    for (piece *p = first; p <= last; p++) {
+        p->stale = way == BACKWARD && p->corrected;
+        check_seam(self, cuts, p, way);
+    }
+    for (int round = 0;; round++) {
+        int64_t count = 0;
+        for (piece *p = first; p <= last; p++) {
+            piece *upstream = p->stale ? upstream_of(p, way) : NULL;
+            if (!p->stale || (upstream && upstream->stale && round >= HOPEFUL_ROUNDS))
+                continue;
+            if (upstream)
+                memcpy(seam_of(p, way)->entering, seam_of(upstream, way)->leaving,
+                       message_size(self, way) * sizeof(double));
+            p->forward.given = seam_of(p, way)->given = p->corrected = true;
+            cuts->order[count++] = p;
+        }
+        if (count == 0)
+            return ELMARK_OK;
+        TRY(elmark_run_pieces(self, cuts, count, way == BACKWARD));
+        for (int64_t k = 0; k < count; k++)
+            cuts->order[k]->stale = false;
+        for (int64_t k = 0; k < count; k++)
+            if (cuts->order[k] != (way == FORWARD ? last : first))
+                check_seam(self, cuts, cuts->order[k] + (way == FORWARD ? 1 : -1), way);
+    }
+}
+
+static double total_log_prob(const plan *cuts) {
+    double total = 0;
+    for (int64_t k = 0; k < cuts->n_pieces; k++)
+        total += cuts->pieces[k].log_prob;
+    return total;
+}
+
+/* Bisects the first piece of probability zero, down to the frame that makes it so. */
+static int find_impossible_frame(const job *self, const plan *cuts, int64_t *frame) {
+    const piece *dead = cuts->pieces;
+    while (dead->log_prob > -INFINITY && dead < cuts->pieces + cuts->n_pieces - 1)
+        dead++;
+    size_t n = self->hmm->chain.n_states;
+    double *messages = elmark_allocate(2 * n * sizeof(double));
+    if (!messages)
+        return ELMARK_NO_MEMORY;
+    if (dead->forward.entering)
+        memcpy(messages, dead->forward.entering, n * sizeof(double));
+    piece half = {dead->begin, .forward = {messages, messages + n, .given = true}},
+          *pieces[] = {&half};
+    int status = ELMARK_OK;
+    for (int64_t end = dead->end; end - half.begin > 1 && status == ELMARK_OK;) {
+        half.end = half.begin + (end - half.begin) / 2;
+        status = self->hmm->across_states->walk(self, &(walk_request){pieces, .n_pieces = 1});
+        if (half.log_prob > -INFINITY) {
+            half.begin = half.end;
+            memcpy(messages, messages + n, n * sizeof(double));
+        } else {
+            end = half.end;
+        }
+    }
+    *frame = half.begin;
+    elmark_release(messages);
+    return status;
+}
+
+static int judge_log_prob(const job *self, const plan *cuts, bool may_be_impossible,
+                          int64_t *impossible_frame) {
+    if (self->log_prob == INFINITY)
+        return ELMARK_INVALID;
+    if (self->log_prob > -INFINITY || may_be_impossible)
+        return ELMARK_OK;
+    TRY(find_impossible_frame(self, cuts, impossible_frame));
+    return ELMARK_IMPOSSIBLE;
+}
+
+static int run_plan(job *self, plan *cuts, schedule *tasks, bool may_be_impossible,
+                    int64_t *impossible_frame) {
+    TRY(elmark_plan(self, cuts));
+    if (elmark_suits_both_ends(self, cuts)) {
+        TRY(self->hmm->across_states->walk_from_both_ends(self));
+        if (self->per_sequence)
+            *self->per_sequence = self->log_prob;
+        return judge_log_prob(self, cuts, may_be_impossible, impossible_frame);
+    }
+    TRY(elmark_schedule_init(tasks, self, cuts));
+    TRY(elmark_schedule_run(tasks, false));
+    if (cuts->has_seams)
+        TRY(settle(self, cuts, FORWARD));
+    self->log_prob = total_log_prob(cuts);
+    TRY(judge_log_prob(self, cuts, may_be_impossible, impossible_frame));
+    if (cuts->has_seams && self->backward)
+        TRY(settle(self, cuts, BACKWARD));
+
+    piece *first = cuts->pieces, *last = first + cuts->n_pieces - 1;
+    if (self->statistics) {
+        for (piece *p = first; p <= last; p++)
+            p->forward.given = p->backward.given = true;
+        if (cuts->has_seams)
+            TRY(elmark_schedule_run(tasks, true));
+        elmark_schedule_merge(tasks);
+    }
+    for (piece *p = first; self->per_sequence && p <= last; p++)
+        self->per_sequence[sequence_of(self, p->begin)] += p->continued_log_prob;
+    if (self->seams.next_prediction)
+        memcpy(self->seams.next_prediction, last->forward.leaving,
+               message_size(self, FORWARD) * sizeof(double));
+    if (self->backward && self->seams.prediction && self->seams.posterior)
+        memcpy(self->seams.posterior, first->backward.leaving,
+               message_size(self, BACKWARD) * sizeof(double));
+    return ELMARK_OK;
+}
+
+static int explain_bad_value(const job *self) {
+    for (int64_t k = 0; self->hmm->chain.kind != ELMARK_FIXED && k < self->n_sequences; k++)
+        for (int64_t t = max64(self->offsets[k], 0) + 1;
+             t < min64(self->offsets[k + 1], self->inputs.rows); t++)
+            TRY(elmark_check_input(&self->hmm->chain, &self->inputs, t));
+    return elmark_emissions_explain(self->hmm->emissions, &self->frames);
+}
+
+int elmark_job_run(job *self, bool may_be_impossible) {
+    TRY(check_next_posterior(self));
+    if (self->per_sequence)
+        memset(self->per_sequence, 0, self->n_sequences * sizeof(double));
+    if (self->statistics)
+        memset(self->statistics, 0, self->n_statistics * sizeof(double));
+    self->log_prob = 0;
+    if (self->frames.rows == 0)
+        return ELMARK_OK;
+
+    plan cuts = {0};
+    schedule tasks = {0};
+    int64_t frame = 0;
+    fpmode mode = fpmode_enter(KEEP_DENORMALS);
+    int status = run_plan(self, &cuts, &tasks, may_be_impossible, &frame);
+    elmark_release(tasks.memory);
+    elmark_release(cuts.memory);
+    if (status == ELMARK_INVALID) {
+        explain_bad_value(self);
+    } else if (status == ELMARK_IMPOSSIBLE) {
+        int64_t sequence = sequence_of(self, frame);
+        const char *name = self->hmm->emissions->frames_name;
+        elmark_fail_at_row(
+            status, name, frame,
+            "sequence %lld has probability zero under the model: no state that it can be "
+            "in%s can emit its frame %lld (row {row} of %s)",
+            (long long)sequence, self->labels ? ", given the known states," : "",
+            (long long)(self->seams.frames_before + frame - max64(self->offsets[sequence], 0)),
+            name);
+    } else {
+        elmark_report(status);
+    }
+    fpmode_restore(mode);
+    return status;
+}

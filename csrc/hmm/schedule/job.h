@@ -1,0 +1,87 @@
+/* One run of inference over a batch: a forward pass, perhaps a backward pass, and their outputs.
+ *
+ * The batch is treated as one row of frames in which the chain restarts at each sequence. It is
+ * cut into pieces, which vector lanes and threads take side by side. A piece that begins inside a
+ * sequence guesses the message that enters it, by starting some frames early: most chains soon
+ * forget where they started. Every guess is then checked against the neighbouring piece, and a
+ * piece that guessed wrong is run again. How the batch is cut never depends on the threads. */
+#ifndef ELMARK_JOB_H
+#define ELMARK_JOB_H
+
+#include <stdbool.h>
+
+#include "hmm/chain/chain.h"
+
+typedef enum {
+    NO_BACKWARD_PASS,
+    SMOOTH,       /* posteriors, and statistics */
+    TRACE_BEST,   /* needs `maximise` */
+    TRACE_SAMPLE, /* needs `always_wide` */
+} backward_pass;
+
+typedef struct {
+    const elmark_hmm *hmm;
+    elmark_matrix frames;
+    int64_t n_sequences;
+    const int64_t *offsets, *labels;
+    elmark_matrix inputs;
+    int64_t whole_batch[2]; /* the offsets of a single sequence */
+
+    direction
+        way; /* BACKWARD runs the chain from a message of ones, over reversed frames and inputs */
+    bool maximise;    /* over paths, in logarithms; otherwise sums */
+    bool always_wide; /* keeps every probability exact, however small */
+    backward_pass backward;
+    uint64_t seed;
+
+    /* Where the one sequence goes on beyond the frames, its offset is -1 or T + 1. If the inputs
+     * have no row for the frame after the last, `next_prediction` lacks the step to it. */
+    elmark_seams seams;
+    /* NULL, or what rounding took from each value of `prediction`, then room for the same of
+     * `next_prediction`. Over thousands of seams it would add up, in a state that lags far. */
+    double *residuals;
+
+    /* Outputs; NULL where not wanted. */
+    double *per_sequence;
+    void *filtered, *posteriors; /* T x E */
+    void *gradient;              /* T x D */
+    int64_t *path;               /* with SMOOTH, the emitters of the highest posteriors */
+    /* T x N. A sum gives log_filtered with log_c; a maximum gives it up to a constant in each
+     * frame. So is log_predicted. */
+    void *log_filtered, *log_predicted;
+    void *log_c;
+    /* The chain's, then the emissions'. */
+    double *statistics;
+    int64_t n_statistics;
+    bool count_transitions, count_emissions;
+
+    double log_prob;
+} job;
+
+/* Checks the batch, and starts a job with no outputs. */
+int elmark_job_init(job *self, const elmark_hmm *hmm, const elmark_sequences *data);
+
+/* Makes the job's frames a stretch of one longer sequence. */
+void elmark_job_set_seams(job *self, const elmark_seams *seams);
+
+static inline bool is_stretch(const job *self) {
+    return self->seams.prediction || self->seams.next_prediction;
+}
+
+/* A log_prob of -inf is an error unless `may_be_impossible`. */
+int elmark_job_run(job *self, bool may_be_impossible);
+
+/* The last sequence that starts at or before `frame`. */
+static inline int64_t sequence_of(const job *self, int64_t frame) {
+    int64_t low = 0, high = self->n_sequences;
+    while (low < high) {
+        int64_t middle = high - (high - low) / 2;
+        if (self->offsets[middle] <= frame)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low;
+}
+
+#endif

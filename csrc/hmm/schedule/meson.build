@@ -1,0 +1,6 @@
+plain_sources += files(
+  'cost.c',
+  'job.c',
+  'plan.c',
+  'schedule.c',
+)

@@ -1,0 +1,120 @@
+#include "hmm/schedule/schedule.h"
+
+#include <string.h>
+
+#include "runtime/memory.h"
+#include "runtime/pool.h"
+#include "runtime/sizes.h"
+
+enum {
+    MAX_COUNTING_TASKS = 32,
+    CYCLES_PER_STATISTIC =
+        50, /* the work that makes clearing and merging one more copy negligible */
+    MAX_STATISTICS_BYTES = 64 << 20,
+};
+
+static int64_t statistics_stride(const job *work) {
+    return round_up(work->n_statistics, CACHE_LINE / sizeof(double));
+}
+
+static bool any_corrected(const schedule *self, int64_t task) {
+    for (int64_t k = task; k < self->n_walks; k += self->n_tasks)
+        for (int64_t p = self->walk_starts[k]; p < self->walk_starts[k + 1]; p++)
+            if (self->order[p]->corrected)
+                return true;
+    return false;
+}
+
+static int run_task(void *context, int64_t task) {
+    const schedule *self = context;
+    const job *work = self->work;
+    if (self->only_corrected && !any_corrected(self, task))
+        return ELMARK_OK;
+    walk_request request = {.backward = self->backward,
+                            .threads = self->n_tasks == 1 ? elmark_get_num_threads() : 1};
+    if (self->statistics)
+        request.statistics = memset(self->statistics + task * statistics_stride(work), 0,
+                                    work->n_statistics * sizeof(double));
+    int status = ELMARK_OK;
+    for (int64_t k = task; k < self->n_walks && status == ELMARK_OK; k += self->n_tasks) {
+        request.pieces = self->order + self->walk_starts[k];
+        request.n_pieces = (int)(self->walk_starts[k + 1] - self->walk_starts[k]);
+        status = (request.n_pieces > 1 ? work->hmm->across_pieces : work->hmm->across_states)
+                     ->walk(work, &request);
+    }
+    return status;
+}
+
+/* A small job is not worth waking a thread. */
+static int64_t useful_tasks(const job *work, int64_t n_walks) {
+    return elmark_job_cycles(work) < SHARED_JOB_CYCLES ? 1 : n_walks;
+}
+
+int elmark_run_pieces(const job *work, plan *cuts, int64_t count, bool backward) {
+    int64_t n_walks = elmark_group_pieces(work, cuts, count, backward);
+    schedule once = {work,
+                     cuts->order,
+                     cuts->walk_starts,
+                     n_walks,
+                     useful_tasks(work, n_walks),
+                     .backward = backward};
+    return elmark_schedule_run(&once, false);
+}
+
+static void lay_out(arena *memory, void *owner) {
+    schedule *self = owner;
+    self->order = arena_take(memory, self->n_pieces, sizeof(piece *));
+    self->walk_starts = arena_take(memory, self->n_walks + 1, sizeof(int64_t));
+    if (self->work->statistics)
+        self->statistics =
+            arena_take(memory, self->n_tasks * statistics_stride(self->work), sizeof(double));
+}
+
+static int64_t count_tasks(const job *work, int64_t n_walks) {
+    if (!work->statistics)
+        return useful_tasks(work, n_walks);
+    double affordable =
+        (double)work->frames.rows * elmark_frame_cycles(work) / CYCLES_PER_STATISTIC;
+    int64_t copies =
+        (int64_t)fmin(affordable, MAX_STATISTICS_BYTES / sizeof(double)) / work->n_statistics;
+    int64_t limit = 2;
+    while (2 * limit <= min64(copies, MAX_COUNTING_TASKS))
+        limit *= 2;
+    return min64(useful_tasks(work, n_walks), limit);
+}
+
+size_t elmark_schedule_bytes(const job *work) {
+    int64_t pieces = elmark_most_pieces(work);
+    schedule largest = {work, .n_pieces = pieces, .n_walks = pieces,
+                        .n_tasks = count_tasks(work, pieces)};
+    /* Fewer statistics may be kept in up to twice as many bytes, as the tasks come in powers of
+     * two. */
+    return 2 * arena_size(lay_out, &largest);
+}
+
+int elmark_schedule_init(schedule *self, const job *work, plan *cuts) {
+    bool backward = work->backward != NO_BACKWARD_PASS;
+    int64_t n_walks = elmark_group_pieces(work, cuts, cuts->n_pieces, backward),
+            n_tasks = count_tasks(work, n_walks);
+    *self = (schedule){work, .n_pieces = cuts->n_pieces, .n_walks = n_walks, .n_tasks = n_tasks,
+                       .backward = backward};
+    if (!(self->memory = arena_allocate(lay_out, self)))
+        return ELMARK_NO_MEMORY;
+    memcpy(self->order, cuts->order, cuts->n_pieces * sizeof(piece *));
+    memcpy(self->walk_starts, cuts->walk_starts, (n_walks + 1) * sizeof(int64_t));
+    return ELMARK_OK;
+}
+
+int elmark_schedule_run(schedule *self, bool only_corrected) {
+    self->only_corrected = only_corrected;
+    return elmark_parallel_for(self->n_tasks, run_task, self);
+}
+
+void elmark_schedule_merge(const schedule *self) {
+    const job *work = self->work;
+    for (int64_t task = 0; task < self->n_tasks; task++) {
+        const double *part = self->statistics + task * statistics_stride(work);
+        for (int64_t i = 0; i < work->n_statistics; i++)
+            work->statistics[i] += part[i];
+    }
+}

@@ -1,0 +1,123 @@
+/* Helpers that only the Python package calls. This header is not installed, and may change in any
+ * release. The conventions are those of elmark.h. */
+#ifndef ELMARK_INTERNAL_H
+#define ELMARK_INTERNAL_H
+
+#include "elmark.h"
+
+#pragma GCC visibility push(default)
+
+/* elmark_last_error() with "{row}" in place of the number that elmark_last_error_row() gives. */
+const char *elmark_last_error_template(void);
+
+/* Writes the n_sequences + 1 offsets of sequences whose lengths must sum to `n_frames`. */
+int elmark_offsets(const int64_t *lengths, int64_t n_sequences, int64_t n_frames, int64_t *offsets);
+
+/* ---- Fitting hidden Markov models ---- */
+
+/* What one run of EM with momentum remembers. Start with `n_steps` 0. */
+typedef struct {
+    double *previous;  /* room for all the values that are estimated */
+    double least_gain; /* not negative */
+    double log_prob;   /* the score that the latest step began from */
+    int n_steps;
+} elmark_momentum;
+
+/* elmark_hmm_em_step for an update in place, which first repeats the move of the step before. If
+ * that gains no more than `least_gain`, it is undone, and two plain steps follow. With a prior all
+ * steps are plain. */
+int elmark_hmm_momentum_step(const elmark_chain *chain, const elmark_emissions *emissions,
+                             const elmark_sequences *data, const elmark_update *update,
+                             elmark_momentum *momentum, double *weights);
+
+/* Raises `update->covariances` in place to their floors. `emissions` gives the sizes alone. */
+int elmark_hmm_floor_covariances(const elmark_emissions *emissions, const elmark_update *update);
+
+/* The lowest and the highest of the rows' sums that are finite; +inf and -inf if none is. */
+int elmark_row_sum_range(const elmark_matrix *frames, double *lowest, double *highest);
+
+/* Inverts `count` positive semidefinite n x n matrices in place, leaving out each direction that
+ * may be rounding error. `squares`, count x n, are the sums of squares in `precision` that each row
+ * came from, so that units do not matter. */
+int elmark_pseudo_inverses(int64_t count, int n, double *matrices, const double *squares,
+                           elmark_type precision);
+
+/* ---- Clustering, from which a fit can start ---- */
+
+enum { ELMARK_MAX_SPARE_CLUSTERS = 1024 };
+
+/* How a point gets its cluster. */
+typedef enum {
+    ELMARK_NEAREST,   /* by k-means */
+    ELMARK_LIKELIEST, /* in a roughly fitted mixture of Gaussians, with variances of at least 1 */
+    ELMARK_DRAWN      /* at random, by the probabilities of those Gaussians */
+} elmark_cluster_rule;
+
+typedef struct {
+    const float *points; /* n_points x width; values are not checked */
+    int64_t n_points;
+    int width, n_clusters;
+    elmark_cluster_rule rule;
+    int n_spare;         /* further clusters that are found and merged, so that few are missed */
+    int n_steps;         /* of Lloyd's algorithm or EM: before merging, and again after */
+    int64_t sample_size; /* the most points of a group that its clusters are found from */
+    uint64_t seed;
+    int n_groups;
+    const int64_t *groups; /* NULL for one group, or that of each point */
+    const int64_t *known;  /* NULL, or the cluster of each point, with -1 for unknown */
+} elmark_clustering;
+
+/* Clusters each group on its own. A point's label is its group * n_clusters + its cluster. */
+int elmark_cluster(const elmark_clustering *task, int64_t *labels);
+
+/* For the rows of `values` that have each label, and each column: the number that are not NaN,
+ * their mean or 0, and their squared deviations from it. `scatter` may be NULL. */
+int elmark_group_moments(const double *values, int64_t count, int width, const int64_t *labels,
+                         int n_groups, double *seen, double *means, double *scatter);
+
+/* For each label and span, n_groups x n_spans: by how many standard errors its points, less their
+ * mean, go with the sum of that many such residuals before them. Memory: a copy of the points. */
+int elmark_residual_persistence(const float *points, int64_t count, int width,
+                                const int64_t *labels, int n_groups, const int *spans, int n_spans,
+                                double *errors);
+
+/* ---- Extreme learning machines ---- */
+
+/* Accumulates from a hidden matrix of the caller's, times `factor`. For HH alone, `t` is NULL. */
+int elmark_gram_update(elmark_type precision, double factor, const elmark_matrix *h,
+                       const elmark_matrix *t, const double *weights, const elmark_sums *sums);
+
+/* Writes Q, the shape of H, such that Q F' = H. F is the lower triangle of the L x L `factor`, and
+ * its diagonal has no zero. Values are not checked. Memory: up to 200 rows of H for each thread. */
+int elmark_forward_substitute(const double *factor, const elmark_matrix *h, double *q);
+
+typedef enum {
+    ELMARK_SQUARED_ERROR, /* summed over the outputs */
+    ELMARK_WRONG_CLASS,   /* 1 if Y and T have their first maximum in different columns */
+    ELMARK_WRONG_LABELS,  /* the number of outputs above 0.5 in only one of Y and T */
+} elmark_loss;
+
+/* Writes the sum of the losses of the outputs Y for the targets T, and then how many it sums: one
+ * for each sample with ELMARK_WRONG_CLASS, else one for each value. With `by_class`, which needs
+ * that loss, each of the two is C values, by the class in T. Tallies add up. Memory: 32 KB and a
+ * few rows for each thread. */
+int elmark_elm_tally(elmark_loss loss, const elmark_matrix *t, const elmark_matrix *y, int by_class,
+                     double *tally);
+
+/* Samples on which to score the models of the first 1, 2, ..., L neurons. With F the Cholesky
+ * factor of HH, `q` is the forward substitution of their H, and `z` that of TH. */
+typedef struct {
+    elmark_loss loss;
+    int64_t samples, neurons, outputs;
+    const double *q, *z, *t;
+    const double *loss_weights;     /* one for each sample */
+    const double *training_weights; /* that each has in HH, to be left out; 0 if it is not in HH */
+} elmark_scoring;
+
+/* Writes the weighted sum of losses of each of the L models. Values are not checked.
+ * Memory: 64 x L values, and 8 x (L + 2 C) for each thread. */
+int elmark_elm_error_curve(const elmark_scoring *scoring, double *errors);
+
+#pragma GCC visibility pop
+
+#endif
