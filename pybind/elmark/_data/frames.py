@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from elmark._core.arrays import real_array
 from elmark._core.native import check, lib, matrix, new, readable
 from elmark._core.sequences import Sequences
+from elmark._core.tables import is_table
+from elmark._data.columns import column_names as column_names
+from elmark._data.columns import require_columns as require_columns
 from elmark._data.rows import even_steps, is_large, rows_at_once, summed
 
 Frames: TypeAlias = NDArray[Any]
@@ -37,8 +40,6 @@ def read_frames(
         if lengths is not None:
             raise ValueError("X is a list of sequences; omit lengths")
         return concatenate(X, width, "X")
-    if isinstance(X, list | tuple) and len(X) and np.ma.isMaskedArray(X[0]):
-        X = np.ma.stack(X)
     array = real_array(X, "X")
     if array.ndim == 3:
         if lengths is not None:
@@ -53,7 +54,7 @@ def depth(item: Any) -> int:
     """Return the number of axes, without converting a list."""
     if isinstance(item, list | tuple):
         return 1 + (depth(item[0]) if item else 0)
-    return np.ndim(item)
+    return 2 if is_table(item) else np.ndim(item)
 
 
 def _are_sequences(items: Sequence[Any], lengths: object, width: int | None, symbols: bool) -> bool:
@@ -112,24 +113,6 @@ def _as_matrix(array: NDArray[Any], name: str, width: int | None) -> Frames:
     if not array.shape[1]:
         raise ValueError(f"{name} has no columns")
     return array
-
-
-def column_names(X: Any) -> list[str] | None:
-    """Return the column names of a data frame, or of the first in a list, if they are text."""
-    table = X[0] if isinstance(X, list | tuple) and X else X
-    names = list(getattr(table, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None
-
-
-def require_columns(X: Any, expected: Sequence[str], name: str = "X") -> None:
-    """Refuse data frames whose columns would be read as other features than they are."""
-    is_list = isinstance(X, list | tuple) and X and hasattr(X[0], "columns")
-    for table in X if is_list else [X]:
-        names = column_names(table)
-        if names is not None and len(names) > 1 and names != list(expected):
-            raise ValueError(
-                f"{name} has the columns {names}, but the model needs {list(expected)}"
-            )
 
 
 def with_labels(data: Sequences, labels: object) -> Sequences:

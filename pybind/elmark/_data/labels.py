@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from elmark._core.arrays import IntArray
 from elmark._core.sequences import whole_numbers
+from elmark._core.tables import columns_of, is_missing, is_series, is_table, missing_in
 from elmark._data.rows import concatenated, derived, is_large, large_rows, reshaped, summed
 
 UNKNOWN = -1
@@ -33,10 +34,8 @@ def read_states(states: Any) -> NDArray[Any]:
         if rows.ndim == 1 or rows.shape[1:] == (1,):
             return rows if rows.ndim == 1 else reshaped(rows, ())  # type: ignore[no-any-return]
         states = np.asarray(rows)
-    if hasattr(states, "isna"):
-        states = states.to_numpy(dtype=object, na_value=None)
-    elif np.ma.is_masked(states):
-        states = np.where(states.mask, None, states.data)
+    if is_series(states) or is_table(states) or getattr(states, "shape", ()) != ():
+        states = label_values(states)
     if not np.iterable(states):
         raise ValueError(f"states must have one item for each frame, not be {states!r}")
     if isinstance(states, np.ndarray) and (states.dtype != object or states.ndim != 1):
@@ -44,9 +43,34 @@ def read_states(states: Any) -> NDArray[Any]:
     items = list(states)
     if items and is_large(items[0]) and items[0].shape:
         return concatenated(list(map(read_states, items)))  # type: ignore[no-any-return]
-    if items and (isinstance(items[0], list) or getattr(items[0], "shape", ()) != ()):
+    if items and _is_sequence(items[0]):
         items = list(chain.from_iterable(map(_listed, items)))
-    return np.fromiter(items, object, len(items))
+    return _with_none(np.fromiter(items, object, len(items)))
+
+
+def label_values(labels: Any) -> NDArray[Any]:
+    """Return labels of any shape as an array. Missing ones are None, or NaN among floats."""
+    if is_table(labels) or is_series(labels):
+        columns = list(map(_with_none, columns_of(labels)))
+        return np.column_stack(columns) if is_table(labels) else columns[0]
+    if isinstance(labels, list | tuple) or hasattr(labels, "isna"):
+        objects = np.array(labels, object)  # NumPy would make NaN among text into "nan"
+        if missing_in(objects).any():
+            return _with_none(objects)
+    return _with_none(np.asanyarray(labels))
+
+
+def _with_none(labels: NDArray[Any]) -> NDArray[Any]:
+    is_plain = labels.dtype.kind in "biufSU" and not np.ma.is_masked(labels)
+    if is_plain or not (is_absent := missing_in(labels)).any():
+        return np.asarray(labels)
+    objects = np.asarray(labels).astype(object)
+    objects[is_absent] = None
+    return objects
+
+
+def _is_sequence(item: Any) -> bool:
+    return isinstance(item, list) or is_series(item) or getattr(item, "shape", ()) != ()
 
 
 def _listed(states: Any) -> Any:
@@ -54,7 +78,7 @@ def _listed(states: Any) -> Any:
 
 
 def _is_unknown(value: Any) -> bool:
-    return value is None or (isinstance(value, _NUMBER) and (value == UNKNOWN or value != value))
+    return is_missing(value) or (isinstance(value, _NUMBER) and bool(value == UNKNOWN))
 
 
 def labels_in(states: NDArray[Any], n_states: int) -> NDArray[Any] | None:
@@ -77,7 +101,7 @@ def labels_in(states: NDArray[Any], n_states: int) -> NDArray[Any] | None:
 
 
 def encode(states: NDArray[Any], labels: NDArray[Any] | None, n_states: int) -> IntArray:
-    """Return the index of each state, and UNKNOWN for -1, None and NaN."""
+    """Return the index of each state, and UNKNOWN for -1 and for a missing one."""
     if labels is None and states.dtype.kind in "biu":
         indices = whole_numbers(states, "states")
         if not len(indices) or UNKNOWN <= indices.min() <= indices.max() < n_states:

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from elmark._core.arrays import real_array
+from elmark._core.tables import is_instance
 from elmark._data import stored
 from elmark._data.places import located
 from elmark._data.stored import Stored
@@ -29,21 +30,16 @@ _PLAIN_TYPES = frozenset((np.ndarray, type(None), range))
 _FILE_ARRAYS = (("h5py", "Dataset"), ("tables", "Leaf"))
 
 
-def _is_instance(value: object, module: str, name: str) -> bool:
-    """Tell without importing the module, which has been imported if `value` is its."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
 def is_dask(value: object) -> bool:
     """Tell whether `value` is a Dask array."""
-    return type(value) is not np.ndarray and _is_instance(value, "dask.array", "Array")
+    return type(value) is not np.ndarray and is_instance(value, "dask.array", "Array")
 
 
 def is_large(value: object) -> bool:
     """Tell whether `value` is an array that is not in memory, and whose rows have one shape."""
     if type(value) in _PLAIN_TYPES:
         return False
-    if any(_is_instance(value, *kind) for kind in _FILE_ARRAYS):
+    if any(is_instance(value, *kind) for kind in _FILE_ARRAYS):
         return not _is_ragged(value)
     return isinstance(value, Stored) or is_dask(value)
 
