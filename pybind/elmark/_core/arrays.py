@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from elmark._core.errors import RowError
 from elmark._core.tables import columns_of, is_series, is_table, missing_in, names_of
 
 Doubles: TypeAlias = NDArray[np.float64]
@@ -102,9 +103,16 @@ def position(name: str, index: Any) -> str:
     return f"{name}[{', '.join(map(str, index))}]" if len(index) else name
 
 
+def error_at(name: str, index: Any, complaint: str) -> ValueError:
+    """Return the error "X[3, 0] complaint", which holds its row as data."""
+    if not len(index):
+        return ValueError(f"{name} {complaint}")
+    return RowError(name, int(index[0]), f"{position(name, ('{row}', *index[1:]))} {complaint}")
+
+
 def require_finite(array: NDArray[Any], name: str) -> None:
     """Raise a ValueError that names the first NaN or infinity, if there is one."""
     finite = np.isfinite(array)
     if not finite.all():
         index = np.unravel_index(finite.argmin(), array.shape)
-        raise ValueError(f"{position(name, index)} is {array[index]}; it must be finite")
+        raise error_at(name, index, f"is {array[index]}; it must be finite")

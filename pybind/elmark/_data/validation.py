@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_array, check_X_y
 
-from elmark._core.arrays import position, with_nan
+from elmark._core.arrays import error_at, with_nan
 from elmark._core.tables import missing_in
 from elmark._data.columns import check_columns
 from elmark._data.labels import label_values
@@ -44,7 +44,7 @@ def complete_targets(y: Any, name: str = "y") -> NDArray[Any]:
     values = label_values(y)
     if (is_missing := missing_in(values)).any():
         index = np.unravel_index(is_missing.argmax(), values.shape)
-        raise ValueError(f"{position(name, index)} is missing (NaN); each row needs a target")
+        raise error_at(name, index, "is missing (NaN); each row needs a target")
     if values.dtype == object and all(isinstance(v, int | float | np.number) for v in values.flat):
         return np.array(values.tolist())
     return values

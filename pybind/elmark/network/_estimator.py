@@ -12,10 +12,11 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import ClassifierTags, RegressorTags, check_random_state, check_scalar
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from elmark._core.blas import one_blas_thread
 from elmark._core.runtime import require_memory
+from elmark._data.validation import complete_targets, validated
 from elmark._io import model_file
 from elmark._io.schema import Saved, fields
 from elmark.network import _solvers
@@ -179,7 +180,7 @@ class NeuralNet(Saved, BaseEstimator):  # type: ignore[misc]
 
     def _fit(self, X: Any, y: Any) -> None:
         self._check_training_settings()
-        X, y = validate_data(self, X, y, dtype=_FLOATS, multi_output=True)
+        X, y = validated(self, X, y, dtype=_FLOATS, multi_output=True)
         if self._is_classifier() and y.shape[1:] in ((), (1,)):
             y = column_or_1d(y, warn=True)
             check_classification_targets(y)
@@ -260,7 +261,7 @@ class NeuralNet(Saved, BaseEstimator):  # type: ignore[misc]
 
     def _checked(self, X: Any) -> Batch:
         check_is_fitted(self, "parameters_")
-        return np.asarray(validate_data(self, X, dtype=_FLOATS, reset=False))
+        return np.asarray(validated(self, X, dtype=_FLOATS, reset=False))
 
     def _trace(self, X: Batch) -> Trace:
         *hidden, last = self._names
@@ -298,6 +299,7 @@ class NeuralNet(Saved, BaseEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any) -> float:
         """Return a classifier's accuracy, or a regressor's R²."""
+        y = complete_targets(y)
         if not self._is_classifier():
             return float(r2_score(y, self.predict(X)))
         is_table = np.shape(y)[1:] not in ((), (1,))
