@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from elmark._data.normalization import normalize_hdf5
     from elmark._io.model_file import load, save
     from elmark._io.pickles import load_pickle
-    from elmark.elm._estimators import ELMClassifier, ELMRegressor
-    from elmark.elm._file_model import HPELM
-    from elmark.elm._model import ELM
+    from elmark.elm.estimators._models import ELMClassifier, ELMRegressor
+    from elmark.elm.hpelm._file_model import HPELM
+    from elmark.elm.hpelm._model import ELM
     from elmark.hybrid import HybridHMM, TandemHMM
     from elmark.iohmm import IOHMM
     from elmark.network import NeuralNet
@@ -24,10 +24,10 @@ __version__ = version()
 # Loaded on first use, so that importing the package costs neither scipy nor scikit-learn.
 _SUBMODULES = ("chords", "hmm", "hybrid", "network", "plot", "tasks", "trellis")
 _MODULE_OF = {
-    "ELM": "elmark.elm._model",
-    "ELMClassifier": "elmark.elm._estimators",
-    "ELMRegressor": "elmark.elm._estimators",
-    "HPELM": "elmark.elm._file_model",
+    "ELM": "elmark.elm.hpelm._model",
+    "ELMClassifier": "elmark.elm.estimators._models",
+    "ELMRegressor": "elmark.elm.estimators._models",
+    "HPELM": "elmark.elm.hpelm._file_model",
     "IOHMM": "elmark.iohmm",
     "HybridHMM": "elmark.hybrid",
     "NeuralNet": "elmark.network",

@@ -1,19 +1,17 @@
 """An extreme learning machine as a hidden layer, output weights and the code that joins them."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from elmark._io.export.header import REAL_TYPES, Header, literal
 from elmark._io.model_file import FilePath
-from elmark.elm._checks import Array
-from elmark.elm._features import Features
-from elmark.elm._network import Network
-from elmark.elm._neurons import Neurons
 
-if TYPE_CHECKING:
-    from elmark.elm._estimator_base import ELMEstimator
+Array: TypeAlias = NDArray[Any]
+Neurons: TypeAlias = tuple[int, str | np.ufunc, Array, Array]
+"""How many, their kind, their weights and their biases."""
 
 _SUMMARY = "An extreme learning machine"
 
@@ -56,27 +54,40 @@ _PROBABILITIES = """
 """
 
 
-def export_network(network: Network, path: FilePath, name: str) -> None:
+class Classes(NamedTuple):
+    """A classifier's labels, and the factor of its softmax."""
+
+    labels: Array
+    sharpness: float
+
+
+def export_network(path: FilePath, name: str, groups: Sequence[Neurons], beta: Array) -> None:
     """Write the network of an `ELM` to the header `path`, with identifiers that begin `name`."""
     header = Header(name, _SUMMARY)
-    network.predict(np.empty((0, network.inputs)))  # raises unless it is trained
-    beta = np.transpose(network.B).astype(network.precision)
-    _add_network(header, network.layer.groups, None, None, beta, np.zeros(network.outputs))
+    _add_network(header, groups, None, None, beta, np.zeros(len(beta)))
     header.code(_BEST_CLASS)
     header.write(path)
 
 
-def export_estimator(estimator: "ELMEstimator", path: FilePath, name: str) -> None:
+def export_estimator(
+    path: FilePath,
+    name: str,
+    *,
+    groups: Sequence[Neurons],
+    origin: Array | None,
+    scale: Array,
+    beta: Array,
+    offsets: Array,
+    feature_names: Array | None,
+    classes: Classes | None,
+) -> None:
     """Write a fitted estimator to the header `path`, with identifiers that begin with `name`."""
     header = Header(name, _SUMMARY)
-    features = Features(*estimator._features)
-    origin = features.origin if features.origin.any() else None
-    groups = estimator._layer.groups
-    _add_network(header, groups, origin, features.scale, estimator._beta, estimator._offset)
-    header.strings("feature_names", getattr(estimator, "feature_names_in_", None))
-    if hasattr(estimator, "classes_"):
-        header.labels(estimator.classes_)
-        header.code(f"static const double $sharpness = {literal(estimator._sharpness, 'double')};")
+    _add_network(header, groups, origin, scale, beta, offsets)
+    header.strings("feature_names", feature_names)
+    if classes:
+        header.labels(classes.labels)
+        header.code(f"static const double $sharpness = {literal(classes.sharpness, 'double')};")
         header.code(_BEST_CLASS)
         header.code(_PROBABILITIES)
     header.write(path)
@@ -90,7 +101,7 @@ def _add_network(
     beta: Array,
     offsets: Array,
 ) -> None:
-    header.sizes(n_inputs=len(groups[0].W), n_neurons=beta.shape[1], n_outputs=len(beta))
+    header.sizes(n_inputs=len(groups[0][2]), n_neurons=beta.shape[1], n_outputs=len(beta))
     precision = header.precision(beta.dtype)
     initialisers = [_add_group(header, index, group) for index, group in enumerate(groups)]
     header.code("\n".join(["static const elmark_neurons $neurons[] = {", *initialisers, "};"]))
@@ -108,9 +119,10 @@ def _add_network(
 
 def _add_group(header: Header, index: int, group: Neurons) -> str:
     """Add the group's arrays, and return its ``elmark_neurons``."""
-    if isinstance(group.func, np.ufunc):
-        raise TypeError(f"{group.func.__name__} neurons run in NumPy, which C cannot reproduce")
-    weights = header.reals(f"weights_{index}", group.W)
-    biases = header.array(f"biases_{index}", "double", group.B)
-    matrix = f"{weights}, {REAL_TYPES[group.W.dtype][1]}, {len(group.W)}, {group.number}, 0, 0"
-    return f"    {{ELMARK_{group.func.upper()}, {{{matrix}}}, {biases}}},"
+    number, func, W, B = group
+    if isinstance(func, np.ufunc):
+        raise TypeError(f"{func.__name__} neurons run in NumPy, which C cannot reproduce")
+    weights = header.reals(f"weights_{index}", W)
+    biases = header.array(f"biases_{index}", "double", B)
+    matrix = f"{weights}, {REAL_TYPES[W.dtype][1]}, {len(W)}, {number}, 0, 0"
+    return f"    {{ELMARK_{func.upper()}, {{{matrix}}}, {biases}}},"

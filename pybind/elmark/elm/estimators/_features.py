@@ -8,8 +8,8 @@ import numpy as np
 from elmark._data.rows import even_steps
 from elmark._data.spread import Spread
 from elmark.elm._checks import Array, Precision
-from elmark.elm._native_layer import NativeLayer
-from elmark.elm._neurons import RADIAL_NORMS, checked_neurons
+from elmark.elm.solvers._native_layer import NativeLayer
+from elmark.elm.solvers._neurons import RADIAL_NORMS, checked_neurons
 
 _CACHED_VALUES = 1 << 16
 _NEAR_ORIGIN = 4  # scales; a mean within them costs no digits

@@ -10,12 +10,12 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from elmark._core.arrays import real_array, require_finite
 from elmark._data.rows import Rows, is_large, summed
-from elmark.elm._calibration import best_sharpness, probabilities
 from elmark.elm._checks import Array, as_weights
-from elmark.elm._engine import SILENT
-from elmark.elm._estimator_base import ELMEstimator
-from elmark.elm._samples import Batch, Samples, sample_counts
-from elmark.elm._scores import accuracy, determination
+from elmark.elm.estimators._base import ELMEstimator
+from elmark.elm.estimators._calibration import best_sharpness, probabilities
+from elmark.elm.estimators._samples import Batch, Samples, sample_counts
+from elmark.elm.estimators._scores import accuracy, determination
+from elmark.elm.solvers._layer import SILENT
 
 
 class ELMRegressor(MultiOutputMixin, RegressorMixin, ELMEstimator):  # type: ignore[misc]

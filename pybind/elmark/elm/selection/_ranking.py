@@ -9,9 +9,9 @@ import numpy as np
 
 from elmark._core.blas import one_blas_thread
 from elmark.elm._checks import Array, Precision
-from elmark.elm._least_squares import noise_level
-from elmark.elm._native_algebra import subtract_gram
-from elmark.elm._sums import Sums
+from elmark.elm.solvers._gram import Gram
+from elmark.elm.solvers._least_squares import noise_level
+from elmark.elm.solvers._native_algebra import subtract_gram
 
 _PENDING_COLUMNS = 128
 
@@ -38,7 +38,7 @@ class _GrowingFactor:
         return np.asarray(column)
 
 
-def sparse_regression_order(sums: Sums, count: int, precision: Precision) -> Array:
+def sparse_regression_order(sums: Gram, count: int, precision: Precision) -> Array:
     """Return the first `count` neurons to enter, each scaled to unit length."""
     lengths = np.sqrt(np.maximum(sums.hh.diagonal(), 0))
     scale = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 1e-125)

@@ -7,7 +7,7 @@ import numpy as np
 
 from elmark._data.spread import Spread
 from elmark.elm._checks import Array, require_in_range
-from elmark.elm._samples import Batch, Samples
+from elmark.elm.estimators._samples import Batch, Samples
 
 
 def accuracy(samples: Samples, predict: Callable[[Array], Array]) -> float:

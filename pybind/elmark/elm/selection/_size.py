@@ -13,11 +13,11 @@ import numpy as np
 
 from elmark._data.rows import Rows, summed
 from elmark.elm._checks import Array
-from elmark.elm._engine import Layer, Pace, Scoring
-from elmark.elm._errors import Task
-from elmark.elm._least_squares import factors
-from elmark.elm._ranking import sparse_regression_order
-from elmark.elm._sums import Sums
+from elmark.elm.selection._ranking import sparse_regression_order
+from elmark.elm.solvers._gram import Gram
+from elmark.elm.solvers._layer import Layer, Pace, Scoring
+from elmark.elm.solvers._least_squares import factors
+from elmark.elm.solvers._losses import Task
 
 _SIZE_PENALTY = 0.01  # the share of the least error that the largest model must gain to be kept
 
@@ -25,7 +25,7 @@ _SIZE_PENALTY = 0.01  # the share of the least error that the largest model must
 class Selection(NamedTuple):
     """The sums of all neurons, those to keep, and the error of each size from 1 on."""
 
-    sums: Sums
+    sums: Gram
     neurons: Array
     error_curve: Array
     test_error: float | None = None
@@ -70,7 +70,7 @@ class Selector:
         first = following = self._sums(*parts[0])
         for i in range(k):
             held_out, following = following, self._sums(*parts[i + 1]) if i + 1 < k else first
-            training = Sums(total.hh - held_out.hh, total.th - held_out.th)
+            training = Gram(total.hh - held_out.hh, total.th - held_out.th)
             training.add(following, -1)
             models = self._nest(training, self._rank(training), total)
             curve += self._errors(models, *parts[i]) / k
@@ -78,16 +78,16 @@ class Selector:
         size = _best_size(curve)
         return Selection(total, self._rank(total)[:size], curve, float(test_curve[size - 1]))
 
-    def _sums(self, X: Rows, T: Rows) -> Sums:
+    def _sums(self, X: Rows, T: Rows) -> Gram:
         return self.layer.sums(X, T, self.task.training_weights(T), self.pace)
 
-    def _rank(self, sums: Sums) -> Array:
+    def _rank(self, sums: Gram) -> Array:
         if self.order is not None:
             return self.order[: self.largest]
-        on_host = Sums(*map(self.layer.algebra.to_numpy, sums))
+        on_host = Gram(*map(self.layer.algebra.to_numpy, sums))
         return sparse_regression_order(on_host, self.largest, self.layer.precision)
 
-    def _nest(self, sums: Sums, order: Array, whole: Sums | None = None) -> _NestedModels:
+    def _nest(self, sums: Gram, order: Array, whole: Gram | None = None) -> _NestedModels:
         algebra = self.layer.algebra
         order = algebra.xp.asarray(order)
         hh, th = sums.take(algebra.xp, order)

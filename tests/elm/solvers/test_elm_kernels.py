@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import elmark
 from elmark._core import native
-from elmark.elm._native_algebra import NativeAlgebra, view
+from elmark.elm.solvers._native_algebra import NativeAlgebra, view
 
 TOLERANCE = {"double": 1e-13, "single": 2e-5}
 precisions = pytest.mark.parametrize("precision", TOLERANCE)

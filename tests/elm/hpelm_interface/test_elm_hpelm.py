@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import elmark
 from elmark._core.blas import one_blas_thread
-from elmark.elm._ranking import sparse_regression_order
-from elmark.elm._sums import Sums
+from elmark.elm.selection._ranking import sparse_regression_order
+from elmark.elm.solvers._gram import Gram
 
 
 def trained(library, X, T, kinds, *flags, **options):
@@ -56,7 +56,7 @@ def test_takes_hpelms_triangular_sums(hpelm, rng):
 def test_ranking_is_multiresponse_sparse_regression(outputs, hpelm, rng):
     H = rng.standard_normal((400, 140)) + rng.standard_normal((400, 1))
     T = H @ rng.standard_normal((140, outputs)) + rng.standard_normal((400, outputs))
-    order = sparse_regression_order(Sums(np.tril(H.T @ H), T.T @ H), 140, np.float64)
+    order = sparse_regression_order(Gram(np.tril(H.T @ H), T.T @ H), 140, np.float64)
     with one_blas_thread():
         expected = hpelm.modules.mrsr(H / np.linalg.norm(H, axis=0), T, 140)
     assert_array_equal(order, expected)

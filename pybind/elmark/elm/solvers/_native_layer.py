@@ -20,10 +20,10 @@ from elmark._core.native import (
     readable,
 )
 from elmark.elm._checks import Array, Precision
-from elmark.elm._engine import Layer, Pace
-from elmark.elm._native_algebra import NativeAlgebra, view
-from elmark.elm._neurons import Neurons
-from elmark.elm._sums import Sums
+from elmark.elm.solvers._gram import Gram
+from elmark.elm.solvers._layer import Layer, Pace
+from elmark.elm.solvers._native_algebra import NativeAlgebra, view
+from elmark.elm.solvers._neurons import Neurons
 
 _STEP_FLOPS = 2 * 10**11  # a few seconds at most, between reports of progress
 _STEP_UNIT = 3072  # whole blocks of rows
@@ -90,7 +90,7 @@ class NativeLayer(Layer):
     def _training_rows(self, pace: Pace) -> int:
         return self._step_rows
 
-    def _add_to(self, sums: Sums, X: Array, T: Array, weights: Array | None) -> None:
+    def _add_to(self, sums: Gram, X: Array, T: Array, weights: Array | None) -> None:
         X, T = readable(X), readable(T)
         check(
             lib.elmark_elm_accumulate(
@@ -117,7 +117,7 @@ class UfuncLayer(NativeLayer):
         with one_blas_thread():
             return np.asarray(H @ beta.T)
 
-    def _add_to(self, sums: Sums, X: Array, T: Array, weights: Array | None) -> None:
+    def _add_to(self, sums: Gram, X: Array, T: Array, weights: Array | None) -> None:
         H, T = self.hidden(X), readable(T)
         check(
             lib.elmark_gram_update(self._type, 1, view(H), view(T), pointer(weights), _c_sums(sums))
@@ -129,5 +129,5 @@ def _kind(group: Neurons) -> int:
     return int(getattr(lib, f"ELMARK_{name.upper()}"))
 
 
-def _c_sums(sums: Sums) -> CData:
+def _c_sums(sums: Gram) -> CData:
     return _new_sums((double_pointer(sums.hh), len(sums.hh), double_pointer(sums.th)))

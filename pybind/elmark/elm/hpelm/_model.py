@@ -9,17 +9,18 @@ import numpy as np
 import elmark
 from elmark._data.rows import Rows, summed
 from elmark._io import model_file
+from elmark._io.export.elm import export_network
 from elmark._io.model_file import FilePath
 from elmark.elm import _checks
 from elmark.elm._checks import Array, Precision
-from elmark.elm._engine import Pace
-from elmark.elm._errors import Task, balanced_weights, class_counts
-from elmark.elm._flags import Flags, as_classification, check_keywords, parse_flags
-from elmark.elm._hpelm_file import read_hpelm_file
-from elmark.elm._network import Network
-from elmark.elm._neurons import KINDS, random_source, with_random_defaults
-from elmark.elm._selection import Selection, Selector
-from elmark.elm._training_data import TrainingData, sums_by_class
+from elmark.elm.hpelm._flags import Flags, as_classification, check_keywords, parse_flags
+from elmark.elm.hpelm._network import Network
+from elmark.elm.hpelm._pickles import read_hpelm_file
+from elmark.elm.hpelm._training_data import TrainingData, sums_by_class
+from elmark.elm.selection._size import Selection, Selector
+from elmark.elm.solvers._layer import Pace
+from elmark.elm.solvers._losses import Task, balanced_weights, class_counts
+from elmark.elm.solvers._neurons import KINDS, random_source, with_random_defaults
 
 _ACCELERATORS = {"none": None, "": None, "basic": "basic", "gpu": "GPU"}
 _KEPT_ON_LOAD = ("accelerator", "precision", "batch", "tprint")
@@ -294,7 +295,7 @@ class ELM:
         the share of outputs on the wrong side of 0.5.
         """
         task = Task(self.classification, self.wc if self.classification == "wc" else None)
-        return task.error(self._compared(task.tally, T, Y))
+        return task.error(self._compared(task.loss_sum, T, Y))
 
     def confusion(self, T: object, Y: object) -> Array:
         """Return the matrix whose entry (i, j) counts samples of class i predicted as class j."""
@@ -317,9 +318,9 @@ class ELM:
 
     def export_c(self, path: FilePath, name: str) -> None:
         """Write the model as a C header, whose identifiers begin with `name`."""
-        from elmark._io.export.elm import export_network
-
-        export_network(self.nnet, path, name)
+        self.predict(np.empty((0, self.nnet.inputs)))  # raises unless it is trained
+        beta = np.transpose(self.nnet.B).astype(self.precision)
+        export_network(path, name, self.nnet.layer.groups, beta)
 
     def load(self, fname: FilePath) -> None:
         """Become the model that elmark or hpelm saved, keeping solver, precision and batch."""

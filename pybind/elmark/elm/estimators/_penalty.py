@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from elmark.elm._checks import Array, Precision
-from elmark.elm._least_squares import factors, noise_level
-from elmark.elm._native_algebra import NativeAlgebra
-from elmark.elm._sums import Sums
+from elmark.elm.solvers._gram import Gram
+from elmark.elm.solvers._least_squares import factors, noise_level
+from elmark.elm.solvers._native_algebra import NativeAlgebra
 
 # Candidates, relative to the mean diagonal of H'H.
 _CANDIDATES = 10 ** np.arange(-13, 3.1, 0.5)
@@ -27,7 +27,7 @@ _CLEAR_GAIN = 0.002  # in the logarithm of the error
 class Evidence(NamedTuple):
     """The sums, each output's weighted sum of squares, and the number of samples."""
 
-    sums: Sums
+    sums: Gram
     squares: Array
     samples: float
 

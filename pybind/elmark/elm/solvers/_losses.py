@@ -8,7 +8,7 @@ import numpy as np
 from elmark._core.native import check, double_pointer, lib, matrix, readable
 from elmark._data.rows import Rows, derived, summed
 from elmark.elm._checks import Array, require_in_range
-from elmark.elm._engine import Loss
+from elmark.elm.solvers._layer import Loss
 
 _LOSSES: dict[str | None, Loss] = {
     None: "squared_error",
@@ -70,18 +70,20 @@ class Task(NamedTuple):
         weights = balanced_weights(counts) if self.class_weights is None else self.class_weights
         return np.asarray(weights / weights.sum() / np.maximum(counts, 1))
 
-    def tally(self, T: Array, Y: Array) -> Array:
-        """Return the summed losses and their number; in "wc", for each class. Tallies add up."""
+    def loss_sum(self, T: Array, Y: Array) -> Array:
+        """Return the summed losses and their number; in "wc", for each class. Both add up."""
         T, Y, by_class = readable(T), readable(Y), self.classification == "wc"
-        tally = np.empty((2, T.shape[1]) if by_class else 2)
+        loss_sum = np.empty((2, T.shape[1]) if by_class else 2)
         code = _CODES[self.classification]
-        check(lib.elmark_elm_tally(code, [matrix(T)], [matrix(Y)], by_class, double_pointer(tally)))
-        return tally
+        check(
+            lib.elmark_elm_tally(code, [matrix(T)], [matrix(Y)], by_class, double_pointer(loss_sum))
+        )
+        return loss_sum
 
-    def error(self, tally: Array) -> float:
+    def error(self, loss_sum: Array) -> float:
         """Return the mean squared error, or the rate of mistakes."""
-        total, count = tally[0], tally[1]
-        error: float = total @ self._shares(count) if tally.ndim > 1 else total / count
+        total, count = loss_sum[0], loss_sum[1]
+        error: float = total @ self._shares(count) if loss_sum.ndim > 1 else total / count
         return error
 
     def confusion(self, T: Array, Y: Array) -> Array:

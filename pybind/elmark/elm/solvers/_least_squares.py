@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elmark.elm._checks import Precision
-from elmark.elm._engine import Algebra
-from elmark.elm._sums import Sums, largest, lower_copy
+from elmark.elm.solvers._gram import Gram, largest, lower_copy
+from elmark.elm.solvers._layer import Algebra
 
 # Relative error of an entry of H'H. In single precision, errors average out over blocks of samples.
 _ENTRY_NOISE = {np.float64: 16 * 2.0**-52, np.float32: 2.0**-23 / 2}
@@ -69,7 +69,7 @@ def factors(
     raise ValueError("HH is not positive semi-definite, so it is no Gram matrix")
 
 
-def solved(algebra: Algebra, sums: Sums, ridge: Any, precision: Precision) -> tuple[Factor, Any]:
+def solved(algebra: Algebra, sums: Gram, ridge: Any, precision: Precision) -> tuple[Factor, Any]:
     """Return a factor, and the outputs-by-neurons weights of least penalised squared error."""
     for factor in factors(algebra, sums.hh, ridge, precision):
         if (beta := _solution(algebra, factor, sums.th)) is not None:

@@ -14,21 +14,22 @@ from elmark._core.arrays import real_array
 from elmark._data.rows import Rows, is_large, large_rows, mapped, real_rows
 from elmark._data.spread import Spread
 from elmark._io import model_file
+from elmark._io.export.elm import Classes, export_estimator
 from elmark.elm import _checks
 from elmark.elm._checks import Array
-from elmark.elm._engine import SILENT, Layer
-from elmark.elm._features import Features, Survey, draw_features, motion_from
-from elmark.elm._least_squares import solved
-from elmark.elm._neurons import KINDS, random_source
-from elmark.elm._penalty import Evidence, best_penalty, ridge_vector
-from elmark.elm._samples import Batch, Draw, Samples
-from elmark.elm._sums import Sums
+from elmark.elm.estimators._features import Features, Survey, draw_features, motion_from
+from elmark.elm.estimators._penalty import Evidence, best_penalty, ridge_vector
+from elmark.elm.estimators._samples import Batch, Draw, Samples
+from elmark.elm.solvers._gram import Gram
+from elmark.elm.solvers._layer import SILENT, Layer
+from elmark.elm.solvers._least_squares import solved
+from elmark.elm.solvers._neurons import KINDS, random_source
 
 
 class _Pass(NamedTuple):
     """What one pass over the samples gathers."""
 
-    sums: Sums
+    sums: Gram
     squares: Array
     samples: Array
     """The sum of the counts, and the number that are not zero."""
@@ -37,7 +38,7 @@ class _Pass(NamedTuple):
     def merged(self, other: "_Pass") -> "_Pass":
         return self.with_sums(self.sums.merged(other.sums), other)
 
-    def with_sums(self, sums: Sums, other: "_Pass") -> "_Pass":
+    def with_sums(self, sums: Gram, other: "_Pass") -> "_Pass":
         squares, samples = self.squares + other.squares, self.samples + other.samples
         return _Pass(sums, squares, samples, self.draw.merged(other.draw))
 
@@ -78,10 +79,19 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
 
     def export_c(self, path: model_file.FilePath, name: str) -> None:
         """Write the estimator as a C header, whose identifiers begin with `name`."""
-        from elmark._io.export.elm import export_estimator
-
         check_is_fitted(self)
-        export_estimator(self, path, name)
+        features, state = Features(*self._features), vars(self)
+        export_estimator(
+            path,
+            name,
+            groups=self._layer.groups,
+            origin=features.origin if features.origin.any() else None,
+            scale=features.scale,
+            beta=self._beta,
+            offsets=self._offset,
+            feature_names=state.get("feature_names_in_"),
+            classes=Classes(self.classes_, self._sharpness) if "classes_" in state else None,
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_layer"}
@@ -202,7 +212,7 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
         if not self._evidence:
             return Evidence(sums, new.squares, samples)
         hh, th, earlier_squares, earlier_samples = self._evidence
-        sums.add(Sums(hh, th))
+        sums.add(Gram(hh, th))
         return Evidence(sums, new.squares + earlier_squares, samples + earlier_samples)
 
     def _predictor(self, finish: Callable[[Array], Array]) -> Callable[[Array], Array]:

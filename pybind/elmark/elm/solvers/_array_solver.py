@@ -9,10 +9,10 @@ import scipy.linalg
 
 from elmark._core.native import readable
 from elmark.elm._checks import LARGEST_VALUE, Array, Precision
-from elmark.elm._engine import Algebra, Layer, Pace, Scoring
-from elmark.elm._errors import losses
-from elmark.elm._neurons import RADIAL_NORMS, Neurons
-from elmark.elm._sums import Sums, triangle
+from elmark.elm.solvers._gram import Gram, triangle
+from elmark.elm.solvers._layer import Algebra, Layer, Pace, Scoring
+from elmark.elm.solvers._losses import losses
+from elmark.elm.solvers._neurons import RADIAL_NORMS, Neurons
 
 _LONGEST_SINGLE_SUM = 1024  # samples
 _SCORED_VALUES = 1 << 23
@@ -131,7 +131,7 @@ class ArrayLayer(Layer):
     def _training_rows(self, pace: Pace) -> int:
         return min(pace.batch, _LONGEST_SINGLE_SUM) if self.precision is np.float32 else pace.batch
 
-    def _add_to(self, sums: Sums, X: Array, T: Array, weights: Array | None) -> None:
+    def _add_to(self, sums: Gram, X: Array, T: Array, weights: Array | None) -> None:
         H, targets = self.hidden(X), self._send(T)
         with np.errstate(all="ignore"):  # the caller checks the result
             if weights is not None:

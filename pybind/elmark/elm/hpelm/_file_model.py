@@ -13,12 +13,12 @@ from elmark._data.stored import Stored
 from elmark._io.atomic import FilePath, draft_of
 from elmark.elm import _checks
 from elmark.elm._checks import Array
-from elmark.elm._engine import Pace
-from elmark.elm._errors import Task
-from elmark.elm._model import ELM
-from elmark.elm._neurons import pruned
-from elmark.elm._sum_files import SumFiles
-from elmark.elm._sums import Sums
+from elmark.elm.hpelm._gram_files import GramFiles
+from elmark.elm.hpelm._model import ELM
+from elmark.elm.solvers._gram import Gram
+from elmark.elm.solvers._layer import Pace
+from elmark.elm.solvers._losses import Task
+from elmark.elm.solvers._neurons import pruned
 
 _FEWEST_VALIDATED = 3  # neurons
 
@@ -82,7 +82,7 @@ class HPELM(ELM):
             if fHH is None or fHT is None:
                 super().add_data(*_chosen(rows, X, T))
                 return
-            files = SumFiles(fHH, fHT, self.nnet)
+            files = GramFiles(fHH, fHT, self.nnet)
             files.check()
             weights = self._class_weights if self._weights_are_given else None
             X, T = _chosen(rows, X, T)
@@ -95,8 +95,8 @@ class HPELM(ELM):
         self.nnet.set_B(self.nnet.solution(sums, 0).T)
         self._class_weights = class_weights
 
-    def _read_sums(self, fHH: FilePath, fHT: FilePath) -> tuple[Sums, Array | None]:
-        data = SumFiles(fHH, fHT, self.nnet).read()
+    def _read_sums(self, fHH: FilePath, fHT: FilePath) -> tuple[Gram, Array | None]:
+        data = GramFiles(fHH, fHT, self.nnet).read()
         sums, weights = data.total(np), data.class_weights()
         assert sums is not None
         return sums, self._class_weights if self._weights_are_given or weights is None else weights
@@ -129,7 +129,7 @@ class HPELM(ELM):
             (hh, th), class_weights = self._read_sums(fHH, fHT)
             betas = np.zeros((len(sizes), outputs, len(hh)), self.precision)
             for beta, size in zip(betas, sizes, strict=True):
-                beta[:, :size] = self.nnet.solution(Sums(hh[:size, :size], th[:, :size]), 0)
+                beta[:, :size] = self.nnet.solution(Gram(hh[:size, :size], th[:, :size]), 0)
             task = Task(self.classification, class_weights)
             tallies, confusions = self._validated(task, betas, X, T)
         errors = np.array(list(map(task.error, tallies)))
@@ -140,14 +140,14 @@ class HPELM(ELM):
         return sizes, errors, list(confusions)
 
     def _validated(self, task: Task, betas: Array, X: Rows, T: Rows) -> list[Array]:
-        """Return the tally and the confusion matrix of each of several models."""
+        """Return the loss_sum and the confusion matrix of each of several models."""
         layer, pace, stacked = self.nnet.layer, Pace(self.batch), np.concatenate(betas)
 
         def score(X: Array, T: Array) -> list[Array]:
             _checks.require_in_range(layer.precision, Xv=X, Tv=T)
             outputs = np.split(layer.apply(X, stacked, pace), len(betas), axis=1)
             confusions = [task.confusion(T, Y) for Y in outputs if task.classification]
-            return [np.array([task.tally(T, Y) for Y in outputs]), np.array(confusions)]
+            return [np.array([task.loss_sum(T, Y) for Y in outputs]), np.array(confusions)]
 
         return summed(
             score,

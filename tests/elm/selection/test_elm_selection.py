@@ -6,8 +6,8 @@ from elm_reference import classification, hidden, machine, regression, ridge
 from numpy.testing import assert_allclose, assert_array_equal
 
 import elmark
-from elmark.elm._ranking import sparse_regression_order
-from elmark.elm._sums import Sums
+from elmark.elm.selection._ranking import sparse_regression_order
+from elmark.elm.solvers._gram import Gram
 
 NEURONS, NORM, W = 13, 0.05, np.array([1, 3, 9.0])
 tasks = pytest.mark.parametrize("task", ["r", "c", "wc", "ml"])
@@ -31,7 +31,7 @@ class Refits:
 
     def order(self, rows):
         H, weighted = self.H[rows], self.H[rows].T * self.weights[rows]
-        sums = Sums(weighted @ H, (weighted @ self.T[rows]).T.copy())
+        sums = Gram(weighted @ H, (weighted @ self.T[rows]).T.copy())
         return sparse_regression_order(sums, NEURONS, np.float64) if self.ranking else self.shuffled
 
     def predict(self, neurons, training, rows):

@@ -18,9 +18,9 @@ import numpy as np
 from elmark._data import hdf5
 from elmark._io.atomic import FilePath, draft_of
 from elmark.elm._checks import Array
-from elmark.elm._network import Network, checked_sums
-from elmark.elm._sums import Sums, symmetric
-from elmark.elm._training_data import TrainingData
+from elmark.elm.hpelm._network import Network, checked_sums
+from elmark.elm.hpelm._training_data import TrainingData
+from elmark.elm.solvers._gram import Gram, symmetric
 
 _NOTES = "_p_elmark"  # PyTables, and so hpelm, does not see a group of such a name
 
@@ -34,7 +34,7 @@ class _Contents(NamedTuple):
     """What fHT holds, be it out of date."""
 
 
-class SumFiles:
+class GramFiles:
     """A pair of files for the neurons of `network`."""
 
     def __init__(self, fHH: FilePath, fHT: FilePath, network: Network) -> None:
@@ -90,7 +90,7 @@ class SumFiles:
                 _write_matrix(draft, np.zeros((self._size, self._network.outputs)))
         if (ht := self._read_ht()).any():
             raise FileNotFoundError(f"{self._ht} holds sums, but {self._hh} does not exist")
-        sums = Sums.zeros(np, self._size, self._network.outputs)
+        sums = Gram.zeros(np, self._size, self._network.outputs)
         np.fill_diagonal(sums.hh, self._network.norm)
         return _Contents(TrainingData(sums), np.empty((0, 2), np.int64), ht)
 
@@ -166,8 +166,8 @@ def _write_by_class(notes: Any, data: TrainingData) -> None:
 
 
 def _read_by_class(notes: Any) -> TrainingData:
-    def sums(group: Any) -> Sums:
-        return Sums(group["hh"][...], group["th"][...])
+    def sums(group: Any) -> Gram:
+        return Gram(group["hh"][...], group["th"][...])
 
     classes = notes["classes"].items()
     by_label = {int(label): (int(group["count"][()]), sums(group)) for label, group in classes}

@@ -8,9 +8,9 @@ import numpy as np
 
 from elmark._data.rows import Rows, summed
 from elmark.elm._checks import Array, require_in_range
-from elmark.elm._engine import Layer, Pace
-from elmark.elm._errors import balanced_weights
-from elmark.elm._sums import Sums
+from elmark.elm.solvers._gram import Gram
+from elmark.elm.solvers._layer import Layer, Pace
+from elmark.elm.solvers._losses import balanced_weights
 
 
 class TrainingData(NamedTuple):
@@ -20,20 +20,20 @@ class TrainingData(NamedTuple):
     and sums for each class.
     """
 
-    sums: Sums | None = None
-    classes: Mapping[int, tuple[int, Sums]] = {}
+    sums: Gram | None = None
+    classes: Mapping[int, tuple[int, Gram]] = {}
 
     def is_empty(self) -> bool:
         """Tell whether there are no samples."""
         return self.sums is None and not self.classes
 
-    def with_sums(self, batch: Sums) -> "TrainingData":
+    def with_sums(self, batch: Gram) -> "TrainingData":
         """Return these data and a batch whose weights are settled."""
         if self.sums is not None:
             batch.add(self.sums)
         return TrainingData(batch, self.classes)
 
-    def with_class_sums(self, label: int, count: int, batch: Sums) -> "TrainingData":
+    def with_class_sums(self, label: int, count: int, batch: Gram) -> "TrainingData":
         """Return these data and `count` samples of one class."""
         if label in self.classes:
             earlier_count, earlier = self.classes[label]
@@ -54,8 +54,8 @@ class TrainingData(NamedTuple):
 
     def converted(self, convert: Callable[[Any], Any]) -> "TrainingData":
         """Return these data with `convert` applied to each array."""
-        classes = {k: (n, Sums(*map(convert, sums))) for k, (n, sums) in self.classes.items()}
-        return TrainingData(self.sums and Sums(*map(convert, self.sums)), classes)
+        classes = {k: (n, Gram(*map(convert, sums))) for k, (n, sums) in self.classes.items()}
+        return TrainingData(self.sums and Gram(*map(convert, self.sums)), classes)
 
     def class_weights(self) -> Array | None:
         """Return the automatic class weights as they stand, if any samples wait for them."""
@@ -65,13 +65,13 @@ class TrainingData(NamedTuple):
         labels = range(len(any_sums.th))
         return balanced_weights(np.array([self.classes.get(label, [0])[0] for label in labels]))
 
-    def total(self, xp: Any) -> Sums | None:
+    def total(self, xp: Any) -> Gram | None:
         """Return the weighted sums of all samples."""
         weights = self.class_weights()
         if weights is None:
             return self.sums
         _, any_sums = next(iter(self.classes.values()))
-        total = Sums.zeros(xp, len(any_sums.hh), len(weights))
+        total = Gram.zeros(xp, len(any_sums.hh), len(weights))
         for label in sorted(self.classes):
             total.add(self.classes[label][1], float(weights[label]))
         return self.with_sums(total).sums

@@ -9,15 +9,15 @@ import numpy as np
 from elmark._core.arrays import require_finite
 from elmark._data.rows import Rows
 from elmark.elm import _checks
-from elmark.elm._array_solver import ArrayLayer, cupy_algebra, numpy_algebra
 from elmark.elm._checks import Array, Precision
-from elmark.elm._engine import SILENT, Algebra, Layer, Pace
-from elmark.elm._least_squares import solved
-from elmark.elm._native_algebra import NativeAlgebra
-from elmark.elm._native_layer import NativeLayer, UfuncLayer
-from elmark.elm._neurons import Neurons, checked_neurons, joined, pruned
-from elmark.elm._sums import Sums, symmetric
-from elmark.elm._training_data import TrainingData
+from elmark.elm.hpelm._training_data import TrainingData
+from elmark.elm.solvers._array_solver import ArrayLayer, cupy_algebra, numpy_algebra
+from elmark.elm.solvers._gram import Gram, symmetric
+from elmark.elm.solvers._layer import SILENT, Algebra, Layer, Pace
+from elmark.elm.solvers._least_squares import solved
+from elmark.elm.solvers._native_algebra import NativeAlgebra
+from elmark.elm.solvers._native_layer import NativeLayer, UfuncLayer
+from elmark.elm.solvers._neurons import Neurons, checked_neurons, joined, pruned
 
 _ALGEBRAS: dict[str | None, Any] = {
     None: NativeAlgebra,
@@ -144,7 +144,7 @@ class Network:
             raise ValueError("the ELM has no training data; call add_data first")
         self._beta = self.solution(sums, self.norm)
 
-    def fit(self, sums: Sums, neurons: Array | None = None) -> None:
+    def fit(self, sums: Gram, neurons: Array | None = None) -> None:
         """Replace the training data by `sums` and solve, keeping only `neurons` if given."""
         groups = self.neurons
         if neurons is not None and len(neurons) < self.L:
@@ -153,7 +153,7 @@ class Network:
         beta = self.solution(sums, self.norm)
         self.neurons, self.data, self._beta = groups, TrainingData(sums), beta
 
-    def solution(self, sums: Sums, norm: float) -> Array:
+    def solution(self, sums: Gram, norm: float) -> Array:
         """Return the output weights, outputs by neurons, for sums of any size."""
         ridge = _checks.as_nonnegative(norm, "norm")
         sums = self._sent(sums) if self.accelerator else sums
@@ -180,8 +180,8 @@ class Network:
         sums.hh.reshape(-1)[:: self.L + 1] -= self.norm
         self.data = TrainingData(sums)
 
-    def _sent(self, sums: Sums) -> Sums:
-        return Sums(*map(self._algebra.xp.asarray, sums))
+    def _sent(self, sums: Gram) -> Gram:
+        return Gram(*map(self._algebra.xp.asarray, sums))
 
     @property
     def HH(self) -> Array | None:
@@ -216,7 +216,7 @@ class Network:
         return self.layer.outputs(_checks.as_samples(X, "X", self.inputs), self._beta, pace, out)
 
 
-def checked_sums(HH: object, HT: object, size: int, outputs: int) -> Sums:
+def checked_sums(HH: object, HT: object, size: int, outputs: int) -> Gram:
     """Return copies of matrices like those of `Network.get_corr`."""
     hh = _checks.as_shape(HH, "HH", (size, size))
     ht = _checks.as_shape(HT, "HT", (size, outputs))
@@ -224,7 +224,7 @@ def checked_sums(HH: object, HT: object, size: int, outputs: int) -> Sums:
     require_finite(ht, "HT")
     # hpelm's own HH holds the upper triangle alone.
     lower = hh.T if np.triu(hh, 1).any() else hh
-    return Sums(lower.astype(np.float64, order="C"), ht.T.astype(np.float64, order="C"))
+    return Gram(lower.astype(np.float64, order="C"), ht.T.astype(np.float64, order="C"))
 
 
 def _is_frozen(array: object, precision: Precision, shape: tuple[int, ...]) -> bool:

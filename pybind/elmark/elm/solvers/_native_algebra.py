@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 from elmark._core.blas import one_blas_thread
 from elmark._core.native import NULL, CData, check, lib, maker, matrix, new, pointer, readable
 from elmark.elm._checks import Array
-from elmark.elm._engine import Scoring
+from elmark.elm.solvers._layer import Scoring
 
 _BLOCK = 256
 # No LAPACK shares out systems this small, and limiting its threads takes longer than they do.

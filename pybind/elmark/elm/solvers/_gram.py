@@ -51,21 +51,21 @@ def symmetric(xp: Any, lower: Any) -> Any:
     return xp.where(xp.tri(len(lower), dtype=bool), lower, lower.T)
 
 
-class Sums(NamedTuple):
+class Gram(NamedTuple):
     """H'H, of which only the lower triangle counts, and T'H. Both are double in any precision."""
 
     hh: Any
     th: Any
 
     @classmethod
-    def zeros(cls, xp: Any, neurons: int, outputs: int) -> "Sums":
+    def zeros(cls, xp: Any, neurons: int, outputs: int) -> "Gram":
         """Return the sums of no samples, as arrays of the namespace `xp`."""
         # The solve takes as much again, and had better not fail after the samples.
         if xp is np and neurons + outputs >= _LEAST_ALIGNED:
             require_memory(16 * neurons * (neurons + outputs), f"training {neurons:,} neurons")
         return cls(zero_square(xp, neurons), xp.zeros((outputs, neurons)))
 
-    def add(self, other: "Sums", factor: float = 1) -> None:
+    def add(self, other: "Gram", factor: float = 1) -> None:
         """Add `other` times `factor`, in place."""
         for strip in triangle(len(self.hh)):
             ours = self.hh[strip]
@@ -73,16 +73,16 @@ class Sums(NamedTuple):
         ours = self.th
         ours += other.th if factor == 1 else factor * other.th
 
-    def merged(self, other: "Sums", xp: Any = np) -> "Sums":
+    def merged(self, other: "Gram", xp: Any = np) -> "Gram":
         """Return the sums of the samples of both, and change neither."""
-        total = Sums.zeros(xp, len(self.hh), len(self.th))
+        total = Gram.zeros(xp, len(self.hh), len(self.th))
         total.add(self)
         total.add(other)
         return total
 
-    def take(self, xp: Any, neurons: Any, are_sorted: bool = False) -> "Sums":
+    def take(self, xp: Any, neurons: Any, are_sorted: bool = False) -> "Gram":
         """Return the sums of some neurons, in the order given."""
         neurons = xp.asarray(neurons)
         hh = self.hh if are_sorted else symmetric(xp, self.hh)
         hh = hh.take(neurons, axis=0).take(neurons, axis=1)
-        return Sums(hh, self.th.take(neurons, axis=1))
+        return Gram(hh, self.th.take(neurons, axis=1))

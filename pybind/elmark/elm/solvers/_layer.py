@@ -11,8 +11,8 @@ import numpy as np
 
 from elmark._data.rows import Rows, any_large, even_steps, mapped, summed
 from elmark.elm._checks import Array, Precision, require_in_range
-from elmark.elm._neurons import Neurons
-from elmark.elm._sums import Sums, largest
+from elmark.elm.solvers._gram import Gram, largest
+from elmark.elm.solvers._neurons import Neurons
 
 Loss: TypeAlias = Literal["squared_error", "wrong_class", "wrong_labels"]
 
@@ -101,31 +101,31 @@ class Layer(ABC):
         return lambda X: self.hidden(X).take(neurons, axis=1)
 
     @abstractmethod
-    def _add_to(self, sums: Sums, X: Array, T: Array, weights: Array | None) -> None: ...
+    def _add_to(self, sums: Gram, X: Array, T: Array, weights: Array | None) -> None: ...
 
     def _training_rows(self, pace: Pace) -> int:
         return pace.batch
 
-    def sums(self, X: Rows, T: Rows, weights: Rows | None, pace: Pace) -> Sums:
+    def sums(self, X: Rows, T: Rows, weights: Rows | None, pace: Pace) -> Gram:
         """Return new sums of the samples, so that a failure spoils no earlier ones."""
         if not any_large((X, T, weights)):
             return self.without_overflow(self.extended(pace, None, X, T, weights))
         extend = partial(self.extended, pace.within(X, T, weights))
-        merge, arrays = partial(Sums.merged, xp=self.algebra.xp), (X, T, weights)
+        merge, arrays = partial(Gram.merged, xp=self.algebra.xp), (X, T, weights)
         sums = summed(partial(extend, None), merge, arrays, extend=extend, steps=pace.steps)
         return self.without_overflow(sums)
 
-    def without_overflow(self, sums: Sums) -> Sums:
+    def without_overflow(self, sums: Gram) -> Gram:
         """Return `sums`, or raise ValueError."""
         if not (largest(sums.hh.diagonal()) < _LARGEST_SUM and largest(abs(sums.th)) < math.inf):
             raise ValueError(f"the sums overflow {self.precision.__name__}; scale X or T down")
         return sums
 
     def extended(
-        self, pace: Pace, sums: Sums | None, X: Array, T: Array, weights: Array | None
-    ) -> Sums:
+        self, pace: Pace, sums: Gram | None, X: Array, T: Array, weights: Array | None
+    ) -> Gram:
         """Add samples to `sums`, or to new ones, and leave `without_overflow` to the caller."""
-        sums = sums or Sums.zeros(self.algebra.xp, self.size, T.shape[1])
+        sums = sums or Gram.zeros(self.algebra.xp, self.size, T.shape[1])
         try:
             for rows in pace.steps(len(X), self._training_rows(pace)):
                 self._add_to(sums, X[rows], T[rows], None if weights is None else weights[rows])

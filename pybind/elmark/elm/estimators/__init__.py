@@ -1,0 +1,1 @@
+"""`ELMRegressor` and `ELMClassifier`, the scikit-learn estimators."""

@@ -1,0 +1,1 @@
+"""`ELM` and `HPELM`, with the interface of hpelm."""

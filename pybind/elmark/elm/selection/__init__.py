@@ -1,0 +1,1 @@
+"""Structure selection: how many neurons to keep, and which."""
