@@ -157,7 +157,8 @@ int elmark_hmm_expected_counts(const elmark_hmm *hmm, const elmark_sequences *da
     if (status == ELMARK_OK) {
         elmark_chain_export(&hmm->chain, work.statistics, counts);
         if (work.count_emissions)
-            family->kernels->export_statistics(family, work.statistics + of_chain, counts);
+            status = elmark_report(
+                family->kernels->export_statistics(family, work.statistics + of_chain, counts));
     }
     elmark_release(work.statistics);
     return status;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "runtime/pool.h"
 #include "runtime/status.h"
 
 /* Admits parameters that were rounded to single precision or to a few decimals. */
@@ -29,7 +30,7 @@ int elmark_check_distribution(const double *values, int64_t count, const char *n
         negative += negatives[c];
     }
     if (negative == 0 && fabs(sum - 1) <= TOLERANCE)
-        return ELMARK_OK;
+        return elmark_report(elmark_poll_after(count));
 
     char prefix[32] = "";
     if (row >= 0)

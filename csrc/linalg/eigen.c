@@ -10,7 +10,7 @@
 #include "runtime/pool.h"
 #include "runtime/status.h"
 
-enum { SMALLEST_POLLED = 64, MOST_STEPS_PER_VALUE = 30 };
+enum { MOST_STEPS_PER_VALUE = 30 };
 static const double NEGLIGIBLE_SQUARE = 1e-280;
 
 typedef struct {
@@ -26,8 +26,6 @@ static void lay_out(arena *memory, void *owner) {
     self->beside = arena_take(memory, self->n, sizeof(double));
     self->spare = arena_take(memory, self->n, sizeof(double));
 }
-
-static int poll_if_large(ptrdiff_t n) { return n >= SMALLEST_POLLED ? elmark_poll() : ELMARK_OK; }
 
 static double dot(const double *x, const double *y, ptrdiff_t count) {
     double sum = 0;
@@ -76,7 +74,7 @@ static int tridiagonalise(const decomposition *self, double *a) {
         for (ptrdiff_t i = 0; i < m; i++)
             for (ptrdiff_t j = 0; j < m; j++)
                 block[i * n + j] -= v[i] * w[j] + w[i] * v[j];
-        TRY(poll_if_large(n));
+        TRY(elmark_poll_after(n * n));
     }
     for (ptrdiff_t k = 0; k < n; k++)
         self->diagonal[k] = a[k * (n + 1)];
@@ -94,7 +92,7 @@ static int multiply_reflections(const decomposition *self, const double *a) {
         combine_rows(v, block, m, n, self->spare);
         for (ptrdiff_t i = 0; i < m; i++)
             add_multiple(block + i * n, -v[i], self->spare, m);
-        TRY(poll_if_large(n));
+        TRY(elmark_poll_after(n * n));
     }
     for (ptrdiff_t i = 0; i < n; i++) {
         for (ptrdiff_t j = 0; j < i; j++) {
@@ -149,7 +147,7 @@ static int diagonalise(const decomposition *self) {
             high--;
         else
             qr_step(self, low, high);
-        TRY(poll_if_large(n));
+        TRY(elmark_poll_after(n * n));
     }
     return ELMARK_OK;
 }
@@ -166,7 +164,7 @@ static int map(const decomposition *self, double *matrix, double (*f)(double, do
         double value = f(self->diagonal[k], argument);
         for (ptrdiff_t i = 0; value != 0 && i < n; i++)
             add_multiple(matrix + i * n, value * vector[i], vector, i + 1);
-        TRY(poll_if_large(n));
+        TRY(elmark_poll_after(n * n));
     }
     for (ptrdiff_t i = 0; i < n; i++)
         for (ptrdiff_t j = 0; j < i; j++)

@@ -25,4 +25,11 @@ void elmark_join_all(void);
  * or a sibling failed. Costs a clock reading; call it every few milliseconds at least. */
 int elmark_poll(void);
 
+enum { VALUES_PER_POLL = 1 << 16 }; /* of a loop that does little with each */
+
+/* elmark_poll after a step of so many operations, unless it is too short to be worth the clock. */
+static inline int elmark_poll_after(int64_t operations) {
+    return operations >= 4096 ? elmark_poll() : 0;
+}
+
 #endif

@@ -7,6 +7,8 @@ foreach variant, flags : variant_flags
        executable(f'test_simd_@variant@', 'test_simd.c', c_args: flags, dependencies: internals))
 endforeach
 
+test('interrupt', executable('test_interrupt', 'test_interrupt.c', c_args: c_flags,
+                             dependencies: internals))
 test('pool', executable('test_pool', 'test_pool.c', c_args: c_flags, dependencies: internals),
      timeout: 300)
 foreach part : ['hmm', 'elm']

@@ -5,6 +5,7 @@
 #include "hmm/probabilities.h"
 #include "linalg/logarithm.h"
 #include "runtime/memory.h"
+#include "runtime/pool.h"
 #include "runtime/status.h"
 
 /* The tables and the statistics have a row per symbol, and a last one for a missing symbol. */
@@ -14,7 +15,7 @@ typedef struct {
     char objection[80];
 } categorical;
 
-enum { CHUNK = 512 }; /* values that are prepared at once */
+enum { BATCH = 512 }; /* values that are prepared at once */
 
 static void lay_out(arena *memory, void *owner) {
     categorical *self = owner;
@@ -23,11 +24,11 @@ static void lay_out(arena *memory, void *owner) {
     self->logs = arena_take(memory, self->base.n_statistics, sizeof(real));
 }
 
-static void fill_tables(categorical *self, const double *emissionprob) {
+static int fill_tables(categorical *self, const double *emissionprob) {
     int64_t n = self->base.n_emitters, symbols = self->base.n_features, emitter = 0, symbol = 0;
-    for (int64_t first = 0; first < self->base.n_statistics; first += CHUNK) {
-        double values[CHUNK];
-        int64_t count = min64(CHUNK, self->base.n_statistics - first);
+    for (int64_t first = 0; first < self->base.n_statistics; first += BATCH) {
+        double values[BATCH];
+        int64_t count = min64(BATCH, self->base.n_statistics - first);
         for (int64_t k = 0; k < count; k++) {
             values[k] = symbol < symbols ? emissionprob[emitter * symbols + symbol] : 1;
             self->probabilities[first + k] = (real)values[k];
@@ -37,7 +38,10 @@ static void fill_tables(categorical *self, const double *emissionprob) {
         elmark_logarithms(values, count, values);
         for (int64_t k = 0; k < count; k++)
             self->logs[first + k] = (real)values[k];
+        if ((first + count) % VALUES_PER_POLL == 0)
+            TRY(elmark_poll());
     }
+    return ELMARK_OK;
 }
 
 static int create(const elmark_emissions *given, emissions **out) {
@@ -57,7 +61,11 @@ static int create(const elmark_emissions *given, emissions **out) {
     if (!self)
         return elmark_report(ELMARK_NO_MEMORY);
     *self = draft;
-    fill_tables(self, given->means);
+    int status = fill_tables(self, given->means);
+    if (status != ELMARK_OK) {
+        elmark_release(self);
+        return elmark_report(status);
+    }
     snprintf(self->objection, sizeof self->objection, "but symbols are whole numbers from 0 to %d",
              given->n_features - 1);
     *out = &self->base;
@@ -148,21 +156,27 @@ static void accumulate(const emissions *base, const frame_block *block, panel we
     }
 }
 
-static void export_statistics(const emissions *base, const double *statistics,
-                              const elmark_counts *out) {
+/* Transposes a batch of symbols at a time, so that their rows stay in cache. */
+static int export_statistics(const emissions *base, const double *statistics,
+                             const elmark_counts *out) {
     ptrdiff_t n = base->n_emitters, symbols = base->n_features;
-    for (ptrdiff_t i = 0; i < n; i++) {
-        if (out->missing)
-            memset(out->missing + i * symbols, 0, symbols * sizeof(double));
-        double total = 0;
-        for (ptrdiff_t symbol = 0; symbol < symbols; symbol++) {
-            total += statistics[symbol * n + i];
-            if (out->first)
-                out->first[i * symbols + symbol] = statistics[symbol * n + i];
+    for (ptrdiff_t first = 0; first < symbols; first += BATCH) {
+        ptrdiff_t end = min64(first + BATCH, symbols);
+        for (ptrdiff_t i = 0; i < n; i++) {
+            if (out->missing)
+                memset(out->missing + i * symbols + first, 0, (end - first) * sizeof(double));
+            double total = out->weights && first > 0 ? out->weights[i] : 0;
+            for (ptrdiff_t symbol = first; symbol < end; symbol++) {
+                total += statistics[symbol * n + i];
+                if (out->first)
+                    out->first[i * symbols + symbol] = statistics[symbol * n + i];
+            }
+            if (out->weights)
+                out->weights[i] = total;
         }
-        if (out->weights)
-            out->weights[i] = total;
+        TRY(elmark_poll_after(end * n));
     }
+    return ELMARK_OK;
 }
 
 const family_kernels VARIANT(elmark_categorical_kernels) = {

@@ -298,8 +298,8 @@ static void accumulate(const emissions *base, const frame_block *block, panel we
                statistics + (ptrdiff_t)n * (1 + d));
 }
 
-static void export_statistics(const emissions *base, const double *statistics,
-                              const elmark_counts *out) {
+static int export_statistics(const emissions *base, const double *statistics,
+                             const elmark_counts *out) {
     size_t n = base->n_emitters, size = n * base->n_features;
     const double *sums = statistics + n, *missing = sums + size;
     if (out->weights)
@@ -308,6 +308,7 @@ static void export_statistics(const emissions *base, const double *statistics,
         memcpy(out->missing, missing, size * sizeof(double));
     for (size_t k = 0; out->first && k < size; k++)
         out->first[k] = sums[k] + missing[k] * ((const counts *)base)->exact_means[k];
+    return ELMARK_OK;
 }
 
 const family_kernels VARIANT(elmark_counts_kernels) = {

@@ -44,8 +44,9 @@ typedef struct {
     /* Adds a valid block to the statistics, with one row of weights per emitter. */
     void (*accumulate)(const emissions *self, const frame_block *block, panel weights,
                        double *statistics, void *scratch);
-    void (*export_statistics)(const emissions *self, const double *statistics,
-                              const elmark_counts *out);
+    /* Gives a bare status. */
+    int (*export_statistics)(const emissions *self, const double *statistics,
+                             const elmark_counts *out);
 
     /* Optional: the weighted sum of the emitters' derivatives of the log-likelihood by each
      * feature, in a panel inside `scratch`. */

@@ -191,8 +191,8 @@ static void accumulate(const emissions *base, const frame_block *block, panel we
                                      statistics + count * (1 + base->n_features));
 }
 
-static void export_statistics(const emissions *base, const double *statistics,
-                              const elmark_counts *out) {
+static int export_statistics(const emissions *base, const double *statistics,
+                             const elmark_counts *out) {
     const gaussian *self = (const gaussian *)base;
     size_t count = self->n_components, d = base->n_features;
     const double *second = statistics + count * (1 + d);
@@ -209,6 +209,7 @@ static void export_statistics(const emissions *base, const double *statistics,
             for (size_t j = 0; j <= i; j++)
                 out->second[(c * d + i) * d + j] = out->second[(c * d + j) * d + i] =
                     second[(c * d + i) * d + j];
+    return ELMARK_OK;
 }
 
 const family_kernels VARIANT(elmark_gaussian_kernels) = {

@@ -41,7 +41,8 @@ static gaps gaps_of(const gaussian *self, const gaussian_frames *frames, ptrdiff
               0,
               frames->failure};
     if (frames->any_missing && !is_interrupted(&g, g.d))
-        elmark_inverse_from_whitening(self->whitenings + component * d * d, g.d, g.precision);
+        *g.failure =
+            elmark_inverse_from_whitening(self->whitenings + component * d * d, g.d, g.precision);
     return g;
 }
 
@@ -62,19 +63,24 @@ static int find_gaps(gaps *g, const real *features) {
     if (is_interrupted(g, count))
         return 0;
     g->count = count;
-    /* Rounding can spoil a block of a nearly singular inverse; a wider diagonal restores it. */
+    /* Rounding can spoil a block of a nearly singular inverse; jitter on the diagonal restores it.
+     */
     double log_determinant = NAN;
-    for (double widening = 0; isnan(log_determinant) && widening < 1;
-         widening = 16 * widening + DBL_EPSILON) {
+    int status = ELMARK_INVALID;
+    for (double jitter = 0; status == ELMARK_INVALID && jitter < 1;
+         jitter = 16 * jitter + DBL_EPSILON) {
         for (ptrdiff_t i = 0; i < count; i++) {
             for (ptrdiff_t j = 0; j <= i; j++)
                 g->whitening[i * count + j] =
                     g->precision[(ptrdiff_t)g->missing[i] * g->d + g->missing[j]];
-            g->whitening[i * count + i] *= 1 + widening;
+            g->whitening[i * count + i] *= 1 + jitter;
         }
-        elmark_whitening(g->whitening, count, &log_determinant);
+        status = elmark_whitening(g->whitening, count, &log_determinant);
     }
-    elmark_inverse_from_whitening(g->whitening, count, g->covariance);
+    if (status == ELMARK_OK || status == ELMARK_INVALID)
+        status = elmark_inverse_from_whitening(g->whitening, count, g->covariance);
+    if ((*g->failure = status) != ELMARK_OK)
+        return 0;
     g->log_peak_gain = (count * log(2 * M_PI) - log_determinant) / 2;
     return count;
 }

@@ -5,6 +5,7 @@
 #include "hmm/probabilities.h"
 #include "linalg/cholesky.h"
 #include "runtime/memory.h"
+#include "runtime/pool.h"
 #include "runtime/status.h"
 
 static const double LOG_2PI = 1.83787706640934548356, SQRT_HALF = 0.70710678118654752440;
@@ -72,7 +73,7 @@ static int check_component(const elmark_emissions *given, int64_t c) {
                     name_of(given, c).text, covariance[k * d + j], k, j, covariance[j * d + k], j,
                     k);
     }
-    return ELMARK_OK;
+    return elmark_report(elmark_poll_after(covariance ? d * d : d));
 }
 
 static int check(const elmark_emissions *given) {
@@ -157,8 +158,8 @@ static void add_regressors(double *whitening, int64_t d, int64_t regressors,
     memset(whitening, 0, regressors * d * sizeof(double));
 }
 
-/* NaN if the matrix is not positive definite. */
-static double prepare_full(gaussian *self, int64_t c, const elmark_emissions *given) {
+static int prepare_full(gaussian *self, int64_t c, const elmark_emissions *given,
+                        double *log_peak) {
     int64_t d = self->base.n_features, rows = padded_rows(self), outputs = d - self->n_regressors;
     double *whitening = self->whitenings + c * d * d;
     if (given->full_covariance) {
@@ -169,8 +170,10 @@ static double prepare_full(gaussian *self, int64_t c, const elmark_emissions *gi
             whitening[k * (outputs + 1)] = variance_of(given, c, k);
     }
     double log_determinant;
-    if (!elmark_whitening(whitening, (int)outputs, &log_determinant))
-        return NAN;
+    int status = elmark_whitening(whitening, (int)outputs, &log_determinant);
+    REQUIRE(status != ELMARK_INVALID, "covars[%s] must be positive definite",
+            name_of(given, c).text);
+    TRY(elmark_report(status));
     if (self->n_regressors)
         add_regressors(whitening, d, self->n_regressors,
                        given->coefficients + c * outputs * self->n_regressors);
@@ -180,7 +183,8 @@ static double prepare_full(gaussian *self, int64_t c, const elmark_emissions *gi
         for (int64_t j = 0; j <= i; j++)
             band[j * WHITENING_ROWS] = (real)(SQRT_HALF * whitening[i * d + j]);
     }
-    return -((double)outputs * LOG_2PI + log_determinant) / 2;
+    *log_peak = -((double)outputs * LOG_2PI + log_determinant) / 2;
+    return elmark_report(elmark_poll_after(d * d));
 }
 
 static int prepare(gaussian *self, const elmark_emissions *given) {
@@ -199,9 +203,11 @@ static int prepare(gaussian *self, const elmark_emissions *given) {
             self->means[c * d + k] = (real)(given->means[c * d + k] - origin);
             self->centres[c * d + k] = (real)(centres[c * d + k] - origin);
         }
-        double log_peak =
-            self->full ? prepare_full(self, c, given) : prepare_diagonal(self, c, given);
-        REQUIRE(!isnan(log_peak), "covars[%s] must be positive definite", name_of(given, c).text);
+        double log_peak = 0;
+        if (self->full)
+            TRY(prepare_full(self, c, given, &log_peak));
+        else
+            log_peak = prepare_diagonal(self, c, given);
         double log_weight = given->weights ? log(given->weights[c]) : 0;
         self->log_weights[c] = (real)log_weight;
         self->log_peaks[c] = (real)(log_weight + log_peak);

@@ -60,8 +60,9 @@ static int floor_matrix(const elmark_update *update, double *matrix, ptrdiff_t d
     whiten(matrix, d, roots, work);
     for (ptrdiff_t k = 0; k < d; k++)
         work[k * (d + 1)] -= 1;
-    if (elmark_cholesky(work, d))
-        return ELMARK_OK;
+    int status = elmark_cholesky(work, d);
+    if (status != ELMARK_INVALID)
+        return status;
     whiten(matrix, d, roots, work);
     TRY(elmark_map_eigenvalues(work, d, shortfall, 1));
     for (ptrdiff_t i = 0; i < d; i++)

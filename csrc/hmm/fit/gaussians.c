@@ -7,8 +7,6 @@
 #include "runtime/pool.h"
 #include "runtime/status.h"
 
-enum { VALUES_PER_POLL = 1 << 16 };
-
 /* The sums of one feature of one Gaussian, over the frames that have it. */
 typedef struct {
     double centre, exposure, first, square;

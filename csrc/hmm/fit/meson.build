@@ -5,5 +5,5 @@ plain_sources += files(
   'momentum.c',
   'reestimate.c',
   'regression.c',
-  'survey.c',
+  'summary.c',
 )

@@ -3,6 +3,7 @@
 
 #include "hmm/fit/fit.h"
 #include "runtime/fpmode.h"
+#include "runtime/pool.h"
 #include "runtime/status.h"
 
 /* A smaller total is made of denormal numbers, which have too few digits to normalise. */
@@ -112,7 +113,7 @@ static int check_prior(const double *prior, int64_t count, const char *name) {
     for (int64_t at = 0; prior && at < count; at++)
         REQUIRE(isfinite(prior[at]), "%s[%lld] is %g; it must be finite", name, (long long)at,
                 prior[at]);
-    return ELMARK_OK;
+    return elmark_report(elmark_poll_after(prior ? count : 0));
 }
 
 static int check_priors(const elmark_chain *chain, const elmark_emissions *given,

@@ -63,7 +63,7 @@ static int meet(meeting *both, job *work) {
     int64_t middle = work->frames.rows / 2, rest = work->frames.rows - middle - 1;
     double *statistics[] = {work->statistics, both->statistics};
     if (both->statistics)
-        memset(both->statistics, 0, work->n_statistics * sizeof(double));
+        TRY(elmark_clear_statistics(work, both->statistics));
     for (direction way = FORWARD; way <= BACKWARD; way++) {
         both->halves[way] =
             (piece){0, way == FORWARD ? middle : rest, .forward.leaving = both->logs[way],
@@ -86,9 +86,7 @@ static int meet(meeting *both, job *work) {
     if (!work->backward || !isfinite(work->log_prob))
         return ELMARK_OK;
     TRY(elmark_parallel_for(2, retreat, both));
-    for (int64_t k = 0; both->statistics && k < work->n_statistics; k++)
-        work->statistics[k] += both->statistics[k];
-    return ELMARK_OK;
+    return both->statistics ? elmark_add_statistics(work, both->statistics) : ELMARK_OK;
 }
 
 static int walk_from_both_ends(job *work) {

@@ -9,6 +9,7 @@
 #include "linalg/matrix.h"
 #include "runtime/fpmode.h"
 #include "runtime/memory.h"
+#include "runtime/pool.h"
 #include "runtime/sizes.h"
 #include "runtime/status.h"
 
@@ -53,6 +54,25 @@ int elmark_job_init(job *self, const elmark_hmm *hmm, const elmark_sequences *da
     for (int i = 0; data->seams->prediction && i < hmm->chain.n_states; i++)
         REQUIRE(data->seams->prediction[i] < 1, "prediction[%d] is not a log probability", i);
     elmark_job_set_seams(self, data->seams);
+    return ELMARK_OK;
+}
+
+int elmark_clear_statistics(const job *self, double *statistics) {
+    for (int64_t first = 0; first < self->n_statistics; first += VALUES_PER_POLL) {
+        int64_t count = min64(VALUES_PER_POLL, self->n_statistics - first);
+        memset(statistics + first, 0, count * sizeof(double));
+        TRY(elmark_poll_after(count));
+    }
+    return ELMARK_OK;
+}
+
+int elmark_add_statistics(const job *self, const double *statistics) {
+    for (int64_t first = 0; first < self->n_statistics; first += VALUES_PER_POLL) {
+        int64_t end = min64(first + VALUES_PER_POLL, self->n_statistics);
+        for (int64_t i = first; i < end; i++)
+            self->statistics[i] += statistics[i];
+        TRY(elmark_poll_after(end - first));
+    }
     return ELMARK_OK;
 }
 
@@ -194,7 +214,7 @@ static int run_plan(job *self, plan *cuts, schedule *tasks, bool may_be_impossib
             p->forward.given = p->backward.given = true;
         if (cuts->has_seams)
             TRY(elmark_schedule_run(tasks, true));
-        elmark_schedule_merge(tasks);
+        TRY(elmark_schedule_merge(tasks));
     }
     for (piece *p = first; self->per_sequence && p <= last; p++)
         self->per_sequence[sequence_of(self, p->begin)] += p->continued_log_prob;
@@ -220,7 +240,7 @@ int elmark_job_run(job *self, bool may_be_impossible) {
     if (self->per_sequence)
         memset(self->per_sequence, 0, self->n_sequences * sizeof(double));
     if (self->statistics)
-        memset(self->statistics, 0, self->n_statistics * sizeof(double));
+        TRY(elmark_report(elmark_clear_statistics(self, self->statistics)));
     self->log_prob = 0;
     if (self->frames.rows == 0)
         return ELMARK_OK;

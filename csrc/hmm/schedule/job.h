@@ -68,6 +68,11 @@ static inline bool is_stretch(const job *self) {
     return self->seams.prediction || self->seams.next_prediction;
 }
 
+/* These two poll, as the statistics of a large alphabet fill gigabytes. They give bare statuses. */
+int elmark_clear_statistics(const job *self, double *statistics);
+/* Adds a task's statistics to the job's. */
+int elmark_add_statistics(const job *self, const double *statistics);
+
 /* A log_prob of -inf is an error unless `may_be_impossible`. */
 int elmark_job_run(job *self, bool may_be_impossible);
 

@@ -5,6 +5,7 @@
 #include "runtime/memory.h"
 #include "runtime/pool.h"
 #include "runtime/sizes.h"
+#include "runtime/status.h"
 
 enum {
     MAX_COUNTING_TASKS = 32,
@@ -32,9 +33,10 @@ static int run_task(void *context, int64_t task) {
         return ELMARK_OK;
     walk_request request = {.backward = self->backward,
                             .threads = self->n_tasks == 1 ? elmark_get_num_threads() : 1};
-    if (self->statistics)
-        request.statistics = memset(self->statistics + task * statistics_stride(work), 0,
-                                    work->n_statistics * sizeof(double));
+    if (self->statistics) {
+        request.statistics = self->statistics + task * statistics_stride(work);
+        TRY(elmark_clear_statistics(work, request.statistics));
+    }
     int status = ELMARK_OK;
     for (int64_t k = task; k < self->n_walks && status == ELMARK_OK; k += self->n_tasks) {
         request.pieces = self->order + self->walk_starts[k];
@@ -110,11 +112,9 @@ int elmark_schedule_run(schedule *self, bool only_corrected) {
     return elmark_parallel_for(self->n_tasks, run_task, self);
 }
 
-void elmark_schedule_merge(const schedule *self) {
-    const job *work = self->work;
-    for (int64_t task = 0; task < self->n_tasks; task++) {
-        const double *part = self->statistics + task * statistics_stride(work);
-        for (int64_t i = 0; i < work->n_statistics; i++)
-            work->statistics[i] += part[i];
-    }
+int elmark_schedule_merge(const schedule *self) {
+    for (int64_t task = 0; task < self->n_tasks; task++)
+        TRY(elmark_add_statistics(self->work,
+                                  self->statistics + task * statistics_stride(self->work)));
+    return ELMARK_OK;
 }

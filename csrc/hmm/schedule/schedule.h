@@ -27,6 +27,6 @@ size_t elmark_schedule_bytes(const job *work);
 int elmark_schedule_run(schedule *self, bool only_corrected);
 
 /* Sums the tasks' statistics, in their order, into the job's. */
-void elmark_schedule_merge(const schedule *self);
+int elmark_schedule_merge(const schedule *self);
 
 #endif
