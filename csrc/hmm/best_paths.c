@@ -1,6 +1,7 @@
-/* The k best paths, one after another. Every path but the best follows a better one back from the
- * end, turns off at some frame to the next best state there, and goes on greedily. So each path
- * that is found offers one candidate per frame, up to the frame at which it turned off itself.
+/* The k best paths, one after another: the serial list Viterbi algorithm (Seshadri and Sundberg
+ * 1994). Every path but the best follows a better one back from the end, turns off at some frame
+ * to the next best state there, and goes on greedily. So each path that is found offers one
+ * candidate per frame, up to the frame at which it turned off itself.
  *
  * Where states are tied, paths are of emitters, and each is worth its best path of states. */
 #include <math.h>
@@ -133,7 +134,7 @@ int elmark_hmm_best_paths(const elmark_hmm *hmm, const elmark_sequences *data, i
     TRY(elmark_job_init(&work, hmm, data));
     REQUIRE(work.n_sequences == 1, "the best paths are those of one sequence, not of %lld",
             (long long)work.n_sequences);
-    REQUIRE(!is_stretch(&work), "the best paths are those of a whole sequence");
+    REQUIRE(!is_block(&work), "the best paths are those of a whole sequence");
     REQUIRE(k >= 1, "k must be at least 1, not %d", k);
     REQUIRE(log_probs && (paths || work.frames.rows == 0), "an output array is NULL");
     search s = {&hmm->chain, elmark_log_transitions(&hmm->chain, FORWARD), work.frames.rows, k,

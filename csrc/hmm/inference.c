@@ -45,12 +45,12 @@ static int find_path(const elmark_hmm *hmm, const elmark_sequences *data, backwa
                      uint64_t seed, double *log_prob, int64_t *path) {
     job work;
     TRY(elmark_job_init(&work, hmm, data));
-    work.maximise = backward == TRACE_BEST;
-    if (work.maximise && work.seams.next_prediction && !work.seams.next_posterior)
+    work.maximise = backward == BACKTRACE_BEST;
+    if (work.maximise && work.boundaries.next_prediction && !work.boundaries.next_posterior)
         return finish(&work, false, log_prob);
     TRY(require_output(&work, path));
     work.backward = backward;
-    work.always_wide = backward == TRACE_SAMPLE;
+    work.always_extended = backward == BACKTRACE_SAMPLE;
     work.seed = seed;
     work.path = path;
     return finish(&work, false, log_prob);
@@ -58,7 +58,7 @@ static int find_path(const elmark_hmm *hmm, const elmark_sequences *data, backwa
 
 int elmark_hmm_viterbi(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
                        int64_t *path) {
-    return find_path(hmm, data, TRACE_BEST, 0, log_prob, path);
+    return find_path(hmm, data, BACKTRACE_BEST, 0, log_prob, path);
 }
 
 int elmark_hmm_map_path(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
@@ -68,7 +68,7 @@ int elmark_hmm_map_path(const elmark_hmm *hmm, const elmark_sequences *data, dou
 
 int elmark_hmm_sample_path(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
                            uint64_t seed, int64_t *path) {
-    return find_path(hmm, data, TRACE_SAMPLE, seed, log_prob, path);
+    return find_path(hmm, data, BACKTRACE_SAMPLE, seed, log_prob, path);
 }
 
 int elmark_hmm_posteriors(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
@@ -126,14 +126,14 @@ int elmark_hmm_forward_backward(const elmark_hmm *hmm, const elmark_sequences *d
     TRY(start(&work, hmm, data, log_alpha ? log_c : NULL));
     REQUIRE(!log_beta || hmm->chain.kind != ELMARK_LOGISTIC,
             "logistic transitions give no log_beta");
-    REQUIRE(!log_beta || !is_stretch(&work), "a stretch of a sequence gives no log_beta");
+    REQUIRE(!log_beta || !is_block(&work), "a stretch of a sequence gives no log_beta");
     work.log_filtered = log_alpha;
     work.log_c = log_c;
     TRY(finish(&work, false, log_prob));
     if (!log_beta)
         return ELMARK_OK;
     TRY(run_reversed(&work, log_beta));
-    return elmark_report(hmm->across_pieces->scale_log_beta(work.frames.rows, hmm->chain.n_states,
+    return elmark_report(hmm->across_chunks->scale_log_beta(work.frames.rows, hmm->chain.n_states,
                                                             log_alpha, log_c, log_beta));
 }
 

@@ -5,13 +5,13 @@
 #include "runtime/memory.h"
 #include "runtime/status.h"
 
-ELMARK_DISPATCH(walk_kernels, elmark_walk_across_pieces)
-ELMARK_DISPATCH(walk_kernels, elmark_walk_across_states)
+ELMARK_DISPATCH(recursion_kernels, elmark_recursion_across_chunks)
+ELMARK_DISPATCH(recursion_kernels, elmark_recursion_across_states)
 
 static int prepare(elmark_hmm *hmm, const elmark_chain *given_chain,
                    const elmark_emissions *given_emissions, elmark_type precision) {
-    hmm->across_pieces = elmark_walk_across_pieces(precision);
-    hmm->across_states = elmark_walk_across_states(precision);
+    hmm->across_chunks = elmark_recursion_across_chunks(precision);
+    hmm->across_states = elmark_recursion_across_states(precision);
     TRY(elmark_chain_init(&hmm->chain, given_chain, precision, hmm->across_states->vector_width));
     REQUIRE(given_emissions->n_emitters == hmm->chain.n_emitters,
             "the chain has %d emitters, but the emissions have %d", hmm->chain.n_emitters,

@@ -8,7 +8,7 @@
 struct elmark_hmm {
     chain chain;
     emissions *emissions;
-    const walk_kernels *across_pieces, *across_states; /* what the vector lanes hold */
+    const recursion_kernels *across_chunks, *across_states; /* what the vector lanes hold */
 };
 
 #endif

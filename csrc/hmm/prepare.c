@@ -8,34 +8,36 @@
 static bool build_views(const chain *model) {
     bool built = true;
     for (direction way = FORWARD; way <= BACKWARD; way++) {
-        for (number_form form = PROBABILITIES; form <= WIDE_NUMBERS; form++) {
-            if (form == WIDE_NUMBERS ? model->kind == ELMARK_FIXED : model->use_edges)
+        for (number_form form = PROBABILITIES; form <= EXTENDED_RANGE; form++) {
+            if (form == EXTENDED_RANGE ? model->kind == ELMARK_FIXED : model->use_edges)
                 for (edge_blocking blocking = SINGLY;
                      blocking < (model->is_band ? N_BLOCKINGS : BY_SOURCES); blocking++)
                     built &= elmark_chain_edges(model, way, form, blocking) != NULL;
-            else if (form != WIDE_NUMBERS)
+            else if (form != EXTENDED_RANGE)
                 built &= elmark_chain_dense(model, way, form) != NULL;
         }
     }
     return built;
 }
 
-static int64_t largest_walk(job *work) {
-    const walk_kernels *layouts[] = {work->hmm->across_pieces, work->hmm->across_states};
+static int64_t largest_recursion(job *work) {
+    const recursion_kernels *layouts[] = {work->hmm->across_chunks, work->hmm->across_states};
     int64_t bytes = 0;
-    for (work->backward = TRACE_BEST; work->backward >= SMOOTH; work->backward--) {
-        work->maximise = work->backward == TRACE_BEST;
+    for (work->backward = BACKTRACE_BEST; work->backward >= SMOOTH; work->backward--) {
+        work->maximise = work->backward == BACKTRACE_BEST;
         for (int k = 0; k < 4; k++) {
-            walk_request request = {.backward = true,
-                                    .statistics = k / 2 ? work->statistics : NULL};
-            bytes = max64(bytes,
-                          (int64_t)layouts[k % 2]->walk_bytes(work, &request, work->frames.rows));
-            size_t half = layouts[1]->walk_bytes(work, &request, ceil_div(work->frames.rows, 2));
+            recursion_request request = {.backward = true,
+                                         .statistics = k / 2 ? work->statistics : NULL};
+            bytes = max64(
+                bytes, (int64_t)layouts[k % 2]->recursion_bytes(work, &request, work->frames.rows));
+            size_t half =
+                layouts[1]->recursion_bytes(work, &request, ceil_div(work->frames.rows, 2));
             size_t meeting =
                 (work->n_statistics + 3 * (size_t)work->hmm->chain.n_states) * sizeof(double) +
                 6 * CACHE_LINE;
-            bytes = max64(
-                bytes, (int64_t)(2 * half + layouts[1]->walk_bytes(work, &request, 1) + meeting));
+            bytes =
+                max64(bytes, (int64_t)(2 * half + layouts[1]->recursion_bytes(work, &request, 1) +
+                                       meeting));
         }
     }
     return bytes;
@@ -60,13 +62,13 @@ int64_t elmark_hmm_prepare(const elmark_hmm *hmm, int64_t max_frames) {
                 .statistics = &any,
                 .n_statistics = chain_statistics(model) + hmm->emissions->n_statistics,
                 .count_transitions = true};
-    int64_t bytes = largest_walk(&work);
+    int64_t bytes = largest_recursion(&work);
     work.backward = SMOOTH;
     bytes += (int64_t)(elmark_plan_bytes(&work) + elmark_schedule_bytes(&work));
     /* Around the job: its statistics, the reversed batch or a stream's scores; and two messages to
      * find an error. */
     int64_t n = model->n_states,
-            scores = min64(max_frames * n, STREAM_CHUNK_BYTES / sizeof(double) + n);
+            scores = min64(max_frames * n, STREAM_BLOCK_BYTES / sizeof(double) + n);
     int64_t values = max64(max64(work.n_statistics, scores), 2 * max_frames + 1) + 2 * n;
     return bytes + values * (int64_t)sizeof(double) + 6 * CACHE_LINE;
 }

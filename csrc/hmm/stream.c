@@ -15,7 +15,7 @@ enum { POLL_FRAMES = 16, MESSAGE_PARTS = 3 };
 struct elmark_stream {
     const elmark_hmm *hmm;
     log_transitions into;
-    int64_t lag, chunk_frames, n_frames;
+    int64_t lag, block_frames, n_frames;
     size_t row_bytes;
     double log_prob;
     /* For the next frame, by sum and by maximum, MESSAGE_PARTS times N values each: the log
@@ -64,7 +64,7 @@ int elmark_stream_create(const elmark_hmm *hmm, int lag, elmark_stream **out) {
     REQUIRE(lag >= -1, "the lag must be at least 0, or -1 for no decoding, not %d", lag);
     size_t row_bytes = hmm->chain.n_states * elmark_real_bytes(hmm->chain.precision);
     elmark_stream draft = {hmm, elmark_log_transitions(&hmm->chain, FORWARD), lag,
-                           ceil_div(STREAM_CHUNK_BYTES, row_bytes), .row_bytes = row_bytes};
+                           ceil_div(STREAM_BLOCK_BYTES, row_bytes), .row_bytes = row_bytes};
     if (!(*out = draft.into.matrix || draft.into.edges ? arena_allocate_lasting(lay_out, &draft)
                                                        : NULL))
         return elmark_report(ELMARK_NO_MEMORY);
@@ -83,7 +83,8 @@ static int64_t emitter_at(const elmark_stream *self, int64_t frame) {
     return emitter_of_state ? emitter_of_state[state] : state;
 }
 
-/* Traces back from a new frame until the path meets the previous one, which is mostly at once. */
+/* Backtraces back from a new frame until the path meets the previous one, which is mostly at once.
+ */
 static void advance(elmark_stream *self, int64_t frame, lattice_row new_row) {
     const chain *model = &self->hmm->chain;
     int64_t slot = frame % (self->lag + 1), later_slot = 0;
@@ -115,7 +116,7 @@ static void add_term(bool maximise, double large, double small, double *total, d
     *residual += maximise ? 0 : log1p(exp(-fabs(lead)));
 }
 
-/* Takes the step that the previous stretch left out for lack of its input. */
+/* Takes the step that the previous block left out for lack of its input. */
 static int catch_up(elmark_stream *self, const job *work, double *predictions) {
     const chain *model = &self->hmm->chain;
     size_t n = model->n_states;
@@ -140,12 +141,11 @@ static int catch_up(elmark_stream *self, const job *work, double *predictions) {
     return ELMARK_OK;
 }
 
-static int run_stretch(elmark_stream *self, job *work, int64_t frames_before, double *predictions) {
-
+static int run_block(elmark_stream *self, job *work, int64_t frames_before, double *predictions) {
     if (self->hmm->chain.kind != ELMARK_FIXED && frames_before > 0 && work->frames.rows > 0)
         TRY(catch_up(self, work, predictions));
-    elmark_job_set_seams(work,
-                         &(elmark_seams){predictions, predictions, .frames_before = frames_before});
+    elmark_job_set_boundaries(
+        work, &(elmark_seams){predictions, predictions, .frames_before = frames_before});
     size_t n = self->hmm->chain.n_states;
     work->residuals = predictions + n;
     TRY(elmark_job_run(work, false));
@@ -157,28 +157,28 @@ static int run_stretch(elmark_stream *self, job *work, int64_t frames_before, do
 /* Whether a push can be interrupted or fail after it has begun to change the rings. */
 static bool is_long(const elmark_stream *self, const job *whole) {
     int64_t rows = whole->frames.rows;
-    return rows > self->chunk_frames ||
-           (rows >= POLL_FRAMES && rows * self->ring_bytes > 16 * STREAM_CHUNK_BYTES);
+    return rows > self->block_frames ||
+           (rows >= POLL_FRAMES && rows * self->ring_bytes > 16 * STREAM_BLOCK_BYTES);
 }
 
-static int decode(elmark_stream *self, const job *whole, char *chunk, int64_t *decided) {
-    for (int64_t first = 0; first < whole->frames.rows; first += self->chunk_frames) {
-        int64_t count = min64(self->chunk_frames, whole->frames.rows - first);
+static int decode(elmark_stream *self, const job *whole, char *block, int64_t *decided) {
+    for (int64_t first = 0; first < whole->frames.rows; first += self->block_frames) {
+        int64_t count = min64(self->block_frames, whole->frames.rows - first);
         job work = {self->hmm,
                     elmark_matrix_slice(&whole->frames, first, count),
                     1,
                     .labels = whole->labels ? whole->labels + first : NULL,
                     .maximise = true,
-                    .log_filtered = chunk};
+                    .log_filtered = block};
         if (whole->inputs.columns)
             work.inputs = elmark_matrix_slice(&whole->inputs, first, count);
-        TRY(run_stretch(self, &work, self->n_frames + first,
-                        self->new_predictions + MESSAGE_PARTS * (size_t)self->hmm->chain.n_states));
+        TRY(run_block(self, &work, self->n_frames + first,
+                      self->new_predictions + MESSAGE_PARTS * (size_t)self->hmm->chain.n_states));
         for (int64_t k = 0; k < count; k++) {
             int64_t frame = self->n_frames + first + k;
             if (k % POLL_FRAMES == 0 && is_long(self, whole))
                 TRY(elmark_report(elmark_poll()));
-            advance(self, frame, (lattice_row){chunk + k * self->row_bytes, &work.inputs, k});
+            advance(self, frame, (lattice_row){block + k * self->row_bytes, &work.inputs, k});
             if (frame >= self->lag)
                 *decided++ = emitter_at(self, frame - self->lag);
         }
@@ -187,14 +187,14 @@ static int decode(elmark_stream *self, const job *whole, char *chunk, int64_t *d
 }
 
 static int decode_or_restore(elmark_stream *self, const job *whole, int64_t *decided) {
-    char *chunk = elmark_allocate(min64(whole->frames.rows, self->chunk_frames) * self->row_bytes);
-    if (!chunk)
+    char *block = elmark_allocate(min64(whole->frames.rows, self->block_frames) * self->row_bytes);
+    if (!block)
         return elmark_report(ELMARK_NO_MEMORY);
     bool may_fail = is_long(self, whole);
     if (may_fail)
         memcpy(self->saved_rings, self->scores, self->ring_bytes);
-    int status = decode(self, whole, chunk, decided);
-    elmark_release(chunk);
+    int status = decode(self, whole, block, decided);
+    elmark_release(block);
     if (may_fail && status != ELMARK_OK)
         memcpy(self->scores, self->saved_rings, self->ring_bytes);
     return status;
@@ -219,7 +219,7 @@ int64_t elmark_stream_push(elmark_stream *self, const elmark_sequences *data, vo
         2 * MESSAGE_PARTS * (size_t)self->hmm->chain.n_states * sizeof(double);
     memcpy(self->new_predictions, self->predictions, prediction_bytes);
     work.filtered = filtered;
-    TRY(run_stretch(self, &work, self->n_frames, self->new_predictions));
+    TRY(run_block(self, &work, self->n_frames, self->new_predictions));
     if (self->lag >= 0)
         TRY(decode_or_restore(self, &work, decided));
     memcpy(self->predictions, self->new_predictions, prediction_bytes);

@@ -148,17 +148,17 @@ INLINE int read_real_indices(elmark_type type, run from, int limit, int *indices
 
 /* Signs and not comparisons tell the range, so that every processor can vectorise the loop. */
 INLINE int read_whole_indices(elmark_type type, run from, int limit, int *restrict indices) {
-    uint64_t wide_signs = 0;
+    uint64_t extended_signs = 0;
     uint32_t signs = 0;
     for (int64_t i = 0; i < from.count; i++) {
         uint64_t index = read_integer(type, from.data + i * from.stride);
         indices[i] = (int)index;
         if (element_bytes(type) == 8)
-            wide_signs |= index | ((uint64_t)limit - 1 - index);
+            extended_signs |= index | ((uint64_t)limit - 1 - index);
         else
             signs |= (uint32_t)index | ((uint32_t)limit - 1 - (uint32_t)index);
     }
-    return wide_signs >> 63 || signs >> 31 ? -1 : 0;
+    return extended_signs >> 63 || signs >> 31 ? -1 : 0;
 }
 
 INLINE int read_indices(elmark_type type, run from, int limit, int *indices) {

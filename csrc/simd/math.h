@@ -18,7 +18,7 @@ enum { MANTISSA_BITS = BY_PRECISION(52, 23), EXPONENT_BIAS = BY_PRECISION(1023, 
 /* mantissa * 2^exponent, with a range far beyond that of `real`. Zero has the exponent -inf. */
 typedef struct {
     vec mantissa, exponent;
-} vwide;
+} vextended;
 
 /* Horner's rule for `n` values in lockstep: one alone would wait on its own latency. */
 INLINE void v_polynomials(int n, const vec *x, const real *coefficients, int count, vec *sums) {
@@ -52,9 +52,9 @@ INLINE vec v_mantissa(vec x, vmask is_zero) {
 }
 
 /* Splits x, which is zero or positive and normal. */
-INLINE vwide v_widen(vec x) {
+INLINE vextended v_extend(vec x) {
     vmask is_zero = v_equal(x, v_zero());
-    return (vwide){v_mantissa(x, is_zero), v_select(is_zero, v_set(-INFINITY), v_exponent(x))};
+    return (vextended){v_mantissa(x, is_zero), v_select(is_zero, v_set(-INFINITY), v_exponent(x))};
 }
 
 /* Of (exp(r) - 1 - r) / r^2 for |r| <= LN2 / 2. */
@@ -92,7 +92,7 @@ INLINE void v_exps(int n, vec *x) {
 
 /* exp(x) without overflow, and without underflow down to -REAL_MAX / 2. The mantissa is 0 or in
  * (1/3, 3). */
-INLINE void v_exps_wide(int n, const vec *x, vwide *out) {
+INLINE void v_exps_extended(int n, const vec *x, vextended *out) {
     vec rests[MAX_LOCKSTEP], series[MAX_LOCKSTEP];
     UNROLL for (int i = 0; i < n; i++) {
         vec finite = v_clamp(x[i], -REAL_MAX / 2, REAL_MAX / 2);
@@ -105,14 +105,14 @@ INLINE void v_exps_wide(int n, const vec *x, vwide *out) {
     UNROLL for (int i = 0; i < n; i++) {
         vmask is_zero = v_less(x[i], v_set(-REAL_MAX / 2));
         vec mantissa = v_fma(v_fma(series[i], rests[i], v_set(1)), rests[i], v_set(1));
-        out[i] = (vwide){v_select(is_zero, v_zero(), mantissa),
-                         v_select(is_zero, v_set(-INFINITY), out[i].exponent)};
+        out[i] = (vextended){v_select(is_zero, v_zero(), mantissa),
+                             v_select(is_zero, v_set(-INFINITY), out[i].exponent)};
     }
 }
 
-INLINE vwide v_exp_wide(vec x) {
-    vwide result;
-    v_exps_wide(1, &x, &result);
+INLINE vextended v_exp_extended(vec x) {
+    vextended result;
+    v_exps_extended(1, &x, &result);
     return result;
 }
 
@@ -139,9 +139,9 @@ INLINE void v_logs_reduced(int n, vec *m, const vec *k) {
     }
 }
 
-/* The logarithm of a wide number whose mantissa is zero or normal. */
-INLINE vec v_log_wide(vwide x) {
-    vwide parts = v_widen(x.mantissa);
+/* The logarithm of an extended-range number whose mantissa is zero or normal. */
+INLINE vec v_log_extended(vextended x) {
+    vextended parts = v_extend(x.mantissa);
     vmask is_high = v_less(v_set((real)1.4142135623730951), parts.mantissa);
     vec m = v_select(is_high, parts.mantissa * (real)0.5, parts.mantissa);
     vec k = x.exponent + v_select(is_high, parts.exponent + 1, parts.exponent);
@@ -170,8 +170,8 @@ INLINE vec v_log_normal(vec x) {
 /* log(x) for finite x >= 0. Denormals are exact unless the thread flushes them. */
 INLINE vec v_log(vec x) {
     vmask is_denormal = v_less(x, v_set(REAL_MIN));
-    return v_log_wide((vwide){x * v_select(is_denormal, v_set(0x1p64f), v_set(1)),
-                              v_select(is_denormal, v_set(-64), v_zero())});
+    return v_log_extended((vextended){x * v_select(is_denormal, v_set(0x1p64f), v_set(1)),
+                                      v_select(is_denormal, v_set(-64), v_zero())});
 }
 
 #endif

@@ -48,8 +48,8 @@ static void test_exp(void) {
     CHECK(v_exp(v_zero())[0] == 1 && v_exp(v_set(-INFINITY))[0] == 0 &&
           v_exp(v_set(-1e4f))[0] == 0);
     for (real x = -1; x > -REAL_MAX / 4; x *= (real)1.7)
-        CHECK(close_to(v_log_wide(v_exp_wide(v_set(x)))[0], x, 4));
-    CHECK(v_log_wide(v_exp_wide(v_set(-INFINITY)))[0] == -INFINITY);
+        CHECK(close_to(v_log_extended(v_exp_extended(v_set(x)))[0], x, 4));
+    CHECK(v_log_extended(v_exp_extended(v_set(-INFINITY)))[0] == -INFINITY);
 }
 
 static void test_log(void) {
@@ -61,10 +61,10 @@ static void test_log(void) {
 static void test_powers_of_two(void) {
     for (int k = 1 - EXPONENT_BIAS; k < EXPONENT_BIAS; k++) {
         CHECK(v_pow2(v_set((real)k))[0] == ldexp(1, k));
-        vwide parts = v_widen(v_set((real)ldexp(1.5, k)));
+        vextended parts = v_extend(v_set((real)ldexp(1.5, k)));
         CHECK(parts.mantissa[0] == 1.5 && parts.exponent[0] == k);
     }
-    CHECK(v_pow2(v_set(-INFINITY))[0] == 0 && v_widen(v_zero()).exponent[0] == -INFINITY);
+    CHECK(v_pow2(v_set(-INFINITY))[0] == 0 && v_extend(v_zero()).exponent[0] == -INFINITY);
 }
 
 /* Kept out of main, which must run on a processor without these instructions. */

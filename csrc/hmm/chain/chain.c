@@ -44,7 +44,6 @@ static int check(const elmark_chain *given, elmark_type precision) {
     if (starts)
         TRY(check_sparse_rows(given));
     for (int64_t i = 0; i < n; i++) {
-
         int emitter = given->emitter_of_state ? given->emitter_of_state[i] : 0;
         REQUIRE(emitter >= 0 && emitter < n, "emitter_of_state[%d] is %d; it must be from 0 to %d",
                 (int)i, emitter, (int)n - 1);
@@ -245,8 +244,8 @@ int elmark_chain_init(chain *self, const elmark_chain *given, elmark_type precis
 
 void elmark_chain_free(chain *self) {
     for (direction way = FORWARD; way <= BACKWARD; way++) {
-        for (number_form form = PROBABILITIES; form <= WIDE_NUMBERS; form++) {
-            if (form != WIDE_NUMBERS)
+        for (number_form form = PROBABILITIES; form <= EXTENDED_RANGE; form++) {
+            if (form != EXTENDED_RANGE)
                 elmark_release(self->dense_views[way][form]);
             for (edge_blocking blocking = SINGLY; blocking < N_BLOCKINGS; blocking++)
                 elmark_release(self->edge_views[way][form][blocking]);

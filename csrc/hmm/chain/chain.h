@@ -15,13 +15,13 @@ static inline direction opposite(direction way) { return way == FORWARD ? BACKWA
 typedef enum {
     PROBABILITIES,
     LOGARITHMS,
-    WIDE_NUMBERS, /* mantissas and exponents; for edges alone */
+    EXTENDED_RANGE, /* mantissas and exponents; for edges alone */
 } number_form;
 
 /* How edges group the totals of consecutive states; see `edges`. */
 typedef enum { SINGLY, BY_DIAGONALS, BY_SOURCES, BY_LONG_DIAGONALS, N_BLOCKINGS } edge_blocking;
 enum { BAND_ROWS = 4 };
-enum { PRUNED_FROM_STATES = 48 }; /* see walk/pruning.h */
+enum { PRUNED_FROM_STATES = 48 }; /* see recursion/pruning.h */
 
 typedef struct {
     int n_states, n_emitters;
@@ -45,7 +45,7 @@ typedef struct {
     /* A stay-or-jump matrix is jump_from[i] * jump_to[j] but for a few larger entries. NULL for
      * others. */
     double *jump_from, *jump_to;
-    /* Some state can be stayed in, but not entered. How far it lags then depends on all frames so
+    /* Some state can be stayed in, but not entered. Its probability then depends on all frames so
      * far, so the chain never forgets. */
     bool has_origin_state;
     bool is_band;    /* neighbouring states mostly share their sources */
@@ -124,7 +124,7 @@ typedef struct {
     int *sources; /* ascending within a block of one state */
     void *coefficients, *exponents;
     /* Added to the terms unless NULL: spread[state] * the total of collect[source] * source.
-     * WIDE_NUMBERS has none, and lists every entry as a term. */
+     * EXTENDED_RANGE has none, and lists every entry as a term. */
     void *collect, *spread;
 } edges;
 

@@ -44,7 +44,7 @@ static void visit_entries(builder *b, bool counting) {
 
 static void put_terms(builder *b, int64_t first_term, int64_t end_term) {
     int64_t count = (end_term - first_term) * b->width;
-    if (b->form == WIDE_NUMBERS) {
+    if (b->form == EXTENDED_RANGE) {
         double *exponents = b->row + count;
         for (int64_t k = 0; k < count; k++) {
             int exponent;
@@ -130,7 +130,7 @@ static void lay_out_edges(arena *memory, void *owner) {
     b->view.repeats_from = arena_take(memory, b->for_band ? b->n_blocks : 0, sizeof(int64_t));
     b->view.sources = arena_take(memory, b->n_terms, sizeof(int));
     b->view.coefficients = arena_take(memory, b->n_terms, bytes);
-    if (b->form == WIDE_NUMBERS)
+    if (b->form == EXTENDED_RANGE)
         b->view.exponents = arena_take(memory, b->n_terms, bytes);
     if (b->with_jump) {
         b->view.collect = arena_take(memory, b->n_blocks, bytes);
@@ -147,8 +147,8 @@ static edges *build_edges(const chain *self, direction way, number_form form,
                  form,
                  width,
                  diagonal,
-                 .for_band = blocking >= BY_SOURCES && form != WIDE_NUMBERS,
-                 .with_jump = self->jump_from && form != WIDE_NUMBERS,
+                 .for_band = blocking >= BY_SOURCES && form != EXTENDED_RANGE,
+                 .with_jump = self->jump_from && form != EXTENDED_RANGE,
                  .n_blocks = ceil_div(self->n_states, width)};
     void *working_memory = arena_allocate_lasting(lay_out_builder, &b);
     if (!working_memory)

@@ -1,5 +1,5 @@
-/* Transitions that depend on inputs, one step at a time in plain code. The walks have their own
- * vectorised form in walk/varying.h. */
+/* Transitions that depend on inputs, one step at a time in plain code. The recursions have their
+ * own vectorised form in recursion/varying.h. */
 #ifndef ELMARK_INPUTS_H
 #define ELMARK_INPUTS_H
 

@@ -1,4 +1,4 @@
-/* Runs the chain alone. */
+/* Samples the chain alone, by inverting the distribution function of each step. */
 #include "hmm/chain/inputs.h"
 #include "hmm/model.h"
 #include "linalg/matrix.h"

@@ -12,7 +12,7 @@
 typedef struct {
     emissions base;
     real *probabilities, *logs;
-    char objection[80];
+    char reason[80];
 } categorical;
 
 enum { BATCH = 512 }; /* values that are prepared at once */
@@ -66,19 +66,19 @@ static int create(const elmark_emissions *given, emissions **out) {
         elmark_release(self);
         return elmark_report(status);
     }
-    snprintf(self->objection, sizeof self->objection, "but symbols are whole numbers from 0 to %d",
+    snprintf(self->reason, sizeof self->reason, "but symbols are whole numbers from 0 to %d",
              given->n_features - 1);
     *out = &self->base;
     return ELMARK_OK;
 }
 
-static const char *objection(const emissions *base, const elmark_matrix *frames, int64_t row,
-                             int64_t column) {
+static const char *validate(const emissions *base, const elmark_matrix *frames, int64_t row,
+                            int64_t column) {
     (void)column;
     int symbol;
     return elmark_matrix_indices(frames, row, 1, base->n_features, &symbol) >= 0
                ? NULL
-               : ((const categorical *)base)->objection;
+               : ((const categorical *)base)->reason;
 }
 
 /* symbols[lane * steps + step] */
@@ -180,5 +180,5 @@ static int export_statistics(const emissions *base, const double *statistics,
 }
 
 const family_kernels VARIANT(elmark_categorical_kernels) = {
-    create,      objection,  log_likelihoods,
+    create,      validate,   log_likelihoods,
     likelihoods, accumulate, .export_statistics = export_statistics};

@@ -111,8 +111,8 @@ static int create(const elmark_emissions *given, emissions **out) {
     return ELMARK_OK;
 }
 
-static const char *objection(const emissions *base, const elmark_matrix *frames, int64_t row,
-                             int64_t column) {
+static const char *validate(const emissions *base, const elmark_matrix *frames, int64_t row,
+                            int64_t column) {
     double x = elmark_matrix_at(frames, row, column);
     if (((const counts *)base)->multinomial && isnan(x) != isnan(elmark_matrix_at(frames, row, 0)))
         return "but a multinomial frame must be missing whole or not at all";
@@ -312,4 +312,4 @@ static int export_statistics(const emissions *base, const double *statistics,
 }
 
 const family_kernels VARIANT(elmark_counts_kernels) = {
-    create, objection, log_likelihoods, NULL, accumulate, .export_statistics = export_statistics};
+    create, validate, log_likelihoods, NULL, accumulate, .export_statistics = export_statistics};

@@ -46,10 +46,10 @@ int elmark_emissions_create(const elmark_emissions *given, elmark_type precision
 int elmark_emissions_explain(const emissions *self, const elmark_matrix *frames) {
     for (int64_t row = 0; row < frames->rows; row++) {
         for (int64_t column = 0; column < frames->columns; column++) {
-            const char *objection = self->kernels->objection(self, frames, row, column);
-            REQUIRE_AT_ROW(!objection, self->frames_name, row, "%s[{row}, %lld] is %.15g, %s",
+            const char *reason = self->kernels->validate(self, frames, row, column);
+            REQUIRE_AT_ROW(!reason, self->frames_name, row, "%s[{row}, %lld] is %.15g, %s",
                            self->frames_name, (long long)column,
-                           elmark_matrix_at(frames, row, column), objection);
+                           elmark_matrix_at(frames, row, column), reason);
         }
     }
     return elmark_fail(ELMARK_INVALID, "%s has values too large for this precision",

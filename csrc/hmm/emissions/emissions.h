@@ -30,10 +30,10 @@ typedef struct {
     /* Checks and copies the parameters, into one block from elmark_allocate_lasting. */
     int (*create)(const elmark_emissions *given, emissions **out);
     /* NULL if the value may stand in a frame; otherwise why not, as the end of a sentence. */
-    const char *(*objection)(const emissions *self, const elmark_matrix *frames, int64_t row,
-                             int64_t column);
+    const char *(*validate)(const emissions *self, const elmark_matrix *frames, int64_t row,
+                            int64_t column);
 
-    /* These fill one row per emitter, and return false if a frame has an objection. A NaN or +inf
+    /* These fill one row per emitter, and return false if a frame fails validation. A NaN or +inf
      * in the result counts as false too. `likelihoods` is optional. It gives at most about 1, in
      * units whose logs it may put in the one row of `shifts`, which is zero before. */
     bool (*log_likelihoods)(const emissions *self, const frame_block *block, panel out,
@@ -80,7 +80,7 @@ int elmark_check_gaussian_sizes(const elmark_emissions *given);
 
 int elmark_emissions_create(const elmark_emissions *given, elmark_type precision, emissions **out);
 
-/* ELMARK_INVALID, with a message about the first frame that has an objection. */
+/* ELMARK_INVALID, with a message about the first frame that fails validation. */
 int elmark_emissions_explain(const emissions *self, const elmark_matrix *frames);
 
 #endif

@@ -7,8 +7,8 @@ static const covariance_kernels *covariance_of(const gaussian *self) {
     return self->full ? &VARIANT(elmark_full_kernels) : &VARIANT(elmark_diagonal_kernels);
 }
 
-static const char *objection(const emissions *base, const elmark_matrix *frames, int64_t row,
-                             int64_t column) {
+static const char *validate(const emissions *base, const elmark_matrix *frames, int64_t row,
+                            int64_t column) {
     double value = elmark_matrix_at(frames, row, column);
     if (column < ((const gaussian *)base)->n_regressors && !isfinite(value))
         return "but regressors must be finite";
@@ -213,5 +213,5 @@ static int export_statistics(const emissions *base, const double *statistics,
 }
 
 const family_kernels VARIANT(elmark_gaussian_kernels) = {
-    gaussian_create, objection,         log_likelihoods, likelihoods,
+    gaussian_create, validate,          log_likelihoods, likelihoods,
     accumulate,      export_statistics, gradient};

@@ -18,28 +18,30 @@ typedef struct {
     double *pull;         /* count */
     double log_peak_gain; /* of the marginal over the whole density */
     int *failure;
-} gaps;
+} missing_pattern;
 
-/* The gaps of one block can take seconds. Its results are never used once this is true. */
-static bool is_interrupted(const gaps *g, int size) {
+/* The missing features of one block can take seconds. Its results are never used once this is true.
+ */
+static bool is_interrupted(const missing_pattern *g, int size) {
     enum { SLOW_SIZE = 16 };
     if (size >= SLOW_SIZE && *g->failure == ELMARK_OK)
         *g->failure = elmark_poll();
     return *g->failure != ELMARK_OK;
 }
 
-static gaps gaps_of(const gaussian *self, const gaussian_frames *frames, ptrdiff_t component) {
+static missing_pattern pattern_of(const gaussian *self, const gaussian_frames *frames,
+                                  ptrdiff_t component) {
     ptrdiff_t d = self->base.n_features;
     double *room = frames->workspace;
-    gaps g = {(int)d,
-              -1,
-              (int *)(room + 3 * d * d + d),
-              room,
-              room + d * d,
-              room + 2 * d * d,
-              room + 3 * d * d,
-              0,
-              frames->failure};
+    missing_pattern g = {(int)d,
+                         -1,
+                         (int *)(room + 3 * d * d + d),
+                         room,
+                         room + d * d,
+                         room + 2 * d * d,
+                         room + 3 * d * d,
+                         0,
+                         frames->failure};
     if (frames->any_missing && !is_interrupted(&g, g.d))
         *g.failure =
             elmark_inverse_from_whitening(self->whitenings + component * d * d, g.d, g.precision);
@@ -47,7 +49,7 @@ static gaps gaps_of(const gaussian *self, const gaussian_frames *frames, ptrdiff
 }
 
 /* Notes which features of a lane are missing. Factorises only when they are others than before. */
-static int find_gaps(gaps *g, const real *features) {
+static int find_missing(missing_pattern *g, const real *features) {
     int count = 0;
     bool changed = false;
     if (*g->failure != ELMARK_OK)
@@ -86,7 +88,7 @@ static int find_gaps(gaps *g, const real *features) {
 }
 
 /* Puts the conditional means into one lane of differences from the mean. */
-static void complete(const gaps *g, real *differences) {
+static void complete(const missing_pattern *g, real *differences) {
     for (int i = 0; i < g->count; i++)
         differences[g->missing[i] * PANEL_LANES] = 0;
     for (int i = 0; i < g->count; i++) {
@@ -146,14 +148,14 @@ static void log_densities(const gaussian *self, const gaussian_frames *frames, p
     ptrdiff_t d = self->base.n_features, rows = padded_rows(self);
     real *differences = frames->spare[0].data;
     for (ptrdiff_t c = 0; c < self->n_components; c++) {
-        gaps g = gaps_of(self, frames, c);
+        missing_pattern g = pattern_of(self, frames, c);
         for (int s = 0; s < frames->steps; s++) {
             const real *features = panel_row(frames->features, s, 0);
             real *result = panel_row(out, s, c);
             subtract(differences, features, self->means + c * d, d);
             EACH_HALF(at) v_store(result + at, v_set(self->log_peaks[c]));
             for (int lane = 0; frames->any_missing && lane < PANEL_LANES; lane++) {
-                int count = find_gaps(&g, features + lane);
+                int count = find_missing(&g, features + lane);
                 if (count > 0) {
                     complete(&g, differences + lane);
                     result[lane] = count == d - self->n_regressors
@@ -167,13 +169,14 @@ static void log_densities(const gaussian *self, const gaussian_frames *frames, p
 }
 
 /* Completes one step's differences from the centre, and adds the conditional covariances. */
-static void complete_moments(const gaussian *self, gaps *g, ptrdiff_t c, const real *features,
-                             const real *weights, real *differences, double *second) {
+static void complete_moments(const gaussian *self, missing_pattern *g, ptrdiff_t c,
+                             const real *features, const real *weights, real *differences,
+                             double *second) {
     ptrdiff_t d = g->d;
     const real *mean = self->means + c * d, *centre = self->centres + c * d;
     subtract(differences, features, mean, d);
     for (int lane = 0; lane < PANEL_LANES; lane++) {
-        int count = find_gaps(g, features + lane);
+        int count = find_missing(g, features + lane);
         if (count > 0)
             complete(g, differences + lane);
         for (ptrdiff_t i = 0; i < count; i++)
@@ -200,7 +203,7 @@ static void add_moments(const gaussian *self, const gaussian_frames *frames, pan
     ptrdiff_t d = self->base.n_features;
     panel differences = frames->spare[0], weighted = frames->spare[1];
     for (ptrdiff_t c = 0; c < self->n_components; c++) {
-        gaps g = gaps_of(self, frames, c);
+        missing_pattern g = pattern_of(self, frames, c);
         int used = 0; /* the steps in which some frame has weight */
         for (int s = 0; s < frames->steps; s++) {
             const real *features = panel_row(frames->features, s, 0),
@@ -250,7 +253,7 @@ static void add_gradients(const gaussian *self, const gaussian_frames *frames, p
     ptrdiff_t d = self->base.n_features;
     real *differences = frames->spare[0].data;
     for (ptrdiff_t c = 0; c < self->n_components; c++) {
-        gaps g = gaps_of(self, frames, c);
+        missing_pattern g = pattern_of(self, frames, c);
         for (int s = 0; s < frames->steps; s++) {
             const real *features = panel_row(frames->features, s, 0),
                        *weight = panel_row(weights, s, c);
@@ -258,7 +261,7 @@ static void add_gradients(const gaussian *self, const gaussian_frames *frames, p
                 continue;
             subtract(differences, features, self->means + c * d, d);
             for (int lane = 0; frames->any_missing && lane < PANEL_LANES; lane++)
-                if (find_gaps(&g, features + lane) > 0)
+                if (find_missing(&g, features + lane) > 0)
                     complete(&g, differences + lane);
             add_slopes(self->scales + c * padded_rows(self) * d, d, differences, weight,
                        panel_row(out, s, 0));

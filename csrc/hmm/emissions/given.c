@@ -17,8 +17,8 @@ static int create(const elmark_emissions *given, emissions **out) {
     return ELMARK_OK;
 }
 
-static const char *objection(const emissions *self, const elmark_matrix *frames, int64_t row,
-                             int64_t column) {
+static const char *validate(const emissions *self, const elmark_matrix *frames, int64_t row,
+                            int64_t column) {
     (void)self;
     return elmark_matrix_at(frames, row, column) < INFINITY
                ? NULL
@@ -32,5 +32,5 @@ static bool log_likelihoods(const emissions *self, const frame_block *block, pan
     return true;
 }
 
-const family_kernels VARIANT(elmark_given_kernels) = {create, objection,
+const family_kernels VARIANT(elmark_given_kernels) = {create, validate,
                                                       .log_likelihoods = log_likelihoods};

@@ -1,8 +1,10 @@
-#define ACROSS_PIECES 1
-#include "hmm/recursion/passes.h"
+/* The recursion with one chunk in each vector lane. */
+#define ACROSS_CHUNKS 1
 
 #include "hmm/recursion/burn_in.h"
 #include "hmm/recursion/log_beta.h"
+#include "hmm/recursion/passes.h"
 
-const walk_kernels VARIANT(elmark_walk_across_pieces) = {
-    LANES, WIDTH, walk, walk_bytes, time_to_forget, .scale_log_beta = scale_log_beta};
+const recursion_kernels VARIANT(elmark_recursion_across_chunks) = {
+    LANES,           WIDTH,           run_recursion,
+    recursion_bytes, measure_burn_in, .scale_log_beta = scale_log_beta};

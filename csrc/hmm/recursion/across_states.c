@@ -1,9 +1,10 @@
-#define ACROSS_PIECES 0
-#include "hmm/recursion/passes.h"
+/* The recursion of one chunk, with its states across the vector lanes. */
+#define ACROSS_CHUNKS 0
 
 #include "hmm/recursion/both_ends.h"
+#include "hmm/recursion/passes.h"
 
-static int write_log_likelihoods(walker *w, real *out) {
+static int write_log_likelihoods(workspace *w, real *out) {
     for (int64_t first = 0; first < w->steps; first += w->tile_length) {
         tile t = tile_at(w, first, 0);
         TRY(elmark_poll());
@@ -20,20 +21,21 @@ static int write_log_likelihoods(walker *w, real *out) {
 }
 
 static int log_likelihoods(const job *work, void *out) {
-    piece whole = {.end = work->frames.rows}, *pieces[] = {&whole};
+    chunk whole = {.end = work->frames.rows}, *chunks[] = {&whole};
     fpmode mode = fpmode_enter(FLUSH_DENORMALS);
-    walker w;
-    int status = walker_init(&w, work, &(walk_request){pieces, .n_pieces = 1}, whole.end);
+    workspace w;
+    int status = workspace_init(&w, work, &(recursion_request){chunks, .n_chunks = 1}, whole.end);
     if (status == ELMARK_OK)
         status = write_log_likelihoods(&w, out);
-    walker_free(&w);
+    workspace_free(&w);
     fpmode_restore(mode);
     return status;
 }
 
-const walk_kernels VARIANT(elmark_walk_across_states) = {LANES,
-                                                         WIDTH,
-                                                         walk,
-                                                         walk_bytes,
-                                                         .walk_from_both_ends = walk_from_both_ends,
-                                                         .log_likelihoods = log_likelihoods};
+const recursion_kernels VARIANT(elmark_recursion_across_states) = {
+    LANES,
+    WIDTH,
+    run_recursion,
+    recursion_bytes,
+    .run_from_both_ends = run_from_both_ends,
+    .log_likelihoods = log_likelihoods};

@@ -1,11 +1,26 @@
-/* The backward pass for one path, the best or a random one. The forward pass keeps no pointers:
- * the predecessor is worked out here, for the one state on the path. */
+/* The backward pass for one path: Viterbi's backtrace, or forward filtering, backward sampling
+ * (Chib 1996). The forward pass keeps no back pointers: the predecessor is recomputed here, for
+ * the one state on the path. */
+#ifndef ELMARK_RECURSION_BACKTRACE_H
+#define ELMARK_RECURSION_BACKTRACE_H
+
+#include <string.h>
+
+#include "hmm/recursion/boundaries.h"
+#include "hmm/recursion/few_states.h"
 #include "hmm/recursion/lattice.h"
+#include "hmm/recursion/layout.h"
+#include "hmm/recursion/predecessors.h"
+#include "hmm/recursion/smooth.h"
+#include "hmm/recursion/tables.h"
+#include "hmm/recursion/tiles.h"
+#include "hmm/recursion/varying.h"
+#include "hmm/recursion/workspace.h"
 #include "runtime/random.h"
 
 /* A number in [0, 1) that depends on the frame alone, not on who asks. */
-static double uniform_of(const walker *w, int lane, int64_t step) {
-    return uniform_at(w->job->seed, w->job->seams.frames_before + w->origin[lane] + step);
+static double uniform_of(const workspace *w, int lane, int64_t step) {
+    return uniform_at(w->job->seed, w->job->boundaries.frames_before + w->origin[lane] + step);
 }
 
 /* The first position whose running sum passes `target`; never one of weight zero. */
@@ -16,7 +31,7 @@ static ptrdiff_t draw(const double *weights, ptrdiff_t count, double target) {
     return drawn;
 }
 
-static void sample_predecessors(walker *w, const tile *t, int s, real *states) {
+static void sample_predecessors(workspace *w, const tile *t, int s, real *states) {
     for (int lane = 0; lane < LANES; lane++) {
         predecessors from = predecessors_of(w, t, s, lane, (int)states[lane]);
         if (from.count)
@@ -25,10 +40,10 @@ static void sample_predecessors(walker *w, const tile *t, int s, real *states) {
     }
 }
 
-static int last_state(walker *w, const tile *t, int s, int lane) {
+static int last_state(workspace *w, const tile *t, int s, int lane) {
     const real *filtered = t->filtered + s * w->stride;
     real total = lane_total(w, filtered, lane);
-    if (w->backward == TRACE_SAMPLE) {
+    if (w->backward == BACKTRACE_SAMPLE) {
         read_lane(w, filtered, lane, w->weights);
         return (int)draw(w->weights, w->n, total * uniform_of(w, lane, t->first + s));
     }
@@ -52,10 +67,10 @@ INLINE void consider(running_best *best, vec value, vec index) {
 INLINE void best_sources(ptrdiff_t rows, const real *filtered, const real *const *weights,
                          real *states) {
     running_best best[VECTORS];
-    vec index = ACROSS_PIECES ? v_zero() : v_iota();
+    vec index = ACROSS_CHUNKS ? v_zero() : v_iota();
     EACH_VECTOR(v) best[v] = (running_best){v_set(-INFINITY), v_zero()};
     ptrdiff_t r = 0;
-    for (; ACROSS_PIECES && r + WIDTH <= rows; r += WIDTH, index += (real)WIDTH) {
+    for (; ACROSS_CHUNKS && r + WIDTH <= rows; r += WIDTH, index += (real)WIDTH) {
         EACH_VECTOR(v) {
             vec square[WIDTH];
             UNROLL for (int i = 0; i < WIDTH; i++) square[i] = v_load(weights[v * WIDTH + i] + r);
@@ -64,13 +79,13 @@ INLINE void best_sources(ptrdiff_t rows, const real *filtered, const real *const
                 consider(&best[v], row_load(filtered, r + i, v) + square[i], index + (real)i);
         }
     }
-    for (; r < rows; r++, index += (real)(ACROSS_PIECES ? 1 : WIDTH))
+    for (; r < rows; r++, index += (real)(ACROSS_CHUNKS ? 1 : WIDTH))
         EACH_VECTOR(v)
     consider(&best[v],
-             row_load(filtered, r, v) + (ACROSS_PIECES ? v_gather(weights + v * WIDTH, r)
+             row_load(filtered, r, v) + (ACROSS_CHUNKS ? v_gather(weights + v * WIDTH, r)
                                                        : v_load(weights[0] + r * WIDTH)),
              index);
-    if (ACROSS_PIECES) {
+    if (ACROSS_CHUNKS) {
         EACH_VECTOR(v) row_store(states, 0, v, best[v].index);
     } else {
         vmask is_best = v_equal(best[0].value, v_across_max(best[0].value));
@@ -79,8 +94,8 @@ INLINE void best_sources(ptrdiff_t rows, const real *filtered, const real *const
 }
 
 /* The log probability of a step, from picked tables, from each frame's matrix or from the one. */
-INLINE void weights_of_few(int few, const walker *w, const real *matrix, const vpicks *picks, int s,
-                           int from, int to, vec *weights) {
+INLINE void weights_of_few(int few, const workspace *w, const real *matrix, const vpicks *picks,
+                           int s, int from, int to, vec *weights) {
     if (picks)
         v_pick(w->ahead.choices + (to * few + from) * CHOICES, *picks, weights);
     else
@@ -91,7 +106,7 @@ INLINE void weights_of_few(int few, const walker *w, const real *matrix, const v
 
 /* The same for a few states, whose weights are chosen in registers sooner than they are looked up.
  */
-INLINE void best_of_few(int few, const walker *w, const real *matrix, const vpicks *picks, int s,
+INLINE void best_of_few(int few, const workspace *w, const real *matrix, const vpicks *picks, int s,
                         const real *filtered, real *states) {
     running_best best[VECTORS] = {0};
     UNROLL for (int i = 0; i < few; i++) {
@@ -125,7 +140,7 @@ INLINE bool stays(ptrdiff_t rows, const real *filtered, const real *weights, rea
     return !v_any(v_equal(v_max(highest, staying), highest));
 }
 
-static void best_along_edges(const walker *w, const edges *list, const real *filtered,
+static void best_along_edges(const workspace *w, const edges *list, const real *filtered,
                              real *states) {
     real jumpers[LANES];
     if (list->collect) {
@@ -152,7 +167,7 @@ static void best_along_edges(const walker *w, const edges *list, const real *fil
 }
 
 /* For each lane, the log probabilities of step s into its next state. */
-INLINE void varying_weights(walker *w, const real *tables, int s, const real *next,
+INLINE void varying_weights(workspace *w, const real *tables, int s, const real *next,
                             const real **weights) {
     ptrdiff_t stride = w->ahead.stride;
     if (w->chain->kind == ELMARK_TABLES) {
@@ -168,9 +183,9 @@ INLINE void varying_weights(walker *w, const real *tables, int s, const real *ne
     }
 }
 
-static void enter_traces(const walker *w, const tile *t, int s, real *states) {
-    EACH_LANE_IN(w->seams[s + 1] & ~w->starts[s + 1], lane) {
-        const seam *at = seam_after(w, t, s, lane);
+static void enter_backtraces(const workspace *w, const tile *t, int s, real *states) {
+    EACH_LANE_IN(w->boundaries[s + 1] & ~w->starts[s + 1], lane) {
+        const boundary *at = boundary_after(w, t, s, lane);
         if (at && at->given)
             states[lane] = (real)at->entering[0];
         else if (at)
@@ -178,25 +193,25 @@ static void enter_traces(const walker *w, const tile *t, int s, real *states) {
     }
 }
 
-static void leave_traces(const walker *w, const tile *t, int s, const real *states) {
-    EACH_LANE_IN(w->seams[s] & ~w->starts[s], lane) {
-        const seam *at = seam_before(w, t, s, lane);
+static void leave_backtraces(const workspace *w, const tile *t, int s, const real *states) {
+    EACH_LANE_IN(w->boundaries[s] & ~w->starts[s], lane) {
+        const boundary *at = boundary_before(w, t, s, lane);
         if (at)
             at->leaving[0] = states[lane];
     }
 }
 
-INLINE void trace_steps(int few, walker *w, const tile *t, log_transitions from) {
+INLINE void backtrace_steps(int few, workspace *w, const tile *t, log_transitions from) {
     const uint32_t *marks = w->marks;
     ptrdiff_t rows = few ? rows_for(few) : w->rows, matrix_stride = w->ahead.stride;
-    real *next = w->next_states, held[ROW] = {0}; /* as in sweep_narrow */
-    bool in_registers = ACROSS_PIECES && few;
+    real *next = w->next_states, held[ROW] = {0}; /* as in sweep_steps */
+    bool in_registers = ACROSS_CHUNKS && few;
     for (int s = t->length - 1; s >= 0; s--) {
         const real *filtered = t->filtered + s * w->stride;
         real *states = w->states + s * LANES;
         bool marked = marks[s + 1] || s == t->length - 1;
         if (__builtin_expect(marked, 0)) {
-            enter_traces(w, t, s, next);
+            enter_backtraces(w, t, s, next);
             if (in_registers)
                 copy_rows(held, next, 1);
         }
@@ -217,7 +232,7 @@ INLINE void trace_steps(int few, walker *w, const tile *t, log_transitions from)
             else
                 UNROLL for (int lane = 0; lane < LANES; lane++) weights[lane] =
                     (const real *)from.matrix + (ptrdiff_t)next[lane] * matrix_stride;
-            if (!ACROSS_PIECES && stays(rows, filtered, weights[0], *next))
+            if (!ACROSS_CHUNKS && stays(rows, filtered, weights[0], *next))
                 *states = *next;
             else
                 best_sources(rows, filtered, weights, states);
@@ -233,21 +248,21 @@ INLINE void trace_steps(int few, walker *w, const tile *t, log_transitions from)
                 copy_rows(held, states, 1);
         }
         if (__builtin_expect(marks[s], 0))
-            leave_traces(w, t, s, states);
+            leave_backtraces(w, t, s, states);
         next = states;
     }
     memcpy(w->next_states, next, sizeof w->next_states);
 }
 
-static int trace_tile(walker *w, const tile *t) {
+static int backtrace_tile(workspace *w, const tile *t) {
     log_transitions from = {0};
-    if (w->backward == TRACE_BEST) {
+    if (w->backward == BACKTRACE_BEST) {
         from = elmark_log_transitions(w->chain, w->job->way);
         if (!from.edges && !from.matrix)
             return ELMARK_NO_MEMORY;
     }
     bool looks_up = !from.matrix || (w->chain->kind == ELMARK_TABLES && !w->ahead.choices);
-    WITH_FEW(looks_up ? 0 : few_states(&w->ahead), trace_steps, w, t, from);
+    WITH_FEW(looks_up ? 0 : few_states(&w->ahead), backtrace_steps, w, t, from);
     const int *emitter_of_state = w->chain->emitter_of_state;
     for (int lane = 0, first, end; lane < LANES; lane++) {
         owned_steps(w, t, lane, &first, &end);
@@ -261,3 +276,5 @@ static int trace_tile(walker *w, const tile *t) {
     }
     return w->failure;
 }
+
+#endif

@@ -1,12 +1,24 @@
-/* One sequence that cannot be cut, on two threads. The chain runs from the first frame and the
- * reversed chain from the last. Where they meet, their messages give the middle frame's posterior
- * or best state, and from that each goes back over its own half. */
+/* One sequence that cannot be cut, on two threads, by the two-filter formula. The chain runs
+ * from the first frame and the reversed chain from the last. Where they meet, their messages
+ * give the middle frame's posterior or best state, and from that each goes back over its own
+ * half. */
+#ifndef ELMARK_RECURSION_BOTH_ENDS_H
+#define ELMARK_RECURSION_BOTH_ENDS_H
+
+#include "hmm/recursion/boundaries.h"
+#include "hmm/recursion/passes.h"
+#include "hmm/recursion/workspace.h"
+#include "hmm/recursion/workspace_memory.h"
+#include "runtime/fpmode.h"
+#include "runtime/memory.h"
+#include "runtime/pool.h"
+#include "runtime/status.h"
 
 typedef struct {
     job jobs[2];
-    piece halves[2], *lists[2];
-    walk_request requests[2];
-    walker walkers[2];
+    chunk halves[2], *lists[2];
+    recursion_request requests[2];
+    workspace workspaces[2];
     double *logs[2], *middle, *statistics; /* N values each, and the reversed half's statistics */
 } meeting;
 
@@ -20,38 +32,38 @@ static void lay_out_meeting(arena *memory, void *owner) {
         both->statistics = arena_take(memory, both->jobs->n_statistics, sizeof(double));
 }
 
-static int approach(void *context, int64_t way) {
+static int forward_half(void *context, int64_t way) {
     meeting *both = context;
     fpmode mode = fpmode_enter(FLUSH_DENORMALS);
-    int status = start_walk(both->walkers + way, both->jobs + way, both->requests + way);
+    int status = start_recursion(both->workspaces + way, both->jobs + way, both->requests + way);
     if (status == ELMARK_OK)
-        status = run_forward(both->walkers + way);
+        status = run_forward(both->workspaces + way);
     fpmode_restore(mode);
     return status;
 }
 
-static int retreat(void *context, int64_t way) {
+static int backward_half(void *context, int64_t way) {
     meeting *both = context;
     fpmode mode = fpmode_enter(FLUSH_DENORMALS);
-    int status = run_backward(both->walkers + way);
+    int status = run_backward(both->workspaces + way);
     fpmode_restore(mode);
     return status;
 }
 
 /* The log of the product of both messages, less its highest value, which is returned. A state may
- * lag far in one message and yet lead the product, so exponents are subtracted before rounding. */
+ * underflow in one message and yet lead the product, so exponents are subtracted before rounding.
+ */
 static double join_messages(const meeting *both, double *logs) {
-    ptrdiff_t n = both->walkers->n, best = 0;
+    ptrdiff_t n = both->workspaces->n, best = 0;
     double *const *sides = both->logs;
     for (ptrdiff_t i = 1; i < n; i++)
         best = sides[0][i] + sides[1][i] > sides[0][best] + sides[1][best] ? i : best;
     double highest = sides[0][best] + sides[1][best];
     for (ptrdiff_t i = 0; i < n && highest > -INFINITY; i++) {
         double rest = 0, exponent = 0;
-        for (const walker *w = both->walkers; w < both->walkers + 2; w++) {
-
+        for (const workspace *w = both->workspaces; w < both->workspaces + 2; w++) {
             rest += log_of(w, w->message[i]) - log_of(w, w->message[best]);
-            if (w->ledger.wide)
+            if (w->scale.extended)
                 exponent += (double)w->message_exponents[i] - w->message_exponents[best];
         }
         logs[i] = rest + exponent * LN2;
@@ -66,38 +78,40 @@ static int meet(meeting *both, job *work) {
         TRY(elmark_clear_statistics(work, both->statistics));
     for (direction way = FORWARD; way <= BACKWARD; way++) {
         both->halves[way] =
-            (piece){0, way == FORWARD ? middle : rest, .forward.leaving = both->logs[way],
+            (chunk){0, way == FORWARD ? middle : rest, .forward.leaving = both->logs[way],
                     .backward = {both->middle, .given = true}};
         both->lists[way] = both->halves + way;
-        both->requests[way] = (walk_request){both->lists + way, 1, work->backward,
-                                             elmark_get_num_threads() / 2, statistics[way]};
+        both->requests[way] = (recursion_request){both->lists + way, 1, work->backward,
+                                                  elmark_get_num_threads() / 2, statistics[way]};
     }
-    TRY(elmark_parallel_for(2, approach, both));
+    TRY(elmark_parallel_for(2, forward_half, both));
 
-    double *joined = both->walkers->weights, highest = join_messages(both, joined);
+    double *joined = both->workspaces->weights, highest = join_messages(both, joined);
     work->log_prob = both->halves[FORWARD].log_prob + both->halves[BACKWARD].log_prob + highest;
     if (!(work->log_prob > -INFINITY))
         return ELMARK_OK;
-    piece centre = {middle, middle + 1, .forward = {joined, both->logs[FORWARD], .given = true},
+    chunk centre = {middle, middle + 1, .forward = {joined, both->logs[FORWARD], .given = true},
                     .backward = {both->logs[BACKWARD], both->middle}};
-    TRY(walk(both->jobs, &(walk_request){&(piece *){&centre}, 1, work->backward,
-                                         .statistics = work->statistics}));
+    TRY(run_recursion(both->jobs, &(recursion_request){&(chunk *){&centre}, 1, work->backward,
+                                                       .statistics = work->statistics}));
     work->log_prob += centre.log_prob;
     if (!work->backward || !isfinite(work->log_prob))
         return ELMARK_OK;
-    TRY(elmark_parallel_for(2, retreat, both));
+    TRY(elmark_parallel_for(2, backward_half, both));
     return both->statistics ? elmark_add_statistics(work, both->statistics) : ELMARK_OK;
 }
 
-static int walk_from_both_ends(job *work) {
+static int run_from_both_ends(job *work) {
     meeting both = {.jobs = {*work, *work}};
     both.jobs[FORWARD].per_sequence = both.jobs[BACKWARD].per_sequence = NULL;
     both.jobs[BACKWARD].way = BACKWARD;
     both.jobs[BACKWARD].frames = elmark_matrix_reversed(&work->frames);
     void *memory = arena_allocate(lay_out_meeting, &both);
     int status = memory ? meet(&both, work) : ELMARK_NO_MEMORY;
-    walker_free(both.walkers + BACKWARD);
-    walker_free(both.walkers + FORWARD);
+    workspace_free(both.workspaces + BACKWARD);
+    workspace_free(both.workspaces + FORWARD);
     elmark_release(memory);
     return status;
 }
+
+#endif

@@ -1,16 +1,21 @@
-/* What the forward pass does, one lane at a time, where a sequence or a piece begins or ends. */
+/* What the forward pass does, one lane at a time, where a sequence or a chunk begins or ends. */
+#ifndef ELMARK_RECURSION_BOUNDARIES_H
+#define ELMARK_RECURSION_BOUNDARIES_H
 
-/* A message of any form. `exponents` is NULL unless it is wide. */
+#include "hmm/recursion/layout.h"
+#include "hmm/recursion/workspace.h"
+
+/* A message of any form. `exponents` is NULL unless it is in extended range. */
 typedef struct {
     real *values, *exponents;
 } any_message;
 
-static double log_of(const walker *w, real value) {
+static double log_of(const workspace *w, real value) {
     return w->ring == MAX_PLUS ? value : log(value);
 }
 
 /* `residuals`, unless NULL, gets what the rounding of each logarithm has lost. */
-static void read_logs(const walker *w, any_message m, int lane, double less, double *logs,
+static void read_logs(const workspace *w, any_message m, int lane, double less, double *logs,
                       double *residuals) {
     for (ptrdiff_t i = 0; i < w->n; i++) {
         ptrdiff_t index = i * LANES + lane;
@@ -22,7 +27,7 @@ static void read_logs(const walker *w, any_message m, int lane, double less, dou
     }
 }
 
-static void write_logs(const walker *w, any_message m, int lane, const double *logs,
+static void write_logs(const workspace *w, any_message m, int lane, const double *logs,
                        const double *residuals) {
     for (ptrdiff_t i = 0; i < w->n; i++) {
         ptrdiff_t index = i * LANES + lane;
@@ -38,7 +43,7 @@ static void write_logs(const walker *w, any_message m, int lane, const double *l
     }
 }
 
-static void write_start(const walker *w, any_message m, int lane) {
+static void write_start(const workspace *w, any_message m, int lane) {
     if (m.exponents || w->job->way == BACKWARD) {
         write_logs(w, m, lane, w->job->way == FORWARD ? w->chain->log_start : NULL, NULL);
         return;
@@ -49,7 +54,7 @@ static void write_start(const walker *w, any_message m, int lane) {
 }
 
 /* The sum over a lane's states, or their maximum. */
-static real lane_total(const walker *w, const real *message, int lane) {
+static real lane_total(const workspace *w, const real *message, int lane) {
     real total = message[lane];
     for (ptrdiff_t i = 1; i < w->n; i++) {
         real value = message[i * LANES + lane];
@@ -58,34 +63,34 @@ static real lane_total(const walker *w, const real *message, int lane) {
     return total;
 }
 
-static void set_log_scale(walker *w, int lane, double value) {
-    w->ledger.log_scale[lane] = value;
+static void set_log_scale(workspace *w, int lane, double value) {
+    w->scale.log_scale[lane] = value;
     w->recent_log_scale[lane] = 0;
 }
 
-/* Whether the prediction for step s is replaced: a sequence starts, or a piece is given its own. */
-static bool is_opened(const walker *w, const tile *t, int s, int lane) {
-    const piece *p = w->pieces[lane];
+/* Whether the prediction for step s is replaced: a sequence starts, or a chunk is given its own. */
+static bool is_opened(const workspace *w, const tile *t, int s, int lane) {
+    const chunk *p = w->chunks[lane];
     return w->starts[s] >> lane & 1 ||
            (w->origin[lane] + t->first + s == p->begin && p->forward.given);
 }
 
-static void open_lanes(walker *w, const tile *t, int s, any_message predicted) {
+static void open_lanes(workspace *w, const tile *t, int s, any_message predicted) {
     EACH_LANE_IN(w->marks[s], lane) {
         if (!is_opened(w, t, s, lane))
             continue;
         if (w->starts[s] >> lane & 1)
             write_start(w, predicted, lane);
         else
-            write_logs(w, predicted, lane, w->pieces[lane]->forward.entering,
-                       w->pieces[lane]->begin == 0 ? w->job->residuals : NULL);
+            write_logs(w, predicted, lane, w->chunks[lane]->forward.entering,
+                       w->chunks[lane]->begin == 0 ? w->job->residuals : NULL);
         set_log_scale(w, lane, 0);
     }
 }
 
-static void credit(walker *w, int lane, int64_t last_frame, double log_prob) {
-    piece *p = w->pieces[lane];
-    w->ledger.log_prob[lane] += log_prob;
+static void add_log_prob(workspace *w, int lane, int64_t last_frame, double log_prob) {
+    chunk *p = w->chunks[lane];
+    w->scale.log_prob[lane] += log_prob;
     if (w->job->per_sequence) {
         int64_t sequence = sequence_of(w->job, last_frame);
         *(w->job->offsets[sequence] < p->begin ? &p->continued_log_prob
@@ -93,17 +98,18 @@ static void credit(walker *w, int lane, int64_t last_frame, double log_prob) {
     }
 }
 
-/* After step s: credits what ends here to its piece, and records the messages at seams. */
-static void close_lanes(walker *w, const tile *t, int s, const real *filtered,
+/* After step s: adds the score of what ends here to its chunk's, and records the messages at
+ * boundaries. */
+static void close_lanes(workspace *w, const tile *t, int s, const real *filtered,
                         any_message predicted) {
     EACH_LANE_IN(w->marks[s + 1], lane) {
-        piece *p = w->pieces[lane];
+        chunk *p = w->chunks[lane];
         int64_t next_frame = w->origin[lane] + t->first + s + 1;
         real total = lane_total(w, filtered, lane);
         double log_total = log_of(w, total);
         if (owns(w, lane, t->first + s))
-            credit(w, lane, next_frame - 1,
-                   w->ledger.log_scale[lane] + w->recent_log_scale[lane] + log_total);
+            add_log_prob(w, lane, next_frame - 1,
+                         w->scale.log_scale[lane] + w->recent_log_scale[lane] + log_total);
         if (w->starts[s + 1] >> lane & 1)
             continue;
         if (next_frame == p->end || !p->forward.given)
@@ -118,15 +124,17 @@ static void close_lanes(walker *w, const tile *t, int s, const real *filtered,
 
 /* The shift of a step is the log of all that its filtered message was divided by. */
 INLINE void add_to_shift(real *shifts, int s, int v, vec amount) {
-    if (ACROSS_PIECES)
+    if (ACROSS_CHUNKS)
         row_store(shifts, s, v, row_load(shifts, s, v) + amount);
     else
         shifts[s] += amount[0];
 }
 
-INLINE void book_shift(walker *w, const real *shifts, int s) {
-    if (ACROSS_PIECES)
+INLINE void record_shift(workspace *w, const real *shifts, int s) {
+    if (ACROSS_CHUNKS)
         EACH_VECTOR(v) add_to_doubles(w->recent_log_scale + v * WIDTH, row_load(shifts, s, v));
     else
         w->recent_log_scale[0] += shifts[s];
 }
+
+#endif

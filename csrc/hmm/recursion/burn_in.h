@@ -1,11 +1,22 @@
-/* Measures how soon the chain forgets its start. Each pair of lanes runs over the same frames, one
- * from a flat message and one from an uneven one. */
+/* Measures the burn-in that a chunk needs, by coupling: each pair of lanes runs over the same
+ * frames, one from a flat message and one from an uneven one, until the two agree. */
+#ifndef ELMARK_RECURSION_BURN_IN_H
+#define ELMARK_RECURSION_BURN_IN_H
 
-enum { PATIENT_STEPS = 24 };
+#include "hmm/recursion/boundaries.h"
+#include "hmm/recursion/forward.h"
+#include "hmm/recursion/layout.h"
+#include "hmm/recursion/passes.h"
+#include "hmm/recursion/workspace.h"
+#include "hmm/recursion/workspace_memory.h"
+#include "runtime/fpmode.h"
+#include "runtime/status.h"
 
-static void read_relative_logs(const walker *w, int lane, double *logs) {
-    read_logs(w, (any_message){w->message, w->ledger.wide ? w->message_exponents : NULL}, lane, 0,
-              logs, NULL);
+enum { MIN_PROBE_STEPS = 24 };
+
+static void read_relative_logs(const workspace *w, int lane, double *logs) {
+    read_logs(w, (any_message){w->message, w->scale.extended ? w->message_exponents : NULL}, lane,
+              0, logs, NULL);
     double highest = -DBL_MAX;
     for (ptrdiff_t i = 0; i < w->n; i++)
         highest = logs[i] > highest ? logs[i] : highest;
@@ -13,19 +24,19 @@ static void read_relative_logs(const walker *w, int lane, double *logs) {
         logs[i] -= highest;
 }
 
-static const double *read_pair(const walker *w, int lane) {
-    double *other = (double *)w->rescued; /* idle, and large enough */
+static const double *read_pair(const workspace *w, int lane) {
+    double *other = (double *)w->underflowed; /* idle, and large enough */
     read_relative_logs(w, lane, w->weights);
     read_relative_logs(w, lane + 1, other);
     return other;
 }
 
-static bool pair_agrees(const walker *w, int lane) {
+static bool pair_agrees(const workspace *w, int lane) {
     return messages_agree(w->weights, read_pair(w, lane), w->chain->n_states, PRECISION, 1);
 }
 
 /* Whether the pair is still about as far apart as it started. */
-static bool pair_is_stuck(const walker *w, int lane) {
+static bool pair_is_stuck(const workspace *w, int lane) {
     const double *other = read_pair(w, lane);
     for (ptrdiff_t i = 0; i < w->n; i++)
         if (fabs(w->weights[i] - other[i]) > 1)
@@ -33,7 +44,7 @@ static bool pair_is_stuck(const walker *w, int lane) {
     return false;
 }
 
-static int run_until_pairs_agree(walker *w, int64_t *steps) {
+static int run_until_pairs_agree(workspace *w, int64_t *steps) {
     for (int lane = 0; lane < LANES; lane += 2) {
         for (ptrdiff_t i = 0; i < w->n; i++)
             w->weights[i] = -(double)((i + lane / 2) * 5 % 8);
@@ -51,23 +62,25 @@ static int run_until_pairs_agree(walker *w, int64_t *steps) {
             *steps = done;
             break;
         }
-        if (done >= max64(w->steps / 5, PATIENT_STEPS) && pair_is_stuck(w, agreed))
+        if (done >= max64(w->steps / 5, MIN_PROBE_STEPS) && pair_is_stuck(w, agreed))
             break;
     }
     return ELMARK_OK;
 }
 
-static int time_to_forget(const job *work, int64_t budget, int64_t *steps) {
+static int measure_burn_in(const job *work, int64_t budget, int64_t *steps) {
     fpmode mode = fpmode_enter(FLUSH_DENORMALS);
-    walker w;
+    workspace w;
     int status =
-        walker_init(&w, work, &(walk_request){.threads = elmark_get_num_threads()}, budget);
+        workspace_init(&w, work, &(recursion_request){.threads = elmark_get_num_threads()}, budget);
     for (int lane = 0; lane < LANES; lane++)
         place_lane(&w, lane, (work->frames.rows - budget) * (lane | 1) / LANES);
     *steps = -1;
     if (status == ELMARK_OK)
         status = run_until_pairs_agree(&w, steps);
-    walker_free(&w);
+    workspace_free(&w);
     fpmode_restore(mode);
     return status;
 }
+
+#endif

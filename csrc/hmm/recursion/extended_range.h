@@ -1,40 +1,54 @@
-/* The forward pass in wide numbers, which never underflow.
+/* The forward recursion in extended-range arithmetic: each probability has a mantissa and an
+ * exponent of its own, and never underflows.
  *
- * A step still runs the ordinary matrix product, on the message scaled to its highest state. Only
- * the predictions that come out below TRUSTED, the laggards, are summed again term by term. */
+ * A step still runs the ordinary matrix product, on the message scaled to its highest state.
+ * Only the predictions that come out below UNDERFLOW_BOUND are summed again term by term. */
+#ifndef ELMARK_RECURSION_EXTENDED_RANGE_H
+#define ELMARK_RECURSION_EXTENDED_RANGE_H
 
-INLINE vwide wide_load(any_message m, ptrdiff_t row, int v) {
-    return (vwide){row_load(m.values, row, v), row_load(m.exponents, row, v)};
+#include <string.h>
+
+#include "hmm/recursion/boundaries.h"
+#include "hmm/recursion/few_states.h"
+#include "hmm/recursion/layout.h"
+#include "hmm/recursion/scaled.h"
+#include "hmm/recursion/transition.h"
+#include "hmm/recursion/varying.h"
+#include "hmm/recursion/workspace.h"
+
+INLINE vextended extended_load(any_message m, ptrdiff_t row, int v) {
+    return (vextended){row_load(m.values, row, v), row_load(m.exponents, row, v)};
 }
 
-INLINE void wide_store(any_message m, ptrdiff_t row, int v, vwide x) {
+INLINE void extended_store(any_message m, ptrdiff_t row, int v, vextended x) {
     row_store(m.values, row, v, x.mantissa);
     row_store(m.exponents, row, v, x.exponent);
 }
 
-INLINE any_message wide_filtered(const walker *w, const tile *t, int s) {
-    return (any_message){t->mantissas + s * w->wide_stride, t->exponents + s * w->wide_stride};
+INLINE any_message extended_filtered(const workspace *w, const tile *t, int s) {
+    return (any_message){t->mantissas + s * w->extended_stride,
+                         t->exponents + s * w->extended_stride};
 }
 
-INLINE vwide normalised(vwide x) {
-    vwide parts = v_widen(x.mantissa);
-    return (vwide){parts.mantissa, parts.exponent + x.exponent};
+INLINE vextended normalised(vextended x) {
+    vextended parts = v_extend(x.mantissa);
+    return (vextended){parts.mantissa, parts.exponent + x.exponent};
 }
 
-INLINE void widen(ptrdiff_t rows, const real *values, any_message out) {
+INLINE void extend(ptrdiff_t rows, const real *values, any_message out) {
     for (ptrdiff_t r = 0; r < rows; r++)
-        EACH_VECTOR(v) wide_store(out, r, v, v_widen(row_load(values, r, v)));
+        EACH_VECTOR(v) extended_store(out, r, v, v_extend(row_load(values, r, v)));
 }
 
-INLINE any_message wide_likelihoods(const walker *w, int s) {
+INLINE any_message extended_likelihoods(const workspace *w, int s) {
     return (any_message){w->likelihoods + s * w->stride, w->likelihood_exponents + s * w->stride};
 }
 
-INLINE void widen_vectors(int count, real *values, real *exponents) {
+INLINE void extend_vectors(int count, real *values, real *exponents) {
     vec logs[MAX_LOCKSTEP];
-    vwide results[MAX_LOCKSTEP];
+    vextended results[MAX_LOCKSTEP];
     UNROLL for (int k = 0; k < count; k++) logs[k] = v_load(values + k * WIDTH);
-    v_exps_wide(count, logs, results);
+    v_exps_extended(count, logs, results);
     UNROLL for (int k = 0; k < count; k++) {
         v_store(values + k * WIDTH, results[k].mantissa);
         v_store(exponents + k * WIDTH, results[k].exponent);
@@ -42,29 +56,30 @@ INLINE void widen_vectors(int count, real *values, real *exponents) {
 }
 
 /* Ahead of the steps, which would wait for each exponential in turn. */
-static void widen_likelihoods(const walker *w, const tile *t) {
+static void extend_likelihoods(const workspace *w, const tile *t) {
     enum { TOGETHER = 4 };
     int steps = w->stride == w->size ? t->length : 1;
     for (int s = 0; s < t->length; s += steps) {
-        any_message out = wide_likelihoods(w, s);
+        any_message out = extended_likelihoods(w, s);
         ptrdiff_t at = 0, end = steps * w->size;
         for (; at + TOGETHER * WIDTH <= end; at += TOGETHER * WIDTH)
-            widen_vectors(TOGETHER, out.values + at, out.exponents + at);
+            extend_vectors(TOGETHER, out.values + at, out.exponents + at);
         for (; at < end; at += WIDTH)
-            widen_vectors(1, out.values + at, out.exponents + at);
+            extend_vectors(1, out.values + at, out.exponents + at);
     }
 }
 
 /* Fills `exact` and its rounding `filtered`, both scaled by 2^-top. Returns the lowest exponent
  * of a state that is not zero. */
-INLINE vec observe_wide(ptrdiff_t rows, any_message predicted, any_message likelihoods,
-                        any_message exact, real *filtered, vec *top) {
+INLINE vec observe_extended(ptrdiff_t rows, any_message predicted, any_message likelihoods,
+                            any_message exact, real *filtered, vec *top) {
     vec lowest = v_zero();
     EACH_VECTOR(v) top[v] = v_set(-REAL_MAX);
     for (ptrdiff_t r = 0; r < rows; r++) {
         EACH_VECTOR(v) {
-            vwide p = wide_load(predicted, r, v), b = wide_load(likelihoods, r, v);
-            wide_store(exact, r, v, (vwide){p.mantissa * b.mantissa, p.exponent + b.exponent});
+            vextended p = extended_load(predicted, r, v), b = extended_load(likelihoods, r, v);
+            extended_store(exact, r, v,
+                           (vextended){p.mantissa * b.mantissa, p.exponent + b.exponent});
             top[v] = v_max(top[v], p.exponent + b.exponent);
         }
     }
@@ -98,56 +113,58 @@ INLINE void sum_row_exactly(const edges *list, any_message exact, ptrdiff_t row,
             sum[v] = v_fma(mantissa, v_pow2(exponent - top[v]), sum[v]);
         }
     }
-    EACH_VECTOR(v) wide_store(out, row, v, normalised((vwide){sum[v], top[v]}));
+    EACH_VECTOR(v) extended_store(out, row, v, normalised((vextended){sum[v], top[v]}));
 }
 
 /* All predictions of a step that depends on inputs. Each sum keeps the exponent of its top term. */
-static void sum_varying_exactly(walker *w, int s, any_message exact, any_message out) {
+static void sum_varying_exactly(workspace *w, int s, any_message exact, any_message out) {
     fill(out.values, w->size, 0);
     fill(out.exponents, w->size, -REAL_MAX);
     for (ptrdiff_t i = 0; i < w->n; i++) {
         const real *logs = log_steps_from(w, s, i);
         for (ptrdiff_t r = 0; r < w->rows; r++) {
             EACH_VECTOR(v) {
-                vwide sum = wide_load(out, r, v), step = v_exp_wide(row_load(logs, r, v));
+                vextended sum = extended_load(out, r, v),
+                          step = v_exp_extended(row_load(logs, r, v));
                 vec exponent = step.exponent + of_state(exact.exponents, i, v),
                     top = v_max(sum.exponent, exponent);
                 vec term = step.mantissa * of_state(exact.values, i, v) * v_pow2(exponent - top);
-                wide_store(out, r, v,
-                           (vwide){v_fma(sum.mantissa, v_pow2(sum.exponent - top), term), top});
+                extended_store(
+                    out, r, v,
+                    (vextended){v_fma(sum.mantissa, v_pow2(sum.exponent - top), term), top});
             }
         }
     }
     for (ptrdiff_t r = 0; r < w->rows; r++)
-        EACH_VECTOR(v) wide_store(out, r, v, normalised(wide_load(out, r, v)));
+        EACH_VECTOR(v) extended_store(out, r, v, normalised(extended_load(out, r, v)));
 }
 
-static void redo_laggards(walker *w, int s, any_message exact, const real *rounded,
-                          any_message out) {
+static void redo_underflowed(workspace *w, int s, any_message exact, const real *rounded,
+                             any_message out) {
     if (w->ahead.varies) {
         sum_varying_exactly(w, s, exact, out);
         return;
     }
-    const edges *list = elmark_chain_edges(w->chain, w->job->way, WIDE_NUMBERS, ROW_EDGES);
+    const edges *list = elmark_chain_edges(w->chain, w->job->way, EXTENDED_RANGE, ROW_EDGES);
     if (!list) {
         w->failure = ELMARK_NO_MEMORY;
         return;
     }
-    exact.values = (real *)with_margins(exact.values, w->rows, w->margined[0]);
-    exact.exponents = (real *)with_margins(exact.exponents, w->rows, w->margined[1]);
+    exact.values = (real *)with_halo(exact.values, w->rows, w->haloed[0]);
+    exact.exponents = (real *)with_halo(exact.exponents, w->rows, w->haloed[1]);
     for (ptrdiff_t r = 0; r < w->rows; r++)
         if (v_any(v_less(v_min(row_load(rounded, r, 0), row_load(rounded, r, VECTORS - 1)),
-                         v_set(TRUSTED))))
+                         v_set(UNDERFLOW_BOUND))))
             sum_row_exactly(list, exact, r, out);
 }
 
-/* A fixed matrix of a few states in wide numbers: a message of weights for each source. */
+/* A fixed matrix of a few states in extended range: a message of weights for each source. */
 typedef struct {
     real values[FEW_STATES][FEW_STATES * ROW], exponents[FEW_STATES][FEW_STATES * ROW];
-} wide_matrix;
+} extended_matrix;
 
-static void fill_wide_matrix(walker *w, wide_matrix *out) {
-    const edges *list = elmark_chain_edges(w->chain, w->job->way, WIDE_NUMBERS, SINGLY);
+static void fill_extended_matrix(workspace *w, extended_matrix *out) {
+    const edges *list = elmark_chain_edges(w->chain, w->job->way, EXTENDED_RANGE, SINGLY);
     for (ptrdiff_t source = 0; source < w->n; source++) {
         fill(out->values[source], w->size, 0);
         fill(out->exponents[source], w->size, -INFINITY);
@@ -163,15 +180,16 @@ static void fill_wide_matrix(walker *w, wide_matrix *out) {
     }
 }
 
-/* With a few states, summing them all exactly is quicker than finding the laggards. The step starts
- * from the predictions, which it replaces, so as not to wait for `shift`, the top exponent. */
-INLINE void step_few_exactly(int few, const wide_matrix *matrix, any_message predicted,
+/* With a few states, summing them all exactly is quicker than finding the underflowed states. The
+ * step starts from the predictions, which it replaces, so as not to wait for `shift`, the top
+ * exponent. */
+INLINE void step_few_exactly(int few, const extended_matrix *matrix, any_message predicted,
                              any_message likelihoods, const vec *shift, real *rounded) {
     EACH_VECTOR(v) {
-        vwide sources[FEW_STATES];
-        UNROLL for (int k = 0; k < few; k++) sources[k] =
-            (vwide){of_state(predicted.values, k, v) * of_state(likelihoods.values, k, v),
-                    of_state(predicted.exponents, k, v) + of_state(likelihoods.exponents, k, v)};
+        vextended sources[FEW_STATES];
+        UNROLL for (int k = 0; k < few; k++) sources[k] = (vextended){
+            of_state(predicted.values, k, v) * of_state(likelihoods.values, k, v),
+            of_state(predicted.exponents, k, v) + of_state(likelihoods.exponents, k, v)};
         vec late = shift[v];
         /* Beside a huge exponent, those of the matrix would be rounded away. */
         if (__builtin_expect(v_any(v_less(v_set(0x1p20f), v_abs(late))), 0)) {
@@ -190,67 +208,70 @@ INLINE void step_few_exactly(int few, const wide_matrix *matrix, any_message pre
             /* Whether the sum is zero is known long before the sum is. */
             vmask is_zero = v_equal(top, v_set(-REAL_MAX));
             vec exponent = v_select(is_zero, v_set(-INFINITY), top - late);
-            wide_store(predicted, r, v,
-                       (vwide){v_mantissa(sum, is_zero), exponent + v_exponent(sum)});
+            extended_store(predicted, r, v,
+                           (vextended){v_mantissa(sum, is_zero), exponent + v_exponent(sum)});
             row_store(rounded, r, v, sum * v_pow2(top - late));
         }
     }
 }
 
-static void record_logs(const walker *w, any_message m, real *out) {
+static void record_logs(const workspace *w, any_message m, real *out) {
     for (ptrdiff_t r = 0; r < w->rows; r++)
-        EACH_VECTOR(v) row_store(out, r, v, v_log_wide(wide_load(m, r, v)));
+        EACH_VECTOR(v) row_store(out, r, v, v_log_extended(extended_load(m, r, v)));
 }
 
-/* Needs a wide message, and leaves one unless ordinary numbers would have done. */
-INLINE void sweep_wide_steps(int few, walker *w, const tile *t) {
+/* Needs an extended-range message, and leaves one unless scaled numbers would have done. */
+INLINE void sweep_extended_steps(int few, workspace *w, const tile *t) {
     ptrdiff_t rows = few ? rows_for(few) : w->rows;
     any_message predicted = {w->message, w->message_exponents};
-    /* If neither factor of any term is below the root of TRUSTED, a laggard is a true zero. */
-    bool has_tiny_entries = w->chain->smallest < ldexp(1, TRUSTED_EXPONENT / 2),
-         has_laggards = false;
-    wide_matrix matrix;
+    /* If neither factor of any term is below the root of UNDERFLOW_BOUND, an underflowed state is a
+     * true zero. */
+    bool has_tiny_entries = w->chain->smallest < ldexp(1, UNDERFLOW_EXPONENT / 2),
+         has_underflow = false;
+    extended_matrix matrix;
     if (few)
-        fill_wide_matrix(w, &matrix);
-    widen_likelihoods(w, t);
+        fill_extended_matrix(w, &matrix);
+    extend_likelihoods(w, t);
     for (int s = 0; s < t->length; s++) {
         real *filtered = t->filtered + s * w->filtered_stride,
              *next = t->predicted + s * w->predicted_stride;
-        any_message exact = wide_filtered(w, t, s);
+        any_message exact = extended_filtered(w, t, s);
         vec top[VECTORS];
         if (w->marks[s])
             open_lanes(w, t, s, predicted);
         if (w->job->log_predicted)
             record_logs(w, predicted, w->results + s * w->stride);
         vec lowest_exponent =
-            observe_wide(rows, predicted, wide_likelihoods(w, s), exact, filtered, top);
+            observe_extended(rows, predicted, extended_likelihoods(w, s), exact, filtered, top);
         if (w->job->log_filtered)
             record_logs(w, exact, w->results + s * w->stride);
         EACH_VECTOR(v) add_to_shift(w->shifts, s, v, top[v] * (real)LN2);
-        book_shift(w, w->shifts, s);
+        record_shift(w, w->shifts, s);
         if (few) {
-            step_few_exactly(few, &matrix, predicted, wide_likelihoods(w, s), top, next);
+            step_few_exactly(few, &matrix, predicted, extended_likelihoods(w, s), top, next);
         } else {
             take_step(SUM_PRODUCT, 0, FORWARD, w, &w->ahead, s, filtered, next);
-            widen(rows, next, predicted);
+            extend(rows, next, predicted);
         }
-        bool lags = v_any(v_less(lowest_of(w, next, rows), v_set(TRUSTED)));
-        has_laggards |= lags;
-        if (!few && lags &&
-            (has_tiny_entries || v_any(v_less(lowest_exponent, v_set(TRUSTED_EXPONENT / 2 + 2)))))
-            redo_laggards(w, s, exact, next, predicted);
+        bool underflows = v_any(v_less(lowest_of(w, next, rows), v_set(UNDERFLOW_BOUND)));
+        has_underflow |= underflows;
+        if (!few && underflows &&
+            (has_tiny_entries || v_any(v_less(lowest_exponent, v_set(UNDERFLOW_EXPONENT / 2 + 2)))))
+            redo_underflowed(w, s, exact, next, predicted);
         if (w->marks[s + 1])
             close_lanes(w, t, s, filtered, predicted);
     }
-    if (!has_laggards && !w->job->always_wide && !spoils_logs(w, t)) {
+    if (!has_underflow && !w->job->always_extended && !logs_underflow(w, t)) {
         memcpy(w->message, t->predicted + (t->length - 1) * w->predicted_stride,
                w->size * sizeof(real));
-        w->ledger.wide = false;
+        w->scale.extended = false;
     }
 }
 
-static void sweep_wide(walker *w, const tile *t) {
-    /* Where wide numbers were asked for and not needed, the lanes seldom have laggards. */
-    bool by_product = w->ahead.varies || (ACROSS_PIECES && w->job->always_wide);
-    WITH_FEW(by_product ? 0 : few_states(&w->ahead), sweep_wide_steps, w, t);
+static void sweep_extended(workspace *w, const tile *t) {
+    /* Where the job forces extended range, states seldom underflow. */
+    bool by_product = w->ahead.varies || (ACROSS_CHUNKS && w->job->always_extended);
+    WITH_FEW(by_product ? 0 : few_states(&w->ahead), sweep_extended_steps, w, t);
 }
+
+#endif

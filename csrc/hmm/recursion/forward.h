@@ -1,4 +1,20 @@
-/* The forward pass over one tile, in whichever numbers it needs, and its outputs. */
+/* The forward pass over one tile, scaled or in extended range, and its outputs. */
+#ifndef ELMARK_RECURSION_FORWARD_H
+#define ELMARK_RECURSION_FORWARD_H
+
+#include <string.h>
+
+#include "hmm/recursion/boundaries.h"
+#include "hmm/recursion/extended_range.h"
+#include "hmm/recursion/layout.h"
+#include "hmm/recursion/likelihoods.h"
+#include "hmm/recursion/scaled.h"
+#include "hmm/recursion/tiles.h"
+#include "hmm/recursion/varying.h"
+#include "hmm/recursion/workspace.h"
+#include "hmm/recursion/workspace_memory.h"
+#include "runtime/pool.h"
+#include "runtime/status.h"
 
 static void normalise_panel(panel p, ptrdiff_t rows, int steps) {
     for (int s = 0; s < steps; s++) {
@@ -15,32 +31,32 @@ static void normalise_panel(panel p, ptrdiff_t rows, int steps) {
 }
 
 /* c is the ratio of two successive totals, of which the first is 1 where a lane was opened. */
-static void write_log_c(walker *w, const tile *t) {
+static void write_log_c(workspace *w, const tile *t) {
     for (int lane = 0, from, to; lane < LANES; lane++) {
         owned_steps(w, t, lane, &from, &to);
         real *log_c = (real *)w->job->log_c + w->origin[lane] + t->first;
         const real *log_totals = w->log_totals + lane, *shifts = w->shifts + lane;
-        real previous = from > 0 ? log_totals[(from - 1) * LANES] : w->ledger.last_log_total[lane];
+        real previous = from > 0 ? log_totals[(from - 1) * LANES] : w->scale.last_log_total[lane];
         for (int s = from; s < to; s++) {
             if (w->marks[s] >> lane & 1 && is_opened(w, t, s, lane))
                 previous = 0;
             log_c[s] = previous - log_totals[s * LANES] - shifts[s * LANES];
             previous = log_totals[s * LANES];
         }
-        w->ledger.last_log_total[lane] = log_totals[(t->length - 1) * LANES];
+        w->scale.last_log_total[lane] = log_totals[(t->length - 1) * LANES];
     }
 }
 
-static void take_logs(const walker *w, panel from, panel to) {
-    int steps = w->block.steps, chunk = from.stride == w->n * PANEL_LANES ? steps : 1;
-    for (int s = 0; s < steps; s += chunk)
-        panel_log(panel_row(from, s, 0), chunk * w->n, panel_row(to, s, 0));
+static void take_logs(const workspace *w, panel from, panel to) {
+    int steps = w->block.steps, batch = from.stride == w->n * PANEL_LANES ? steps : 1;
+    for (int s = 0; s < steps; s += batch)
+        panel_log(panel_row(from, s, 0), batch * w->n, panel_row(to, s, 0));
 }
 
-static void write_log_alpha(walker *w, const tile *t) {
+static void write_log_alpha(workspace *w, const tile *t) {
     panel filtered = to_panel(w, t, t->filtered, 0);
-    panel logs = t->wide ? to_panel(w, t, w->results, 1) : panel_for(w, w->results, 1);
-    panel log_totals = {ACROSS_PIECES ? w->log_totals : w->shift_panel, PANEL_LANES};
+    panel logs = t->extended ? to_panel(w, t, w->results, 1) : panel_for(w, w->results, 1);
+    panel log_totals = {ACROSS_CHUNKS ? w->log_totals : w->shift_panel, PANEL_LANES};
     int steps = w->block.steps;
     for (int s = 0; s < steps; s++) {
         EACH_HALF(at) {
@@ -51,7 +67,7 @@ static void write_log_alpha(walker *w, const tile *t) {
         }
     }
     panel_log(log_totals.data, steps, log_totals.data);
-    if (!t->wide)
+    if (!t->extended)
         take_logs(w, filtered, logs);
     for (int s = 0; s < steps; s++) {
         const real *log_total = panel_row(log_totals, s, 0);
@@ -60,14 +76,14 @@ static void write_log_alpha(walker *w, const tile *t) {
             EACH_HALF(at) v_store(row + at, v_load(row + at) - v_load(log_total + at));
     }
     write_frames(w, logs, w->n, w->job->log_filtered);
-    if (!ACROSS_PIECES) {
+    if (!ACROSS_CHUNKS) {
         lane_runs runs = runs_in(w, t, w->log_totals, 1, 1);
         panel_scatter(&runs, log_totals, w->block.steps);
     }
     write_log_c(w, t);
 }
 
-static void write_forward_outputs(walker *w, const tile *t) {
+static void write_forward_outputs(workspace *w, const tile *t) {
     const job *work = w->job;
     if (work->filtered) {
         panel filtered = by_emitter(w, to_panel(w, t, t->filtered, 0));
@@ -76,7 +92,7 @@ static void write_forward_outputs(walker *w, const tile *t) {
     }
     if (work->log_predicted) {
         panel predicted = to_panel(w, t, w->results, 0);
-        if (!t->wide)
+        if (!t->extended)
             take_logs(w, predicted, predicted);
         write_frames(w, predicted, w->n, work->log_predicted);
     }
@@ -86,7 +102,7 @@ static void write_forward_outputs(walker *w, const tile *t) {
         write_log_alpha(w, t);
 }
 
-static int sweep(walker *w, tile *t) {
+static int sweep(workspace *w, tile *t) {
     if (w->ring == MAX_PLUS) {
         TRY(load_steps(w, t, FORWARD));
         if (!load_likelihoods(w, t, LOGARITHMS))
@@ -94,37 +110,39 @@ static int sweep(walker *w, tile *t) {
         sweep_max(w, t);
         return ELMARK_OK;
     }
-    if (!w->ledger.wide && !w->job->always_wide) {
+    if (!w->scale.extended && !w->job->always_extended) {
         TRY(load_steps(w, t, FORWARD));
         if (!load_likelihoods(w, t, PROBABILITIES))
             return ELMARK_INVALID;
-        ledger before = w->ledger;
+        scale_state before = w->scale;
         if (sweep_scaled(w, t))
             return ELMARK_OK;
-        w->ledger = before;
+        w->scale = before;
         memset(w->recent_log_scale, 0, sizeof w->recent_log_scale);
     }
-    if (!w->ledger.wide)
-        widen(w->rows, w->message, (any_message){w->message, w->message_exponents});
-    w->ledger.wide = true;
-    if (!make_wide(w, t))
+    if (!w->scale.extended)
+        extend(w->rows, w->message, (any_message){w->message, w->message_exponents});
+    w->scale.extended = true;
+    if (!make_extended(w, t))
         return ELMARK_NO_MEMORY;
     TRY(load_steps(w, t, FORWARD));
     if (!load_likelihoods(w, t, LOGARITHMS))
         return ELMARK_INVALID;
-    sweep_wide(w, t);
+    sweep_extended(w, t);
     return ELMARK_OK;
 }
 
-static int forward_tile(walker *w, tile *t) {
+static int forward_tile(workspace *w, tile *t) {
     TRY(elmark_poll());
     enter_tile(w, t);
     int status = sweep(w, t);
     TRY(w->failure);
     TRY(status);
     for (int lane = 0; lane < LANES; lane++)
-        set_log_scale(w, lane, w->ledger.log_scale[lane] + w->recent_log_scale[lane]);
-    if (w->request.n_pieces > 0)
+        set_log_scale(w, lane, w->scale.log_scale[lane] + w->recent_log_scale[lane]);
+    if (w->request.n_chunks > 0)
         write_forward_outputs(w, t);
     return ELMARK_OK;
 }
+
+#endif

@@ -5,7 +5,7 @@
 
 #include "hmm/chain/chain.h"
 
-enum { STREAM_CHUNK_BYTES = 1 << 20 }; /* of scores that a stream computes at once */
+enum { STREAM_BLOCK_BYTES = 1 << 20 }; /* of scores that a stream computes at once */
 enum { END_OF_PATH = -1, NO_STATE = -1 };
 
 /* The log transitions into each state. Exactly one member is set, or none if there is no memory. */

@@ -1,17 +1,25 @@
 /* How a message lies in vectors. In both layouts state i of a lane is at i * LANES + lane, and a
  * message is a number of rows of VECTORS vectors each. */
+#ifndef ELMARK_RECURSION_LAYOUT_H
+#define ELMARK_RECURSION_LAYOUT_H
+
 #include "hmm/emissions/panel.h"
 #include "simd/math.h"
 
+/* Each of the two source files chooses its layout; a header on its own gets this one. */
+#ifndef ACROSS_CHUNKS
+#define ACROSS_CHUNKS 1
+#endif
+
 enum {
-    LANES = ACROSS_PIECES ? PANEL_LANES : 1,
-    VECTORS = ACROSS_PIECES ? TILE_VECTORS : 1,
+    LANES = ACROSS_CHUNKS ? PANEL_LANES : 1,
+    VECTORS = ACROSS_CHUNKS ? TILE_VECTORS : 1,
     ROW = VECTORS * WIDTH, /* values in a row */
 };
 
 #define EACH_VECTOR(v) UNROLL for (int v = 0; v < VECTORS; v++)
 /* Unrolls whole for a few states, so that a message in a local array can live in registers. */
-enum { FEW_STATES = ACROSS_PIECES || WIDTH < 4 ? 4 : 8 };
+enum { FEW_STATES = ACROSS_CHUNKS || WIDTH < 4 ? 4 : 8 };
 #define EACH_ROW(r, rows) UNROLL_4 for (ptrdiff_t r = 0; r < (rows); r++)
 /* Runs its body for each bit of a mask of lanes. */
 #define EACH_LANE_IN(mask, lane)                                                      \
@@ -21,7 +29,7 @@ enum { FEW_STATES = ACROSS_PIECES || WIDTH < 4 ? 4 : 8 };
 static const uint32_t ALL_LANES = (uint32_t)((UINT64_C(1) << LANES) - 1);
 
 INLINE ptrdiff_t rows_for(ptrdiff_t n_states) {
-    return ACROSS_PIECES ? n_states : ceil_div(n_states, WIDTH);
+    return ACROSS_CHUNKS ? n_states : ceil_div(n_states, WIDTH);
 }
 INLINE vec row_load(const real *message, ptrdiff_t row, int v) {
     return v_load(message + row * ROW + v * WIDTH);
@@ -32,17 +40,17 @@ INLINE void row_store(real *message, ptrdiff_t row, int v, vec x) {
 
 /* A row's part of an array that has one number per state, whatever the lane. */
 INLINE vec per_state(const real *values, ptrdiff_t row) {
-    return ACROSS_PIECES ? v_set(values[row]) : v_load(values + row * WIDTH);
+    return ACROSS_CHUNKS ? v_set(values[row]) : v_load(values + row * WIDTH);
 }
 
 /* A state's value in each lane, to be combined with a row of a message. */
 INLINE vec of_state(const real *message, ptrdiff_t state, int v) {
-    return ACROSS_PIECES ? row_load(message, state, v) : v_set(message[state]);
+    return ACROSS_CHUNKS ? row_load(message, state, v) : v_set(message[state]);
 }
 
 /* Finish a reduction over rows, so that each lane holds that of all its states. */
-INLINE vec max_of_states(vec x) { return ACROSS_PIECES ? x : v_across_max(x); }
-INLINE vec sum_of_states(vec x) { return ACROSS_PIECES ? x : v_across_sum(x); }
+INLINE vec max_of_states(vec x) { return ACROSS_CHUNKS ? x : v_across_max(x); }
+INLINE vec sum_of_states(vec x) { return ACROSS_CHUNKS ? x : v_across_sum(x); }
 
 INLINE vec message_max(const real *message, ptrdiff_t rows, int v) {
     vec highest = v_set(-INFINITY);
@@ -65,3 +73,5 @@ static inline void fill(real *values, ptrdiff_t count, real value) {
     for (ptrdiff_t i = 0; i < count; i += WIDTH)
         v_store(values + i, v_set(value));
 }
+
+#endif

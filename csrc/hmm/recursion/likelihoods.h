@@ -1,7 +1,15 @@
 /* The likelihoods of a tile's frames, each frame's relative to its highest. */
+#ifndef ELMARK_RECURSION_LIKELIHOODS_H
+#define ELMARK_RECURSION_LIKELIHOODS_H
+
+#include <string.h>
+
+#include "hmm/recursion/layout.h"
+#include "hmm/recursion/tiles.h"
+#include "hmm/recursion/workspace.h"
 
 /* Adding -inf, and not storing it, leaves a NaN to be found. */
-static void forbid_other_emitters(const walker *w, panel logs) {
+static void forbid_other_emitters(const workspace *w, panel logs) {
     for (int s = 0; s < w->block.steps; s++) {
         real labels[PANEL_LANES];
         for (int lane = 0; lane < PANEL_LANES; lane++)
@@ -18,7 +26,7 @@ static void forbid_other_emitters(const walker *w, panel logs) {
     }
 }
 
-static bool emitter_likelihoods(walker *w, number_form form, panel out) {
+static bool emitter_likelihoods(workspace *w, number_form form, panel out) {
     const family_kernels *family = w->emissions->kernels;
     panel shifts = {w->shift_panel, PANEL_LANES};
     if (form == PROBABILITIES && family->likelihoods && !w->job->labels) {
@@ -32,8 +40,8 @@ static bool emitter_likelihoods(walker *w, number_form form, panel out) {
     return panel_relative(out, w->chain->n_emitters, w->block.steps, shifts, form == PROBABILITIES);
 }
 
-/* Fills w->likelihoods and w->shifts. Returns false if a frame has an objection. */
-static bool load_likelihoods(walker *w, const tile *t, number_form form) {
+/* Fills w->likelihoods and w->shifts. Returns false if a frame fails validation. */
+static bool load_likelihoods(workspace *w, const tile *t, number_form form) {
     panel states = panel_for(w, w->likelihoods, 0), emitters = emitter_panel(w, states);
     if (!emitter_likelihoods(w, form, emitters))
         return false;
@@ -48,7 +56,7 @@ static bool load_likelihoods(walker *w, const tile *t, number_form form) {
              value += WIDTH, totals += WIDTH)
             v_store(value, v_load(value) - v_load(totals));
     }
-    if (!ACROSS_PIECES) {
+    if (!ACROSS_CHUNKS) {
         for (int s = 0; s < t->length; s++)
             row_store(w->likelihoods + s * w->stride, w->rows - 1, 0,
                       v_set(form == LOGARITHMS ? -INFINITY : 0));
@@ -59,3 +67,5 @@ static bool load_likelihoods(walker *w, const tile *t, number_form form) {
     }
     return true;
 }
+
+#endif

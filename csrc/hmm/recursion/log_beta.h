@@ -1,5 +1,12 @@
 /* The reversed chain gives each frame's backward variable up to a factor. The factor follows from
  * the sum of alpha * beta over the states being c, so no error carries from frame to frame. */
+#ifndef ELMARK_RECURSION_LOG_BETA_H
+#define ELMARK_RECURSION_LOG_BETA_H
+
+#include "hmm/recursion/layout.h"
+#include "runtime/fpmode.h"
+#include "runtime/memory.h"
+#include "runtime/pool.h"
 
 typedef struct {
     int64_t n_frames, frames_per_task;
@@ -69,3 +76,5 @@ static int scale_log_beta(int64_t n_frames, int n_states, const void *log_alpha,
                      log_c,    log_beta};
     return elmark_parallel_for(ceil_div(n_frames, all.frames_per_task), scale_share, &all);
 }
+
+#endif

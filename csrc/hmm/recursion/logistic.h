@@ -1,17 +1,26 @@
-/* Transitions whose logits are linear in covariates: a matrix for each frame of a tile. */
+/* Multinomial logistic transitions, with logits linear in covariates: a matrix for each frame of
+ * a tile. */
+#ifndef ELMARK_RECURSION_LOGISTIC_H
+#define ELMARK_RECURSION_LOGISTIC_H
+
+#include <string.h>
+
 #include "hmm/chain/inputs.h"
+#include "hmm/recursion/layout.h"
+#include "hmm/recursion/tiles.h"
+#include "hmm/recursion/workspace.h"
 
 /* Whether a step of the block leads to a frame of the same sequence. */
-static bool continues(const walker *w, const tile *t, int panel_lane, int step) {
+static bool continues(const workspace *w, const tile *t, int panel_lane, int step) {
     return !(w->starts[run_start(w, t, panel_lane) + step + 1] >> panel_lane % LANES & 1);
 }
 
 /* Row 0 is 1, for the intercepts. */
-static panel covariate_panel(const walker *w) {
+static panel covariate_panel(const workspace *w) {
     return (panel){w->covariates, (1 + w->chain->n_inputs) * PANEL_LANES};
 }
 
-static bool load_covariates(walker *w, const tile *t) {
+static bool load_covariates(workspace *w, const tile *t) {
     const elmark_matrix *inputs = &w->job->inputs;
     ptrdiff_t columns = inputs->columns, steps = w->block.steps;
     panel out = covariate_panel(w);
@@ -44,11 +53,11 @@ static bool load_covariates(walker *w, const tile *t) {
 }
 
 /* A panel of N x N rows, the matrix of each frame. */
-static panel matrix_panel(const walker *w, number_form form) {
+static panel matrix_panel(const workspace *w, number_form form) {
     return (panel){w->matrix_panels[form], w->n * w->n * PANEL_LANES};
 }
 
-INLINE void logit_block(int count, const walker *w, int s, ptrdiff_t cell, real *logits) {
+INLINE void logit_block(int count, const workspace *w, int s, ptrdiff_t cell, real *logits) {
     ptrdiff_t terms = 1 + w->chain->n_inputs;
     vec sums[TILE_ROWS * TILE_VECTORS];
     tile_clear(SUM_PRODUCT, count, TILE_VECTORS, sums);
@@ -59,7 +68,7 @@ INLINE void logit_block(int count, const walker *w, int s, ptrdiff_t cell, real 
 }
 
 /* The logits of `count` steps, each less the highest from its state. */
-static void relative_logits(const walker *w, int first, int count, number_form form) {
+static void relative_logits(const workspace *w, int first, int count, number_form form) {
     enum { CELLS = 4 };
     panel out = matrix_panel(w, form);
     ptrdiff_t cells = w->n * w->n;
@@ -73,8 +82,9 @@ static void relative_logits(const walker *w, int first, int count, number_form f
     panel_subtract_highest(panel_row(out, first, 0), count * w->n, w->n, NULL);
 }
 
-/* Turns relative logits into whichever of probabilities, logarithms and totals the walk needs. */
-static void normalise_logits(const walker *w, int first, int count, bool with_logs) {
+/* Turns relative logits into whichever of probabilities, logarithms and totals the recursion needs.
+ */
+static void normalise_logits(const workspace *w, int first, int count, bool with_logs) {
     ptrdiff_t n = w->n, row = n * PANEL_LANES;
     real *probabilities = panel_row(matrix_panel(w, PROBABILITIES), first, 0),
          *logs = panel_row(matrix_panel(w, LOGARITHMS), first, 0);
@@ -103,7 +113,7 @@ static void normalise_logits(const walker *w, int first, int count, bool with_lo
 }
 
 /* No step follows the last frame of a sequence. */
-static void drop_last_totals(const walker *w, const tile *t) {
+static void drop_last_totals(const workspace *w, const tile *t) {
     for (int lane = 0; w->any_starts && lane < PANEL_LANES; lane++)
         for (int s = 0; s < w->block.steps; s++)
             for (ptrdiff_t i = 0; !continues(w, t, lane, s) && i < w->n; i++)
@@ -111,10 +121,10 @@ static void drop_last_totals(const walker *w, const tile *t) {
 }
 
 /* Turns a panel of matrices into N messages per step. */
-static void publish_matrices(walker *w, const tile *t, number_form form) {
+static void publish_matrices(workspace *w, const tile *t, number_form form) {
     real *matrices = w->matrices[form], zero = form == LOGARITHMS ? -INFINITY : 0;
     ptrdiff_t step = w->n * w->size;
-    for (ptrdiff_t i = 0; !ACROSS_PIECES && i < w->n; i++) {
+    for (ptrdiff_t i = 0; !ACROSS_CHUNKS && i < w->n; i++) {
         for (int s = 0; s < t->length; s++)
             row_store(matrices + s * step + i * w->size, w->rows - 1, 0, v_set(zero));
         lane_runs runs = runs_in(w, t, matrices + i * w->size, step, w->n);
@@ -128,13 +138,13 @@ static void publish_matrices(walker *w, const tile *t, number_form form) {
                 k / w->n == k % w->n ? form != LOGARITHMS : zero;
 }
 
-/* The forward pass needs every row's total, but a trace with deferred totals needs none. */
-static void load_logistic_steps(walker *w, const tile *t, direction pass) {
-    bool with_logs = t->wide || w->ring == MAX_PLUS;
+/* The forward pass needs every row's total, but a backtrace with deferred totals needs none. */
+static void load_logistic_steps(workspace *w, const tile *t, direction pass) {
+    bool with_logs = t->extended || w->ring == MAX_PLUS;
     /* A few steps at a time, so that they stay in the first cache between the stages. */
-    int chunk = (int)ceil_div(64, w->n * w->n);
-    for (int s = 0; s < w->block.steps; s += chunk) {
-        int count = (int)min64(chunk, w->block.steps - s);
+    int batch = (int)ceil_div(64, w->n * w->n);
+    for (int s = 0; s < w->block.steps; s += batch) {
+        int count = (int)min64(batch, w->block.steps - s);
         relative_logits(w, s, count, with_logs ? LOGARITHMS : PROBABILITIES);
         if (pass == FORWARD || !defers_totals(w))
             normalise_logits(w, s, count, with_logs);
@@ -146,3 +156,5 @@ static void load_logistic_steps(walker *w, const tile *t, direction pass) {
     if (with_logs)
         publish_matrices(w, t, LOGARITHMS);
 }
+
+#endif

@@ -1,6 +1,12 @@
 /* What is made of a smoothed tile: posteriors, the path of their maxima, and statistics. */
+#ifndef ELMARK_RECURSION_POSTERIORS_H
+#define ELMARK_RECURSION_POSTERIORS_H
 
-static void clear_unowned(const walker *w, panel p, ptrdiff_t rows) {
+#include "hmm/recursion/tiles.h"
+#include "hmm/recursion/transition_counts.h"
+#include "hmm/recursion/workspace.h"
+
+static void clear_unowned(const workspace *w, panel p, ptrdiff_t rows) {
     real from[PANEL_LANES], to[PANEL_LANES];
     int all_from = 0, all_to = w->block.steps;
     for (int lane = 0; lane < PANEL_LANES; lane++) {
@@ -23,14 +29,14 @@ static void clear_unowned(const walker *w, panel p, ptrdiff_t rows) {
     }
 }
 
-static bool owns_all(const walker *w) {
+static bool owns_all(const workspace *w) {
     for (int lane = 0; lane < PANEL_LANES; lane++)
         if (w->owned_to[lane] - w->owned_from[lane] < w->block.steps)
             return false;
     return true;
 }
 
-static void write_maxima(const walker *w, panel posteriors) {
+static void write_maxima(const workspace *w, panel posteriors) {
     for (int s = 0; s < w->block.steps; s++) {
         real best[PANEL_LANES];
         EACH_HALF(at) {
@@ -48,7 +54,7 @@ static void write_maxima(const walker *w, panel posteriors) {
     }
 }
 
-static void use_posteriors(walker *w, const tile *t) {
+static void use_posteriors(workspace *w, const tile *t) {
     const job *work = w->job;
     double *statistics = w->request.statistics;
     panel of_states = to_panel(w, t, w->results, 0);
@@ -74,3 +80,5 @@ static void use_posteriors(walker *w, const tile *t) {
         w->emissions->kernels->accumulate(w->emissions, &w->block, posteriors,
                                           statistics + chain_statistics(w->chain), w->scratch);
 }
+
+#endif

@@ -1,7 +1,15 @@
-/* Shares out one state of a wide step among those before it. */
+/* The backward kernel P(state before | state, frames so far) of one state, in extended range. */
+#ifndef ELMARK_RECURSION_PREDECESSORS_H
+#define ELMARK_RECURSION_PREDECESSORS_H
 
-/* The states that lead to `state`, weighted by their share in its prediction at a wide step. The
- * weights are in w->weights, up to a factor; there are none if it cannot be reached. */
+#include "hmm/recursion/boundaries.h"
+#include "hmm/recursion/extended_range.h"
+#include "hmm/recursion/layout.h"
+#include "hmm/recursion/varying.h"
+#include "hmm/recursion/workspace.h"
+
+/* The states that lead to `state`, weighted by their share in its prediction at an extended-range
+ * step. The weights are in w->weights, up to a factor; there are none if it cannot be reached. */
 typedef struct {
     const int *states; /* NULL for all */
     ptrdiff_t count;
@@ -12,19 +20,19 @@ INLINE int source_at(predecessors from, ptrdiff_t k) {
     return from.states ? from.states[k] : (int)k;
 }
 
-static predecessors predecessors_of(walker *w, const tile *t, int s, int lane, int state) {
-    any_message exact = wide_filtered(w, t, s);
+static predecessors predecessors_of(workspace *w, const tile *t, int s, int lane, int state) {
+    any_message exact = extended_filtered(w, t, s);
     predecessors found = {NULL, w->n, 0};
     real *mantissas, *exponents;
     if (w->ahead.varies) {
         exponents = (mantissas = w->column) + w->n;
         for (ptrdiff_t i = 0; i < w->n; i++) {
-            vwide step = v_exp_wide(v_set(log_step(w, s, lane, i, state)));
+            vextended step = v_exp_extended(v_set(log_step(w, s, lane, i, state)));
             mantissas[i] = step.mantissa[0];
             exponents[i] = step.exponent[0];
         }
     } else {
-        const edges *list = elmark_chain_edges(w->chain, w->job->way, WIDE_NUMBERS, SINGLY);
+        const edges *list = elmark_chain_edges(w->chain, w->job->way, EXTENDED_RANGE, SINGLY);
         if (!list) {
             w->failure = ELMARK_NO_MEMORY;
             return (predecessors){0};
@@ -47,3 +55,5 @@ static predecessors predecessors_of(walker *w, const tile *t, int s, int lane, i
     }
     return found.total > 0 ? found : (predecessors){0};
 }
+
+#endif

@@ -126,9 +126,9 @@ bool multiply_pruned(pruning *self, const real *in, real *out) {
         reach += v_clamp(v_set(lanes[k].best - lanes[k].lowest), 0, LONGEST_REACH)[0];
     self->reach += (reach / (real)step.lanes - step.reach) / 8;
 
-    /* Each failure doubles the pause, and each success halves it. */
+    /* Exponential backoff: each failure doubles the pause, and each success halves it. */
     bool paid = read * (step.lanes > 1 ? 3 : 2) <= step.lanes * step.n_states;
-    self->pause = paid ? 0 : step.patience / 4;
-    self->patience = paid ? step.patience / 2 : (int)min64(2 * step.patience + 1, LONGEST_PAUSE);
+    self->pause = paid ? 0 : step.backoff / 4;
+    self->backoff = paid ? step.backoff / 2 : (int)min64(2 * step.backoff + 1, LONGEST_PAUSE);
     return true;
 }

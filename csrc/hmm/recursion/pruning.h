@@ -1,4 +1,4 @@
-/* A Viterbi step over many states that reads only the sources which can win.
+/* A Viterbi step over many states, by branch and bound: it reads only the sources which can win.
  *
  * A source offers any other state at most its score plus its largest log transition. If that is no
  * more than the lowest of the maxima so far, it can change none. The result is that of the dense
@@ -15,8 +15,8 @@ typedef struct {
     real *by_lane; /* room for 3 * lanes * stride values, which start as zeros */
     int *sources;  /* room for lanes * (n_states + PRUNED_GROUP) */
 
-    real reach;          /* how far below the best offer the lowest maximum has lately been */
-    int pause, patience; /* steps that are left to the dense product; the next such pause */
+    real reach;         /* how far below the best offer the lowest maximum has lately been */
+    int pause, backoff; /* steps that are left to the dense product; the next such pause */
 } pruning;
 
 enum { PRUNED_GROUP = 4 }; /* sources that share each load and store of the maxima */

@@ -1,41 +1,41 @@
-/* A walk runs the passes of a job over some pieces at once, on one thread. It is written once, in
- * this folder, and compiled for two layouts of a message in vectors:
+/* A recursion runs the passes of a job over some chunks at once, on one thread. It is written once,
+ * in this folder, and compiled for two layouts of a message in vectors:
  *
- *   across pieces   Each lane follows its own piece. A step is a matrix product, with no reduction
+ *   across chunks   Each lane follows its own chunk. A step is a matrix product, with no reduction
  *                   across lanes, however few the states.
- *   across states   One piece, with its states in the lanes: for what cannot be cut. */
-#ifndef ELMARK_WALK_H
-#define ELMARK_WALK_H
+ *   across states   One chunk, with its states in the lanes: for what cannot be cut. */
+#ifndef ELMARK_RECURSION_H
+#define ELMARK_RECURSION_H
 
 #include "hmm/schedule/job.h"
 #include "hmm/schedule/chunk.h"
 
 typedef struct {
-    piece *const *pieces;
-    int n_pieces;       /* at most `lanes` */
+    chunk *const *chunks;
+    int n_chunks;       /* at most `lanes` */
     bool backward;      /* whether to run the job's backward pass */
     int threads;        /* that a large step may be shared among */
     double *statistics; /* added to, unless NULL */
-} walk_request;
+} recursion_request;
 
 typedef struct {
     int lanes, vector_width;
-    /* Gives a bare status; ELMARK_INVALID means that some frame has an objection. */
-    int (*walk)(const job *work, const walk_request *request);
-    /* The most working memory of a walk of up to so many steps. */
-    size_t (*walk_bytes)(const job *work, const walk_request *request, int64_t steps);
-    /* Across pieces alone: after how many steps, at a few places in the batch, two different
+    /* Gives a bare status; ELMARK_INVALID means that some frame fails validation. */
+    int (*run_recursion)(const job *work, const recursion_request *request);
+    /* The most working memory of a recursion of up to so many steps. */
+    size_t (*recursion_bytes)(const job *work, const recursion_request *request, int64_t steps);
+    /* Across chunks alone: after how many steps, at a few places in the batch, two different
      * starts agree. -1 if not within `budget`, which is at most T. */
-    int (*time_to_forget)(const job *work, int64_t budget, int64_t *steps);
-    /* Across pieces alone: adds to each row of log_beta what scales it like log_alpha and log_c. */
+    int (*measure_burn_in)(const job *work, int64_t budget, int64_t *steps);
+    /* Across chunks alone: adds to each row of log_beta what scales it like log_alpha and log_c. */
     int (*scale_log_beta)(int64_t n_frames, int n_states, const void *log_alpha, const void *log_c,
                           void *log_beta);
     /* Across states alone: a whole job of one sequence of three frames or more, with fixed
      * transitions and no outputs of the forward pass. It stops at a log_prob that is not finite. */
-    int (*walk_from_both_ends)(job *work);
+    int (*run_from_both_ends)(job *work);
     /* Across states alone: writes the log-likelihoods of all frames, of which there are some. */
     int (*log_likelihoods)(const job *work, void *out);
-} walk_kernels;
+} recursion_kernels;
 
 /* Across states, a part of a step with so many multiplications is worth a task. */
 enum { STEP_TASK_CELLS = 1 << 15 };

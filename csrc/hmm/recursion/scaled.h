@@ -1,36 +1,47 @@
-/* The forward pass in ordinary numbers: scaled probabilities for sums, logarithms for maxima.
+/* The forward recursion in scaled probabilities (Rabiner 1989), and Viterbi's in logarithms.
  *
- * Underflow takes at most N * REAL_MIN from a predicted probability. So while every prediction is
- * at least TRUSTED, each is right to its last digits, whatever was flushed to zero on the way.
- * A tile in which one falls below is run again in wide numbers. */
+ * Underflow takes at most N * REAL_MIN from a predicted probability. So while every prediction
+ * is at least UNDERFLOW_BOUND, each is right to its last digits, whatever was flushed to zero on
+ * the way. A tile in which one falls below is run again in extended range. */
+#ifndef ELMARK_RECURSION_SCALED_H
+#define ELMARK_RECURSION_SCALED_H
 
-enum { TRUSTED_EXPONENT = BY_PRECISION(-900, -84), RESCALE_PERIOD = BY_PRECISION(8, 2) };
-#define TRUSTED BY_PRECISION(0x1p-900, 0x1p-84f)
+#include <string.h>
 
-INLINE vec lowest_of(const walker *w, const real *message, ptrdiff_t rows) {
+#include "hmm/recursion/boundaries.h"
+#include "hmm/recursion/few_states.h"
+#include "hmm/recursion/layout.h"
+#include "hmm/recursion/transition.h"
+#include "hmm/recursion/varying.h"
+#include "hmm/recursion/workspace.h"
+
+enum { UNDERFLOW_EXPONENT = BY_PRECISION(-900, -84), RESCALE_PERIOD = BY_PRECISION(8, 2) };
+#define UNDERFLOW_BOUND BY_PRECISION(0x1p-900, 0x1p-84f)
+
+INLINE vec lowest_of(const workspace *w, const real *message, ptrdiff_t rows) {
     vec lowest[VECTORS];
     EACH_VECTOR(v)
-    lowest[v] = ACROSS_PIECES ? row_load(message, rows - 1, v)
+    lowest[v] = ACROSS_CHUNKS ? row_load(message, rows - 1, v)
                               : row_load(message, rows - 1, v) + w->padding;
     EACH_ROW(r, rows - 1)
     EACH_VECTOR(v) lowest[v] = v_min(lowest[v], row_load(message, r, v));
     return v_min(lowest[0], lowest[VECTORS - 1]);
 }
 
-/* Whether the job wants logarithms of probabilities that are too small to give them. */
-static bool spoils_logs(const walker *w, const tile *t) {
-    const real *messages = w->job->log_filtered                ? t->filtered
-                           : w->job->log_predicted && !t->wide ? w->results
-                                                               : NULL;
+/* Whether the job wants logarithms of probabilities that have underflowed. */
+static bool logs_underflow(const workspace *w, const tile *t) {
+    const real *messages = w->job->log_filtered                    ? t->filtered
+                           : w->job->log_predicted && !t->extended ? w->results
+                                                                   : NULL;
     vec lowest = v_set(INFINITY);
     for (int s = 0; messages && s < t->length; s++)
         lowest = v_min(lowest, lowest_of(w, messages + s * w->stride, w->rows));
-    return v_any(v_less(lowest, v_set(TRUSTED)));
+    return v_any(v_less(lowest, v_set(UNDERFLOW_BOUND)));
 }
 
 /* filtered = predicted * likelihoods, with the highest prediction first brought to about 1. */
-INLINE void observe_rescaled(semiring ring, walker *w, int s, ptrdiff_t rows, const real *predicted,
-                             const real *likelihoods, real *filtered) {
+INLINE void observe_rescaled(semiring ring, workspace *w, int s, ptrdiff_t rows,
+                             const real *predicted, const real *likelihoods, real *filtered) {
     vec scale[VECTORS];
     EACH_VECTOR(v) {
         vec highest = message_max(predicted, rows, v);
@@ -45,8 +56,8 @@ INLINE void observe_rescaled(semiring ring, walker *w, int s, ptrdiff_t rows, co
                              row_load(likelihoods, r, v)));
 }
 
-/* Leaves the last prediction in w->message, unless it returns false: one was not to be trusted. */
-INLINE bool sweep_narrow(int few, semiring ring, walker *w, const tile *t) {
+/* Leaves the last prediction in w->message, unless it returns false: one underflowed. */
+INLINE bool sweep_steps(int few, semiring ring, workspace *w, const tile *t) {
     const transition step = w->ahead;
     const uint32_t *marks = w->marks;
     ptrdiff_t rows = few ? rows_for(few) : w->rows, stride = w->stride;
@@ -54,7 +65,7 @@ INLINE bool sweep_narrow(int few, semiring ring, walker *w, const tile *t) {
     const real *likelihoods = w->likelihoods, *shifts = w->shifts;
     real *predicted = w->message, *filtered = t->filtered, *next = t->predicted;
     /* Checking a prediction as the next step reads it saves a pass over it. */
-    bool checks_in_passing = ACROSS_PIECES && !few;
+    bool checks_in_passing = ACROSS_CHUNKS && !few;
     real *kept = w->job->log_predicted ? w->results : NULL;
     vec lowest = v_set(INFINITY);
     /* With few states a step is as long as its latency, so it works in registers, on copies. */
@@ -62,9 +73,7 @@ INLINE bool sweep_narrow(int few, semiring ring, walker *w, const tile *t) {
     if (few)
         copy_rows(held_predicted, predicted, rows);
     for (int s = 0, length = t->length; s < length; s++) {
-
         if (__builtin_expect(marks[s], 0)) {
-
             open_lanes(w, t, s, (any_message){predicted, NULL});
             if (few)
                 copy_rows(held_predicted, predicted, rows);
@@ -74,7 +83,7 @@ INLINE bool sweep_narrow(int few, semiring ring, walker *w, const tile *t) {
         if (ring == SUM_PRODUCT && __builtin_expect(kept != NULL, 0))
             copy_rows(kept + s * stride, before, rows);
         if (s % RESCALE_PERIOD == 0) {
-            if (ring == SUM_PRODUCT && v_any(v_less(lowest, v_set(TRUSTED))))
+            if (ring == SUM_PRODUCT && v_any(v_less(lowest, v_set(UNDERFLOW_BOUND))))
                 return false;
             observe_rescaled(ring, w, s, rows, before, likelihoods, observed);
         } else if (ring == SUM_PRODUCT && checks_in_passing && !marks[s]) {
@@ -99,7 +108,7 @@ INLINE bool sweep_narrow(int few, semiring ring, walker *w, const tile *t) {
         take_step(ring, few, FORWARD, w, few ? &step : &w->ahead, s, observed, after);
         if (few)
             copy_rows(next, after, rows);
-        book_shift(w, shifts, s);
+        record_shift(w, shifts, s);
         bool is_read_plainly = (s + 1) % RESCALE_PERIOD != 0 && !marks[s + 1] && s + 1 < length;
         if (ring == SUM_PRODUCT && !(checks_in_passing && is_read_plainly))
             lowest = v_min(lowest, lowest_of(w, after, rows));
@@ -112,15 +121,18 @@ INLINE bool sweep_narrow(int few, semiring ring, walker *w, const tile *t) {
         likelihoods += stride;
     }
 
-    if (v_any(v_less(lowest, v_set(TRUSTED))) || (ring == SUM_PRODUCT && spoils_logs(w, t)))
+    if (v_any(v_less(lowest, v_set(UNDERFLOW_BOUND))) ||
+        (ring == SUM_PRODUCT && logs_underflow(w, t)))
         return false;
     memcpy(w->message, predicted, w->size * sizeof(real));
     return true;
 }
 
-static bool sweep_scaled(walker *w, const tile *t) {
-    return WITH_FEW(few_states(&w->ahead), sweep_narrow, SUM_PRODUCT, w, t);
+static bool sweep_scaled(workspace *w, const tile *t) {
+    return WITH_FEW(few_states(&w->ahead), sweep_steps, SUM_PRODUCT, w, t);
 }
-static void sweep_max(walker *w, const tile *t) {
-    (void)WITH_FEW(few_states(&w->ahead), sweep_narrow, MAX_PLUS, w, t);
+static void sweep_max(workspace *w, const tile *t) {
+    (void)WITH_FEW(few_states(&w->ahead), sweep_steps, MAX_PLUS, w, t);
 }
+
+#endif

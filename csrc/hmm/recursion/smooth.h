@@ -1,39 +1,55 @@
-/* The backward pass for posteriors, in the form that needs neither likelihoods nor scaling:
- *     ratio = next posterior / predicted,   posterior = filtered * (A ratio).
+/* Forward filtering, backward smoothing: the Rauch-Tung-Striebel form of the backward pass
+ * (Kitagawa 1987), which needs neither likelihoods nor scaling.
+ *
+ *     ratio = next posterior / predicted,   posterior = filtered * (A ratio)
+ *
  * The expected count of a transition from i to j is filtered[i] * A[i][j] * ratio[j]. */
+#ifndef ELMARK_RECURSION_SMOOTH_H
+#define ELMARK_RECURSION_SMOOTH_H
+
+#include "hmm/recursion/boundaries.h"
+#include "hmm/recursion/few_states.h"
+#include "hmm/recursion/layout.h"
+#include "hmm/recursion/predecessors.h"
+#include "hmm/recursion/scaled.h"
+#include "hmm/recursion/transition.h"
+#include "hmm/recursion/transition_counts.h"
+#include "hmm/recursion/varying.h"
+#include "hmm/recursion/workspace.h"
 
 /* The lanes in which nothing comes back from the frame after step s: their sequence ends, or the
- * walk does and their piece is not given what follows. */
-static uint32_t lanes_ending(const walker *w, const tile *t, int s) {
+ * recursion does and their chunk is not given what follows. */
+static uint32_t lanes_ending(const workspace *w, const tile *t, int s) {
     if (t->first + s + 1 < w->steps)
         return w->starts[s + 1];
     uint32_t ending = ALL_LANES;
-    EACH_LANE_IN(w->seams[s + 1] & ~w->starts[s + 1], lane)
-    if (w->pieces[lane]->backward.given)
+    EACH_LANE_IN(w->boundaries[s + 1] & ~w->starts[s + 1], lane)
+    if (w->chunks[lane]->backward.given)
         ending &= ~(UINT32_C(1) << lane);
     return ending;
 }
 
-/* The seam at which a lane's piece meets the next piece, just after step s; NULL if it does not. */
-static seam *seam_after(const walker *w, const tile *t, int s, int lane) {
-    return w->origin[lane] + t->first + s + 1 == w->pieces[lane]->end ? &w->pieces[lane]->backward
+/* The boundary at which a lane's chunk meets the next chunk, just after step s; NULL if it does
+ * not. */
+static boundary *boundary_after(const workspace *w, const tile *t, int s, int lane) {
+    return w->origin[lane] + t->first + s + 1 == w->chunks[lane]->end ? &w->chunks[lane]->backward
                                                                       : NULL;
 }
 
-/* The same for the previous piece, just before step s. */
-static seam *seam_before(const walker *w, const tile *t, int s, int lane) {
-    return w->origin[lane] + t->first + s == w->pieces[lane]->begin ? &w->pieces[lane]->backward
+/* The same for the previous chunk, just before step s. */
+static boundary *boundary_before(const workspace *w, const tile *t, int s, int lane) {
+    return w->origin[lane] + t->first + s == w->chunks[lane]->begin ? &w->chunks[lane]->backward
                                                                     : NULL;
 }
 
-static void read_lane(const walker *w, const real *message, int lane, double *values) {
+static void read_lane(const workspace *w, const real *message, int lane, double *values) {
     for (ptrdiff_t i = 0; i < w->n; i++)
         values[i] = message[i * LANES + lane];
 }
 
-static void enter_pieces(const walker *w, const tile *t, int s, real *next_posterior) {
-    EACH_LANE_IN(w->seams[s + 1] & ~w->starts[s + 1], lane) {
-        const seam *at = seam_after(w, t, s, lane);
+static void enter_chunks(const workspace *w, const tile *t, int s, real *next_posterior) {
+    EACH_LANE_IN(w->boundaries[s + 1] & ~w->starts[s + 1], lane) {
+        const boundary *at = boundary_after(w, t, s, lane);
         if (at && !at->given)
             read_lane(w, next_posterior, lane, at->entering);
         for (ptrdiff_t i = 0; at && at->given && i < w->n; i++)
@@ -41,9 +57,9 @@ static void enter_pieces(const walker *w, const tile *t, int s, real *next_poste
     }
 }
 
-static void leave_pieces(const walker *w, const tile *t, int s, const real *posterior) {
+static void leave_chunks(const workspace *w, const tile *t, int s, const real *posterior) {
     EACH_LANE_IN(w->marks[s], lane) {
-        const seam *at = seam_before(w, t, s, lane);
+        const boundary *at = boundary_before(w, t, s, lane);
         if (!(w->starts[s] >> lane & 1)) {
             if (at)
                 read_lane(w, posterior, lane, at->leaving);
@@ -54,43 +70,45 @@ static void leave_pieces(const walker *w, const tile *t, int s, const real *post
     }
 }
 
-/* Hands the posterior of one laggard back to its predecessors, term by term. */
-static void rescue(walker *w, const tile *t, int s, int lane, int state, double posterior) {
+/* Shares the posterior of one underflowed state among its predecessors, term by term. */
+static void smooth_underflowed(workspace *w, const tile *t, int s, int lane, int state,
+                               double posterior) {
     predecessors from = predecessors_of(w, t, s, lane, state);
     bool counts = w->request.statistics && w->job->count_transitions && owns(w, lane, t->first + s);
     for (ptrdiff_t k = 0; k < from.count; k++) {
         double share = posterior * (w->weights[k] / from.total);
-        w->rescued[(ptrdiff_t)source_at(from, k) * LANES + lane] += (real)share;
+        w->underflowed[(ptrdiff_t)source_at(from, k) * LANES + lane] += (real)share;
         if (counts)
             count_one(w, s, lane, source_at(from, k), state, share);
     }
 }
 
-/* The ratios of a wide step. A laggard's is zero; if it won in the end, its posterior goes to
- * w->rescued. Returns whether any did. */
-static bool divide_wide(walker *w, const tile *t, int s, const real *next_posterior,
-                        uint32_t ending, real *predicted) {
+/* The ratios of an extended-range step. That of an underflowed state is zero; if later frames
+ * favour it, its posterior goes to w->rescued. Returns whether any did. */
+static bool divide_extended(workspace *w, const tile *t, int s, const real *next_posterior,
+                            uint32_t ending, real *predicted) {
     bool any = false;
     for (ptrdiff_t at = 0; at < w->size; at += WIDTH) {
         vec prediction = v_load(predicted + at), posterior = v_load(next_posterior + at);
-        vmask lags = v_less(prediction, v_set(TRUSTED));
+        vmask underflows = v_less(prediction, v_set(UNDERFLOW_BOUND));
         v_store(predicted + at,
-                posterior * v_select(lags, v_zero(), 1 / v_max(prediction, v_set(TRUSTED))));
-        if (!v_any(v_less(v_set(TRUSTED), v_select(lags, posterior, v_zero()))))
+                posterior *
+                    v_select(underflows, v_zero(), 1 / v_max(prediction, v_set(UNDERFLOW_BOUND))));
+        if (!v_any(v_less(v_set(UNDERFLOW_BOUND), v_select(underflows, posterior, v_zero()))))
             continue;
         if (!any)
-            fill(w->rescued, w->size, 0);
+            fill(w->underflowed, w->size, 0);
         any = true;
         for (ptrdiff_t k = at; k < at + WIDTH; k++)
-            if (prediction[k - at] < TRUSTED && posterior[k - at] > TRUSTED &&
+            if (prediction[k - at] < UNDERFLOW_BOUND && posterior[k - at] > UNDERFLOW_BOUND &&
                 !(ending >> k % LANES & 1))
-                rescue(w, t, s, (int)(k % LANES), (int)(k / LANES), posterior[k - at]);
+                smooth_underflowed(w, t, s, (int)(k % LANES), (int)(k / LANES), posterior[k - at]);
     }
     return any;
 }
 
 /* At the end of a sequence the posterior is the filtered distribution, and no transition counts. */
-static void restart_lanes(const walker *w, uint32_t ending, const real *filtered, real *ratio,
+static void restart_lanes(const workspace *w, uint32_t ending, const real *filtered, real *ratio,
                           real *posterior) {
     EACH_LANE_IN(ending, lane) {
         real total = lane_total(w, filtered, lane), factor = total > 0 ? 1 / total : 0;
@@ -102,34 +120,36 @@ static void restart_lanes(const walker *w, uint32_t ending, const real *filtered
 }
 
 /* Fills w->results with posteriors, and replaces the tile's predictions by ratios. */
-INLINE void smooth_steps(int few, walker *w, const tile *t) {
+INLINE void smooth_steps(int few, workspace *w, const tile *t) {
     const transition step = w->back;
     const uint32_t *marks = w->marks;
     ptrdiff_t rows = few ? rows_for(few) : w->rows, stride = w->stride;
     real *next_posterior = w->posterior, *results = w->results;
     const tile here = *t;
-    bool wide = !few && here.wide;
+    bool extended = !few && here.extended;
     real held_posterior[FEW_STATES * ROW] = {0},
-                                     held_ratio[FEW_STATES * ROW]; /* as in sweep_narrow */
+                                     held_ratio[FEW_STATES * ROW]; /* as in sweep_steps */
     for (int s = here.length - 1; s >= 0; s--) {
         const real *filtered = here.filtered + s * stride;
         real *predicted = here.predicted + s * stride, *result = results + s * stride;
         uint32_t ending = 0;
         if (__builtin_expect(marks[s + 1] || s == here.length - 1, 0)) {
-            enter_pieces(w, t, s, next_posterior);
+            enter_chunks(w, t, s, next_posterior);
             ending = lanes_ending(w, t, s);
             if (few)
                 copy_rows(held_posterior, next_posterior, rows);
         }
         const real *after = few ? held_posterior : next_posterior;
         real *ratio = few ? held_ratio : predicted, *posterior = few ? held_posterior : result;
-        bool any_rescued = wide && divide_wide(w, t, s, next_posterior, ending, predicted);
+        bool any_underflowed =
+            extended && divide_extended(w, t, s, next_posterior, ending, predicted);
         /* The reciprocal does not wait for the step before. */
-        if (!wide)
+        if (!extended)
             EACH_ROW(r, rows)
         EACH_VECTOR(v)
         row_store(ratio, r, v,
-                  row_load(after, r, v) * (1 / v_max(row_load(predicted, r, v), v_set(TRUSTED))));
+                  row_load(after, r, v) *
+                      (1 / v_max(row_load(predicted, r, v), v_set(UNDERFLOW_BOUND))));
         if (few)
             copy_rows(predicted, ratio, rows);
         take_step(SUM_PRODUCT, few, BACKWARD, w, few ? &step : &w->back, s, ratio, posterior);
@@ -138,21 +158,21 @@ INLINE void smooth_steps(int few, walker *w, const tile *t) {
         row_store(posterior, r, v, row_load(posterior, r, v) * row_load(filtered, r, v));
         if (few)
             copy_rows(result, posterior, rows);
-        for (ptrdiff_t at = 0; any_rescued && at < w->size; at += WIDTH)
-            v_store(result + at, v_load(result + at) + v_load(w->rescued + at));
+        for (ptrdiff_t at = 0; any_underflowed && at < w->size; at += WIDTH)
+            v_store(result + at, v_load(result + at) + v_load(w->underflowed + at));
         if (__builtin_expect(ending, 0)) {
             restart_lanes(w, ending, filtered, predicted, result);
             if (few)
                 copy_rows(held_posterior, result, rows);
         }
         if (__builtin_expect(marks[s], 0))
-            leave_pieces(w, t, s, result);
+            leave_chunks(w, t, s, result);
         next_posterior = result;
     }
 }
 
-static void smooth_tile(walker *w, const tile *t) {
-    WITH_FEW(t->wide ? 0 : few_states(&w->back), smooth_steps, w, t);
+static void smooth_tile(workspace *w, const tile *t) {
+    WITH_FEW(t->extended ? 0 : few_states(&w->back), smooth_steps, w, t);
     /* Renormalised once a tile, so that rounding cannot pile up. */
     EACH_VECTOR(v) {
         vec factor = 1 / v_max(message_sum(w->results, w->rows, v), v_set(REAL_MIN));
@@ -160,3 +180,5 @@ static void smooth_tile(walker *w, const tile *t) {
             row_store(w->posterior, r, v, row_load(w->results, r, v) * factor);
     }
 }
+
+#endif

@@ -1,7 +1,15 @@
-/* Transitions with one table for each input symbol. */
+/* Transitions with one table for each input symbol, as in an input-output HMM (Bengio and
+ * Frasconi 1995). */
+#ifndef ELMARK_RECURSION_TABLES_H
+#define ELMARK_RECURSION_TABLES_H
+
+#include "hmm/recursion/few_states.h"
+#include "hmm/recursion/layout.h"
+#include "hmm/recursion/transition.h"
+#include "hmm/recursion/workspace.h"
 
 /* The slow way, for runs with a value that names no table. That is allowed where it is not read. */
-static bool sift_symbols(const walker *w, int lane, int64_t first, int count, int *symbols) {
+static bool sift_symbols(const workspace *w, int lane, int64_t first, int count, int *symbols) {
     int n_tables = w->chain->n_inputs;
     for (int s = 0; s < count; s++) {
         if (w->starts[s + 1] >> lane & 1)
@@ -12,7 +20,7 @@ static bool sift_symbols(const walker *w, int lane, int64_t first, int count, in
     return true;
 }
 
-static bool load_symbols(walker *w, const tile *t) {
+static bool load_symbols(workspace *w, const tile *t) {
     const elmark_matrix *inputs = &w->job->inputs;
     int n_tables = w->chain->n_inputs;
     for (int lane = 0; lane < LANES; lane++) {
@@ -28,7 +36,7 @@ static bool load_symbols(walker *w, const tile *t) {
 }
 
 /* The table of a lane's step, in a view of all tables. */
-INLINE const real *table_at(const walker *w, const real *tables, int s, int lane) {
+INLINE const real *table_at(const workspace *w, const real *tables, int s, int lane) {
     return tables + w->symbols[lane * w->tile_length + s] * w->n * w->ahead.stride;
 }
 
@@ -55,9 +63,9 @@ INLINE void table_block(semiring ring, int count, ptrdiff_t n, ptrdiff_t stride,
 }
 
 /* The lanes have different tables, so each takes its step with its states across a vector. */
-INLINE void multiply_tables(semiring ring, ptrdiff_t n, const walker *w, const transition *step,
+INLINE void multiply_tables(semiring ring, ptrdiff_t n, const workspace *w, const transition *step,
                             int s, const real *in, real *out) {
-    if (!ACROSS_PIECES) {
+    if (!ACROSS_CHUNKS) {
         transition fixed = {n, w->rows, table_at(w, step->matrix, s, 0), .stride = step->stride};
         multiply_rows(ring, &fixed, in, 0, w->rows, out);
         return;
@@ -76,7 +84,9 @@ INLINE void multiply_tables(semiring ring, ptrdiff_t n, const walker *w, const t
     }
 }
 
-INLINE vpicks picks_at(const walker *w, int s) { return v_picks(w->symbols + s, w->tile_length); }
+INLINE vpicks picks_at(const workspace *w, int s) {
+    return v_picks(w->symbols + s, w->tile_length);
+}
 
 /* The entries of a few tables lie side by side, and each lane picks its own. `n` is a constant. */
 INLINE void multiply_picked(semiring ring, int n, const real *choices, vpicks picks, const real *in,
@@ -92,3 +102,5 @@ INLINE void multiply_picked(semiring ring, int n, const real *choices, vpicks pi
     }
     tile_store(n, VECTORS, sums, out, ROW);
 }
+
+#endif

@@ -1,7 +1,14 @@
-/* A tile's frames: where sequences and pieces change, and the way between messages, panels and
- * the caller's arrays. Across pieces, a tile of messages is a panel as it stands. */
+/* A tile's frames: where sequences and chunks change, and the conversions between messages, panels
+ * and the caller's arrays. Across chunks, a tile of messages is a panel as it stands. */
+#ifndef ELMARK_RECURSION_TILES_H
+#define ELMARK_RECURSION_TILES_H
 
-static void mark(walker *w, uint32_t *masks, const tile *t, int lane, int64_t frame) {
+#include <string.h>
+
+#include "hmm/recursion/layout.h"
+#include "hmm/recursion/workspace.h"
+
+static void mark(workspace *w, uint32_t *masks, const tile *t, int lane, int64_t frame) {
     int64_t s = frame - w->origin[lane] - t->first;
     if (s >= 0 && s <= t->length) {
         masks[s] |= UINT32_C(1) << lane;
@@ -9,7 +16,7 @@ static void mark(walker *w, uint32_t *masks, const tile *t, int lane, int64_t fr
     }
 }
 
-static void mark_lane(walker *w, const tile *t, int lane) {
+static void mark_lane(workspace *w, const tile *t, int lane) {
     const int64_t *offsets = w->job->offsets;
     int64_t first = w->origin[lane] + t->first, k = w->cursor[lane];
     while (k > 0 && offsets[k] > first)
@@ -19,21 +26,21 @@ static void mark_lane(walker *w, const tile *t, int lane) {
         w->any_starts |= offsets[k] >= first;
     }
     w->cursor[lane] = max64(k - 1, 0);
-    mark(w, w->seams, t, lane, w->pieces[lane]->begin);
-    mark(w, w->seams, t, lane, w->pieces[lane]->end);
+    mark(w, w->boundaries, t, lane, w->chunks[lane]->begin);
+    mark(w, w->boundaries, t, lane, w->chunks[lane]->end);
 }
 
 /* Across states, the tile's frames are dealt to the lanes of a panel in equal runs, of which the
  * last ones overlap. This is the step of the tile at which a lane's run starts. */
-static int run_start(const walker *w, const tile *t, int lane) {
-    return ACROSS_PIECES ? 0
+static int run_start(const workspace *w, const tile *t, int lane) {
+    return ACROSS_CHUNKS ? 0
                          : (int)min64((int64_t)lane * w->block.steps, t->length - w->block.steps);
 }
 
-static void enter_tile(walker *w, const tile *t) {
+static void enter_tile(workspace *w, const tile *t) {
     memset(w->starts, 0, (t->length + 1) * sizeof(uint32_t));
     memset(w->marks, 0, (t->length + 1) * sizeof(uint32_t));
-    memset(w->seams, 0, (t->length + 1) * sizeof(uint32_t));
+    memset(w->boundaries, 0, (t->length + 1) * sizeof(uint32_t));
     w->any_starts = false;
     for (int lane = 0; lane < LANES; lane++)
         mark_lane(w, t, lane);
@@ -43,23 +50,23 @@ static void enter_tile(walker *w, const tile *t) {
     w->block.matrix = &w->job->frames;
     w->block.failure = &w->failure;
     for (int lane = 0; lane < PANEL_LANES; lane++) {
-        const piece *p = w->pieces[lane % LANES];
+        const chunk *p = w->chunks[lane % LANES];
         int64_t first = w->block.first[lane] =
             w->origin[lane % LANES] + t->first + run_start(w, t, lane);
-        int64_t repeated = ACROSS_PIECES ? 0 : lane * steps - run_start(w, t, lane);
+        int64_t repeated = ACROSS_CHUNKS ? 0 : lane * steps - run_start(w, t, lane);
         w->owned_from[lane] = (int)clamp64(max64(p->begin - first, repeated), 0, steps);
         w->owned_to[lane] = (int)clamp64(p->end - first, w->owned_from[lane], steps);
     }
 }
 
-static bool owns_any(const walker *w) {
+static bool owns_any(const workspace *w) {
     for (int lane = 0; lane < PANEL_LANES; lane++)
         if (w->owned_from[lane] < w->owned_to[lane])
             return true;
     return false;
 }
 
-static lane_runs runs_in(const walker *w, const tile *t, real *steps, ptrdiff_t stride,
+static lane_runs runs_in(const workspace *w, const tile *t, real *steps, ptrdiff_t stride,
                          ptrdiff_t columns) {
     lane_runs runs = {.stride = stride, .columns = columns};
     for (int lane = 0; lane < PANEL_LANES; lane++)
@@ -68,26 +75,26 @@ static lane_runs runs_in(const walker *w, const tile *t, real *steps, ptrdiff_t 
 }
 
 /* The panel that stands for a tile of messages. */
-static panel panel_for(const walker *w, real *messages, int staging) {
-    return (panel){ACROSS_PIECES ? messages : w->staging[staging], panel_stride(w->n)};
+static panel panel_for(const workspace *w, real *messages, int staging) {
+    return (panel){ACROSS_CHUNKS ? messages : w->staging[staging], panel_stride(w->n)};
 }
 
-static panel to_panel(const walker *w, const tile *t, real *messages, int staging) {
+static panel to_panel(const workspace *w, const tile *t, real *messages, int staging) {
     panel result = panel_for(w, messages, staging);
-    if (!ACROSS_PIECES) {
+    if (!ACROSS_CHUNKS) {
         lane_runs runs = runs_in(w, t, messages, w->stride, w->n);
         panel_gather(result, &runs, w->block.steps);
     }
     return result;
 }
 
-static panel emitter_panel(const walker *w, panel of_states) {
+static panel emitter_panel(const workspace *w, panel of_states) {
     return w->chain->emitter_of_state ? (panel){w->emitters, panel_stride(w->chain->n_emitters)}
                                       : of_states;
 }
 
 /* Sums the probabilities of states that share an emitter. */
-static panel by_emitter(const walker *w, panel of_states) {
+static panel by_emitter(const workspace *w, panel of_states) {
     panel result = emitter_panel(w, of_states);
     for (int s = 0; w->chain->emitter_of_state && s < w->block.steps; s++) {
         fill(panel_row(result, s, 0), (ptrdiff_t)w->chain->n_emitters * PANEL_LANES, 0);
@@ -100,8 +107,8 @@ static panel by_emitter(const walker *w, panel of_states) {
     return result;
 }
 
-/* Writes the frames that the pieces own to `out`, which has `columns` values per frame. */
-static void write_frames(const walker *w, panel from, ptrdiff_t columns, real *out) {
+/* Writes the frames that the chunks own to `out`, which has `columns` values per frame. */
+static void write_frames(const workspace *w, panel from, ptrdiff_t columns, real *out) {
     bool reversed = w->job->way == BACKWARD;
     int steps = w->block.steps;
     lane_runs runs = {.stride = reversed ? -columns : columns, .columns = columns};
@@ -122,9 +129,11 @@ static void write_frames(const walker *w, panel from, ptrdiff_t columns, real *o
     }
 }
 
-/* The steps [*from, *to) of the tile that a lane of the walk owns. */
-static void owned_steps(const walker *w, const tile *t, int lane, int *from, int *to) {
+/* The steps [*from, *to) of the tile that a lane of the recursion owns. */
+static void owned_steps(const workspace *w, const tile *t, int lane, int *from, int *to) {
     int64_t first = w->origin[lane] + t->first;
-    *from = (int)clamp64(w->pieces[lane]->begin - first, 0, t->length);
-    *to = (int)clamp64(w->pieces[lane]->end - first, 0, t->length);
+    *from = (int)clamp64(w->chunks[lane]->begin - first, 0, t->length);
+    *to = (int)clamp64(w->chunks[lane]->end - first, 0, t->length);
 }
+
+#endif

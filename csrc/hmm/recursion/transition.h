@@ -1,8 +1,15 @@
-/* One step of the chain: the product of a message and the transition matrix, in either semiring. */
-#include <limits.h>
+/* One step of the chain: the product of a message and the transition matrix, sum-product or
+ * max-plus. */
+#ifndef ELMARK_RECURSION_TRANSITION_H
+#define ELMARK_RECURSION_TRANSITION_H
 
+#include <limits.h>
+#include <string.h>
+
+#include "hmm/recursion/layout.h"
 #include "hmm/recursion/pruning.h"
 #include "hmm/recursion/recursion.h"
+#include "runtime/fpmode.h"
 #include "runtime/memory.h"
 #include "runtime/pool.h"
 
@@ -14,27 +21,27 @@ typedef struct {
     bool is_band;
     pruning *pruning; /* NULL unless it is worth trying */
     int *failure;     /* where a split step leaves an interruption */
-    real *margined;   /* across states: room for a message, with MARGIN zeros on either side */
+    real *haloed;     /* across states: room for a message, with HALO zeros on either side */
     int n_tasks;      /* column blocks that a dense step is split into */
     bool varies;      /* with the inputs; `matrix` then has the tables or the coefficients */
     real *choices; /* N x N x CHOICES, by total and source; NULL unless the lanes pick from them */
 } transition;
 
 /* The edges whose blocks are the rows of a message. */
-static const edge_blocking ROW_EDGES = ACROSS_PIECES ? SINGLY : BY_DIAGONALS;
+static const edge_blocking ROW_EDGES = ACROSS_CHUNKS ? SINGLY : BY_DIAGONALS;
 
-static const edge_blocking BAND_EDGES = ACROSS_PIECES ? BY_SOURCES : BY_LONG_DIAGONALS;
-enum { MARGIN = BAND_ROWS * WIDTH };
+static const edge_blocking BAND_EDGES = ACROSS_CHUNKS ? BY_SOURCES : BY_LONG_DIAGONALS;
+enum { HALO = BAND_ROWS * WIDTH };
 
-/* Across pieces a multiplication takes half as long. */
-enum { CELLS_PER_TASK = STEP_TASK_CELLS << ACROSS_PIECES };
+/* Across chunks a multiplication takes half as long. */
+enum { CELLS_PER_TASK = STEP_TASK_CELLS << ACROSS_CHUNKS };
 
 static bool transition_init(transition *self, const chain *model, direction way, semiring ring,
-                            int threads, real *margined) {
+                            int threads, real *haloed) {
     number_form form = ring == MAX_PLUS ? LOGARITHMS : PROBABILITIES;
-    *self = (transition){model->n_states, rows_for(model->n_states),
-                         .stride = elmark_chain_dense_stride(model), .margined = margined,
-                         .n_tasks = 1};
+    *self =
+        (transition){model->n_states, rows_for(model->n_states),
+                     .stride = elmark_chain_dense_stride(model), .haloed = haloed, .n_tasks = 1};
     if ((self->varies = model->kind != ELMARK_FIXED))
         return (self->matrix = elmark_chain_dense(model, opposite(way), form)) != NULL;
     self->is_band = model->is_band && self->rows >= BAND_ROWS;
@@ -44,13 +51,13 @@ static bool transition_init(transition *self, const chain *model, direction way,
     if (threads > 1 && !elmark_has_workspace() && model->n_cells * LANES >= 2 * CELLS_PER_TASK)
         self->n_tasks = (int)min64(model->n_cells * LANES / CELLS_PER_TASK, threads);
     /* Broadcasts run along the weights of one total; vectors, along the totals of one source. */
-    return (self->matrix = elmark_chain_dense(model, ACROSS_PIECES ? way : opposite(way), form)) !=
+    return (self->matrix = elmark_chain_dense(model, ACROSS_CHUNKS ? way : opposite(way), form)) !=
            NULL;
 }
 
 enum {
     MAX_BLOCK = 8,
-    BLOCK_ROWS = ACROSS_PIECES && (int)TILE_ROWS < MAX_BLOCK ? TILE_ROWS : MAX_BLOCK,
+    BLOCK_ROWS = ACROSS_CHUNKS && (int)TILE_ROWS < MAX_BLOCK ? TILE_ROWS : MAX_BLOCK,
     /* Across states, a large matrix is read a few whole rows at a time, which prefetches well. */
     DEPTH_BLOCK = 16,
     DEPTH_BLOCKED_FROM = 192,
@@ -90,7 +97,7 @@ INLINE void states_block(semiring ring, int count, right_operand weights, left_o
 /* `count` rows of totals from `row` on, over the sources [from, to). `count` is a constant. */
 INLINE void dense_block(semiring ring, int count, const transition *self, const real *in,
                         ptrdiff_t from, ptrdiff_t to, ptrdiff_t row, real *out) {
-    if (!ACROSS_PIECES) {
+    if (!ACROSS_CHUNKS) {
         states_block(
             ring, count,
             (right_operand){self->matrix + from * self->stride + row * WIDTH, self->stride},
@@ -107,7 +114,7 @@ INLINE void dense_block(semiring ring, int count, const transition *self, const 
 
 INLINE void dense_rows(semiring ring, const transition *self, const real *in, ptrdiff_t first,
                        ptrdiff_t end, real *out) {
-    ptrdiff_t n = self->n_states, depth = ACROSS_PIECES || n < DEPTH_BLOCKED_FROM ? n : DEPTH_BLOCK;
+    ptrdiff_t n = self->n_states, depth = ACROSS_CHUNKS || n < DEPTH_BLOCKED_FROM ? n : DEPTH_BLOCK;
     for (ptrdiff_t from = 0; from < n; from += depth) {
         for (ptrdiff_t row = first, count; row < end; row += count) {
             /* A maximum needs two more registers, for its sum and its v_add_aside. */
@@ -120,8 +127,8 @@ INLINE void dense_rows(semiring ring, const transition *self, const real *in, pt
 }
 
 /* A copy of the message that edges may read beyond on both sides. */
-INLINE const real *with_margins(const real *message, ptrdiff_t rows, real *room) {
-    return ACROSS_PIECES ? message : memcpy(room + MARGIN, message, rows * sizeof(vec));
+INLINE const real *with_halo(const real *message, ptrdiff_t rows, real *room) {
+    return ACROSS_CHUNKS ? message : memcpy(room + HALO, message, rows * sizeof(vec));
 }
 
 INLINE vec term_source(const edges *list, int64_t term, const real *message, int v) {
@@ -137,7 +144,7 @@ INLINE void edge_rows(semiring ring, const transition *self, const real *in, rea
     jump[v] = semiring_step(ring, per_state(list.collect, r), row_load(in, r, v), jump[v]);
     EACH_VECTOR(v) jump[v] = ring == MAX_PLUS ? max_of_states(jump[v]) : sum_of_states(jump[v]);
 
-    in = with_margins(in, self->rows, self->margined);
+    in = with_halo(in, self->rows, self->haloed);
     for (ptrdiff_t r = 0; r < self->rows; r++) {
         vec even[VECTORS], odd[VECTORS]; /* two chains, to halve the latency */
         EACH_VECTOR(v) {
@@ -165,24 +172,24 @@ INLINE void edge_rows(semiring ring, const transition *self, const real *in, rea
 
 INLINE void band_rows(semiring ring, const transition *self, const real *in, real *out) {
     const edges list = *self->edges;
-    in = with_margins(in, self->rows, self->margined);
+    in = with_halo(in, self->rows, self->haloed);
     for (ptrdiff_t block = 0, row = 0; row < self->rows; block++, row += BAND_ROWS) {
         vec tile[BAND_ROWS * VECTORS];
         tile_clear(ring, BAND_ROWS, VECTORS, tile);
         int64_t first = list.block_starts[block], end = list.block_starts[block + 1],
                 back = list.repeats_from[block];
         /* Across states, diagonals that are a vector apart share all but one of their loads. */
-        for (int64_t start = first, apart = ACROSS_PIECES ? 1 : WIDTH;
+        for (int64_t start = first, apart = ACROSS_CHUNKS ? 1 : WIDTH;
              start < min64(first + apart, end); start++) {
             vec sources[BAND_ROWS * VECTORS] = {0};
             for (int64_t term = start, previous = INT_MIN; term < end;
                  previous = list.sources[term], term += apart) {
-                if (!ACROSS_PIECES && __builtin_expect(list.sources[term] == previous + WIDTH, 1)) {
+                if (!ACROSS_CHUNKS && __builtin_expect(list.sources[term] == previous + WIDTH, 1)) {
                     UNROLL for (int k = 0; k < BAND_ROWS; k++) sources[k] =
                         k + 1 < BAND_ROWS ? sources[k + 1] : term_source(&list, term, in, k);
                 } else {
                     UNROLL for (int k = 0; k < BAND_ROWS * VECTORS; k++) sources[k] =
-                        term_source(&list, term, in, ACROSS_PIECES ? k % VECTORS : k);
+                        term_source(&list, term, in, ACROSS_CHUNKS ? k % VECTORS : k);
                 }
                 UNROLL for (int k = 0; k < BAND_ROWS * VECTORS; k++) tile[k] =
                     semiring_step_in_tile(
@@ -243,3 +250,5 @@ INLINE void multiply(semiring ring, const transition *self, const real *in, real
         *self->failure = elmark_parallel_for(self->n_tasks, multiply_column_block,
                                              &(column_blocks){ring, self, in, out});
 }
+
+#endif

@@ -1,7 +1,16 @@
 /* The expected counts of transitions, for each kind. Ratios are zero where a step does not count.
  */
+#ifndef ELMARK_RECURSION_TRANSITION_COUNTS_H
+#define ELMARK_RECURSION_TRANSITION_COUNTS_H
 
-static void count_sparse(const walker *w, panel filtered, panel ratios, double *counts) {
+#include <string.h>
+
+#include "hmm/recursion/layout.h"
+#include "hmm/recursion/logistic.h"
+#include "hmm/recursion/tiles.h"
+#include "hmm/recursion/workspace.h"
+
+static void count_sparse(const workspace *w, panel filtered, panel ratios, double *counts) {
     const chain *model = w->chain;
     for (ptrdiff_t i = 0; i < w->n; i++) {
         for (int64_t e = model->row_starts[i]; e < model->row_starts[i + 1]; e++) {
@@ -16,8 +25,8 @@ static void count_sparse(const walker *w, panel filtered, panel ratios, double *
     }
 }
 
-static void count_dense(const walker *w, panel filtered, panel ratios, int steps, ptrdiff_t table,
-                        double *counts) {
+static void count_dense(const workspace *w, panel filtered, panel ratios, int steps,
+                        ptrdiff_t table, double *counts) {
     int n = w->chain->n_states;
     ptrdiff_t first = table * n * n;
     panel_dots(&(dot_products){filtered, ratios, n, n, steps, .factors = w->chain->values + first},
@@ -27,7 +36,7 @@ static void count_dense(const walker *w, panel filtered, panel ratios, int steps
 /* For few tables of few states, masking the other tables' frames costs less than regrouping. */
 enum { MASKED_CELLS = 100 };
 
-static void count_masked(const walker *w, const tile *t, panel filtered, panel ratios,
+static void count_masked(const workspace *w, const tile *t, panel filtered, panel ratios,
                          double *counts) {
     int steps = w->block.steps;
     panel masked = {w->count_panels, panel_stride(2 * w->n)};
@@ -50,7 +59,8 @@ static void count_masked(const walker *w, const tile *t, panel filtered, panel r
 }
 
 /* Regroups the block's frames by their input, so that each table's counts are a product again. */
-static void count_tables(walker *w, const tile *t, panel filtered, panel ratios, double *counts) {
+static void count_tables(workspace *w, const tile *t, panel filtered, panel ratios,
+                         double *counts) {
     int steps = w->block.steps, n_frames = steps * PANEL_LANES, n_used = 0;
     ptrdiff_t n = w->n;
     /* A frame is its filtered values and then its ratios; after the last comes one of zeros. */
@@ -89,7 +99,7 @@ static void count_tables(walker *w, const tile *t, panel filtered, panel ratios,
 
 /* The products of pairs of covariates, in the order of a lower triangle; zero where no step counts.
  */
-static void multiply_covariates(const walker *w, const tile *t, panel pairs) {
+static void multiply_covariates(const workspace *w, const tile *t, panel pairs) {
     for (int s = 0; s < w->block.steps; s++) {
         real counts[PANEL_LANES], *pair = panel_row(pairs, s, 0);
         for (int lane = 0; lane < PANEL_LANES; lane++)
@@ -103,8 +113,8 @@ static void multiply_covariates(const walker *w, const tile *t, panel pairs) {
     }
 }
 
-static void count_logistic(walker *w, const tile *t, panel filtered, panel ratios, panel posteriors,
-                           double *counts) {
+static void count_logistic(workspace *w, const tile *t, panel filtered, panel ratios,
+                           panel posteriors, double *counts) {
     int n = w->chain->n_states, steps = w->block.steps, terms = 1 + w->chain->n_inputs,
         n_pairs = (int)covariate_pairs(w->chain);
     ptrdiff_t stride = panel_stride(2 * n + n_pairs);
@@ -132,7 +142,7 @@ static void count_logistic(walker *w, const tile *t, panel filtered, panel ratio
     }
 }
 
-static void count_transitions(walker *w, const tile *t, panel filtered, panel ratios,
+static void count_transitions(workspace *w, const tile *t, panel filtered, panel ratios,
                               panel posteriors, double *counts) {
     /* Only fixed transitions are counted in reverse, where each step leads the other way. */
     panel from = w->job->way == FORWARD ? filtered : ratios,
@@ -150,7 +160,7 @@ static void count_transitions(walker *w, const tile *t, panel filtered, panel ra
 }
 
 /* Adds to the count of a single transition, at step s of one lane. */
-static void count_one(const walker *w, int s, int lane, int from, int to, double count) {
+static void count_one(const workspace *w, int s, int lane, int from, int to, double count) {
     const chain *model = w->chain;
     double *counts = w->request.statistics + w->n;
     int64_t entry = w->job->way == FORWARD ? elmark_chain_entry(model, from, to)
@@ -162,9 +172,11 @@ static void count_one(const walker *w, int s, int lane, int from, int to, double
         return;
     }
     /* Across states, the first run of the block that holds the step. */
-    int steps = w->block.steps, panel_lane = ACROSS_PIECES ? lane : s / steps;
+    int steps = w->block.steps, panel_lane = ACROSS_CHUNKS ? lane : s / steps;
     int step = (int)(w->origin[lane] + w->tile_first + s - w->block.first[panel_lane]);
     for (int k = 0; k <= model->n_inputs; k++)
         counts[entry * (1 + model->n_inputs) + k] +=
             count * panel_row(covariate_panel(w), step, k)[panel_lane];
 }
+
+#endif

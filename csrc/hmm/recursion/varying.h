@@ -1,18 +1,25 @@
 /* Transitions that depend on inputs. Step s of a tile leads from its frame to the next, so the next
  * frame's input governs it. Where a sequence ends nothing depends on the step, and any will do.
- * Where a stretch of a stream ends the input is yet to come: the step is then the identity, and
+ * Where a block of a stream ends the input is yet to come: the step is then the identity, and
  * the stream makes up for it. */
+#ifndef ELMARK_RECURSION_VARYING_H
+#define ELMARK_RECURSION_VARYING_H
+
+#include "hmm/recursion/few_states.h"
+#include "hmm/recursion/layout.h"
 #include "hmm/recursion/logistic.h"
 #include "hmm/recursion/tables.h"
+#include "hmm/recursion/transition.h"
+#include "hmm/recursion/workspace.h"
 
-/* Prepares the tile's steps; a wide tile needs logarithms too. Gives ELMARK_INVALID for a bad
- * input. */
-static int load_steps(walker *w, const tile *t, direction pass) {
+/* Prepares the tile's steps; an extended-range tile needs logarithms too. Gives ELMARK_INVALID for
+ * a bad input. */
+static int load_steps(workspace *w, const tile *t, direction pass) {
     if (w->chain->kind == ELMARK_FIXED)
         return ELMARK_OK;
 
     if (w->chain->kind == ELMARK_TABLES) {
-        if (t->wide &&
+        if (t->extended &&
             !(w->log_tables = elmark_chain_dense(w->chain, opposite(w->job->way), LOGARITHMS)))
             return ELMARK_NO_MEMORY;
         return load_symbols(w, t) ? ELMARK_OK : ELMARK_INVALID;
@@ -23,21 +30,21 @@ static int load_steps(walker *w, const tile *t, direction pass) {
     return ELMARK_OK;
 }
 
-/* A message of the log probabilities of step s from one state, in a wide tile. */
-static const real *log_steps_from(walker *w, int s, ptrdiff_t state) {
+/* A message of the log probabilities of step s from one state, in an extended-range tile. */
+static const real *log_steps_from(workspace *w, int s, ptrdiff_t state) {
     if (w->chain->kind == ELMARK_LOGISTIC)
         return w->matrices[LOGARITHMS] + (s * w->n + state) * w->size;
     const real *rows[PANEL_LANES];
     for (int lane = 0; lane < LANES; lane++)
         rows[lane] = table_at(w, w->log_tables, s, lane) + state * w->ahead.stride;
-    if (!ACROSS_PIECES)
+    if (!ACROSS_CHUNKS)
         return rows[0];
     interleave(w->by_lane, rows, 0, w->n);
     return w->by_lane;
 }
 
-/* One entry of the same; under logistic transitions, in a maximising walk too. */
-INLINE real log_step(const walker *w, int s, int lane, ptrdiff_t from, ptrdiff_t to) {
+/* One entry of the same; under logistic transitions, in a maximising recursion too. */
+INLINE real log_step(const workspace *w, int s, int lane, ptrdiff_t from, ptrdiff_t to) {
     if (w->chain->kind == ELMARK_LOGISTIC)
         return w->matrices[LOGARITHMS][(s * w->n + from) * w->size + to * LANES + lane];
     return table_at(w, w->log_tables, s, lane)[from * w->ahead.stride + to];
@@ -59,14 +66,14 @@ INLINE void multiply_matrices(semiring ring, ptrdiff_t n, const real *matrices, 
 
 INLINE void multiply_matrices_back(ptrdiff_t n, const real *matrices, const real *in, real *out) {
     ptrdiff_t rows = rows_for(n);
-    if (!ACROSS_PIECES)
+    if (!ACROSS_CHUNKS)
         row_store(out, rows - 1, 0, v_zero());
     EACH_ROW(i, n) {
         EACH_VECTOR(v) {
             vec total = v_zero();
             EACH_ROW(r, rows)
             total = v_fma(row_load(matrices + i * rows * ROW, r, v), row_load(in, r, v), total);
-            if (ACROSS_PIECES)
+            if (ACROSS_CHUNKS)
                 row_store(out, i, v, total);
             else
                 out[i] = v_sum(total);
@@ -74,7 +81,7 @@ INLINE void multiply_matrices_back(ptrdiff_t n, const real *matrices, const real
     }
 }
 
-INLINE void multiply_by_frame(semiring ring, direction way, ptrdiff_t n, const walker *w, int s,
+INLINE void multiply_by_frame(semiring ring, direction way, ptrdiff_t n, const workspace *w, int s,
                               const real *in, real *out) {
     const real *matrices =
         w->matrices[ring == MAX_PLUS ? LOGARITHMS : PROBABILITIES] + s * n * rows_for(n) * ROW;
@@ -84,7 +91,7 @@ INLINE void multiply_by_frame(semiring ring, direction way, ptrdiff_t n, const w
         multiply_matrices_back(n, matrices, in, out);
 }
 
-static __attribute__((noinline)) void multiply_varying(walker *w, direction way, int s,
+static __attribute__((noinline)) void multiply_varying(workspace *w, direction way, int s,
                                                        const real *in, real *out) {
     const transition *step = way == FORWARD ? &w->ahead : &w->back;
 
@@ -99,13 +106,13 @@ static __attribute__((noinline)) void multiply_varying(walker *w, direction way,
 }
 
 /* Step s of the tile, in the forward or the backward pass; `step` is that pass's transition. */
-INLINE void take_step(semiring ring, int few, direction way, walker *w, const transition *step,
+INLINE void take_step(semiring ring, int few, direction way, workspace *w, const transition *step,
                       int s, const real *in, real *out) {
-    if (ACROSS_PIECES && few && step->choices)
+    if (ACROSS_CHUNKS && few && step->choices)
         multiply_picked(ring, few, step->choices, picks_at(w, s), in, out);
-    else if (ACROSS_PIECES && few && step->varies && w->chain->kind == ELMARK_TABLES)
+    else if (ACROSS_CHUNKS && few && step->varies && w->chain->kind == ELMARK_TABLES)
         multiply_tables(ring, few, w, step, s, in, out);
-    else if (ACROSS_PIECES && few && step->varies)
+    else if (ACROSS_CHUNKS && few && step->varies)
         multiply_by_frame(ring, way, few, w, s, in, out);
     else if (!few && step->varies)
         multiply_varying(w, way, s, in, out);
@@ -114,3 +121,5 @@ INLINE void take_step(semiring ring, int few, direction way, walker *w, const tr
     else
         multiply(ring, step, in, out);
 }
+
+#endif

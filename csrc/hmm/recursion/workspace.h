@@ -1,34 +1,38 @@
-/* The state of a walk.
+/* The workspace of a recursion.
  *
  * With b the likelihoods of a frame and A the matrix, a forward step is
  *     filtered = predicted * b,   next predicted = filtered A,
- * each up to a scale that the ledger records. Steps are taken in tiles, whose likelihoods are
+ * each up to a scale that scale_state records. Steps are taken in tiles, whose likelihoods are
  * computed at once and stay in cache. */
+#ifndef ELMARK_RECURSION_WORKSPACE_H
+#define ELMARK_RECURSION_WORKSPACE_H
 
 #include "hmm/model.h"
+#include "hmm/recursion/layout.h"
+#include "hmm/recursion/transition.h"
 #include "runtime/memory.h"
 
-/* What a forward pass has come to, besides its message. A checkpoint is a copy of the two. */
+/* The normalisation of the forward message. A checkpoint is a copy of the two. */
 typedef struct {
-    double log_scale[LANES];    /* of the filtered message, since its sequence or piece began */
-    double log_prob[LANES];     /* of what the lane's piece has finished */
+    double log_scale[LANES];    /* of the filtered message, since its sequence or chunk began */
+    double log_prob[LANES];     /* of what the lane's chunk has finished */
     real last_log_total[LANES]; /* of the filtered message, for log_c */
-    bool wide;                  /* the message is in mantissas and exponents */
-} ledger;
+    bool extended;              /* the message is in mantissas and exponents */
+} scale_state;
 
 typedef struct {
-    int64_t first; /* step of the walk */
+    int64_t first; /* step of the recursion */
     int length;
-    bool wide;
+    bool extended;
     real *filtered, *predicted; /* predicted[s] comes from filtered[s], and is for the next frame */
-    real *mantissas, *exponents; /* of filtered, if wide */
+    real *mantissas, *exponents; /* of filtered, in extended range */
 } tile;
 
 typedef struct {
     const job *job;
     const chain *chain;
     const emissions *emissions;
-    walk_request request;
+    recursion_request request;
     semiring ring;
     backward_pass backward;
     ptrdiff_t n, rows, size, stride; /* states; rows and values of a message; values between two */
@@ -37,40 +41,40 @@ typedef struct {
     pruning pruning;
     int failure;
 
-    piece *pieces[LANES], no_piece;
+    chunk *chunks[LANES], no_chunk;
     int64_t origin[LANES]; /* the frame of each lane's step 0 */
     int64_t cursor[LANES]; /* a sequence near each lane */
-    int64_t steps, window; /* of the whole walk; of it that the lattice holds */
+    int64_t steps, window; /* of the whole recursion; of it that the lattice holds */
     int tile_length;
 
-    ledger ledger;
+    scale_state scale;
     double
         recent_log_scale[LANES]; /* this tile's part, kept apart so that long sums stay accurate */
     real *message, *message_exponents;
     real *checkpoints;
-    ledger *checkpoint_ledgers;
+    scale_state *checkpoint_scales;
 
     /* The lattice. A stride of zero keeps only the current step. */
-    real *filtered, *predicted, *wide_lattice;
-    ptrdiff_t filtered_stride, predicted_stride, wide_stride;
-    bool *tile_is_wide;
+    real *filtered, *predicted, *extended_lattice;
+    ptrdiff_t filtered_stride, predicted_stride, extended_stride;
+    bool *tile_is_extended;
 
     /* The current tile. The masks of lanes have an entry for the step after it too. */
-    uint32_t *starts, *seams; /* the frame starts a sequence; it is a piece's begin or end */
-    uint32_t *marks;          /* either */
+    uint32_t *starts, *boundaries; /* the frame starts a sequence; it is a chunk's begin or end */
+    uint32_t *marks;               /* either */
     bool any_starts;
     int64_t tile_first;
     frame_block block;
     int owned_from[PANEL_LANES],
-        owned_to[PANEL_LANES]; /* steps of the block that are the piece's */
+        owned_to[PANEL_LANES]; /* steps of the block that are the chunk's */
     real *likelihoods,
         *shifts; /* the log of the likelihoods' scale is in shifts[step * LANES + lane] */
-    real *likelihood_exponents;                        /* in a wide tile */
+    real *likelihood_exponents;                        /* in an extended-range tile */
     real *results;                                     /* one message per step */
     real *log_totals;                                  /* like shifts */
     real *staging[3], *emitters, *shift_panel, *spill; /* panels */
     void *scratch;
-    real *states; /* [step * LANES + lane] of a trace */
+    real *states; /* [step * LANES + lane] of a backtrace */
 
     /* Transitions that depend on inputs; see varying.h. */
     int *symbols; /* [lane * tile_length + step] */
@@ -85,29 +89,29 @@ typedef struct {
     int *frame_lists;
 
     real *posterior;         /* of the frame after the current one */
-    real next_states[LANES]; /* the same for a trace */
-    real *rescued, *margined[2];
+    real next_states[LANES]; /* the same for a backtrace */
+    real *underflowed, *haloed[2];
     double *weights; /* N */
     void *memory;
-} walker;
+} workspace;
 
-static bool lacks_last_input(const walker *w) {
-    return w->job->seams.next_prediction && w->job->inputs.rows == w->job->frames.rows;
+static bool lacks_last_input(const workspace *w) {
+    return w->job->boundaries.next_prediction && w->job->inputs.rows == w->job->frames.rows;
 }
 
-static bool picks_tables(const walker *w) {
-    return ACROSS_PIECES && w->chain->kind == ELMARK_TABLES && w->n <= FEW_STATES &&
+static bool picks_tables(const workspace *w) {
+    return ACROSS_CHUNKS && w->chain->kind == ELMARK_TABLES && w->n <= FEW_STATES &&
            w->chain->n_inputs + lacks_last_input(w) <= CHOICES;
 }
 
 /* Viterbi may leave logistic transitions unnormalised, and take the log of each row's total from
- * that state's likelihood instead. Its trace then needs no exponentials. */
-static bool defers_totals(const walker *w) {
+ * that state's likelihood instead. Its backtrace then needs no exponentials. */
+static bool defers_totals(const workspace *w) {
     return w->chain->kind == ELMARK_LOGISTIC && w->ring == MAX_PLUS && !w->job->log_filtered;
 }
 
 /* The tile at step `first`, which is step `offset` of the lattice. */
-static tile tile_at(const walker *w, int64_t first, int64_t offset) {
+static tile tile_at(const workspace *w, int64_t first, int64_t offset) {
     offset = w->backward ? offset : 0;
     return (tile){first, (int)min64(w->tile_length, w->steps - first), false,
                   w->filtered + offset * w->filtered_stride,
@@ -115,16 +119,18 @@ static tile tile_at(const walker *w, int64_t first, int64_t offset) {
 }
 
 /* Where a frame of the job is in the caller's arrays. */
-INLINE int64_t row_of(const walker *w, int64_t frame) {
+INLINE int64_t row_of(const workspace *w, int64_t frame) {
     return w->job->way == FORWARD ? frame : w->job->frames.rows - 1 - frame;
 }
 
 /* The input that governs the step from a frame to the next. */
-static int64_t first_input(const walker *w, int64_t frame) {
+static int64_t first_input(const workspace *w, int64_t frame) {
     return frame + (w->job->way == FORWARD);
 }
 
-static bool owns(const walker *w, int lane, int64_t step) {
+static bool owns(const workspace *w, int lane, int64_t step) {
     int64_t frame = w->origin[lane] + step;
-    return frame >= w->pieces[lane]->begin && frame < w->pieces[lane]->end;
+    return frame >= w->chunks[lane]->begin && frame < w->chunks[lane]->end;
 }
+
+#endif

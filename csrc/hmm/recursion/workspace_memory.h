@@ -1,6 +1,15 @@
-/* A walk's sizes and memory, from its start to its end. */
+/* Sizes, allocates and frees a recursion's workspace. */
+#ifndef ELMARK_RECURSION_WORKSPACE_MEMORY_H
+#define ELMARK_RECURSION_WORKSPACE_MEMORY_H
 
-static void lay_out_inputs(arena *memory, walker *w, size_t block_steps) {
+#include <string.h>
+
+#include "hmm/recursion/layout.h"
+#include "hmm/recursion/transition.h"
+#include "hmm/recursion/workspace.h"
+#include "runtime/memory.h"
+
+static void lay_out_inputs(arena *memory, workspace *w, size_t block_steps) {
     const chain *model = w->chain;
     size_t n = w->n, block_frames = block_steps * PANEL_LANES;
     bool counts = w->request.statistics && w->job->count_transitions;
@@ -23,14 +32,14 @@ static void lay_out_inputs(arena *memory, walker *w, size_t block_steps) {
     w->input_buffer = arena_take(memory, block_steps * model->n_inputs, PANEL_ROW_BYTES);
     for (number_form form = PROBABILITIES; form <= LOGARITHMS; form++) {
         w->matrix_panels[form] = arena_take(memory, block_steps * n * n, PANEL_ROW_BYTES);
-        w->matrices[form] = ACROSS_PIECES
+        w->matrices[form] = ACROSS_CHUNKS
                                 ? w->matrix_panels[form]
                                 : arena_take(memory, w->tile_length * n * w->size, sizeof(real));
     }
 }
 
-static void lay_out_walker(arena *memory, void *owner) {
-    walker *w = owner;
+static void lay_out_workspace(arena *memory, void *owner) {
+    workspace *w = owner;
     const job *work = w->job;
     size_t length = w->tile_length, message = w->stride * sizeof(real);
     size_t block_steps = ceil_div(length, PANEL_LANES / LANES);
@@ -39,22 +48,22 @@ static void lay_out_walker(arena *memory, void *owner) {
     w->message = arena_take(memory, 2, message);
     w->message_exponents = w->message ? w->message + w->stride : NULL;
     w->posterior = arena_take(memory, 1, message);
-    w->rescued = arena_take(memory, 1, message);
+    w->underflowed = arena_take(memory, 1, message);
     w->weights = arena_take(memory, w->n, sizeof(double));
     for (int i = 0; i < 2; i++)
-        w->margined[i] = arena_take(memory, !ACROSS_PIECES, message + 2 * MARGIN * sizeof(real));
+        w->haloed[i] = arena_take(memory, !ACROSS_CHUNKS, message + 2 * HALO * sizeof(real));
     if (w->ring == MAX_PLUS && suits_pruning(w->chain)) {
         w->pruning.by_lane =
             arena_take(memory, 3 * LANES * elmark_chain_dense_stride(w->chain), sizeof(real));
         w->pruning.sources = arena_take(memory, LANES * (w->n + PRUNED_GROUP), sizeof(int));
     }
     w->starts = arena_take(memory, length + 1, sizeof(uint32_t));
-    w->seams = arena_take(memory, length + 1, sizeof(uint32_t));
+    w->boundaries = arena_take(memory, length + 1, sizeof(uint32_t));
     w->marks = arena_take(memory, length + 1, sizeof(uint32_t));
     w->likelihoods = arena_take(memory, length, message);
     w->likelihood_exponents = arena_take(memory, w->ring == SUM_PRODUCT ? length : 0, message);
     w->shifts = arena_take(memory, length * LANES, sizeof(real));
-    w->shift_panel = ACROSS_PIECES ? w->shifts : arena_take(memory, block_steps, PANEL_ROW_BYTES);
+    w->shift_panel = ACROSS_CHUNKS ? w->shifts : arena_take(memory, block_steps, PANEL_ROW_BYTES);
     w->log_totals = arena_take(memory, work->log_c ? length * LANES : 0, sizeof(real));
     w->states = arena_take(memory, work->path ? length * LANES : 0, sizeof(real));
     w->results = arena_take(
@@ -62,7 +71,7 @@ static void lay_out_walker(arena *memory, void *owner) {
         message);
     for (int i = 0; i < 3; i++)
         w->staging[i] = arena_take(
-            memory, ACROSS_PIECES || (i && !work->statistics && !work->log_c) ? 0 : block_steps,
+            memory, ACROSS_CHUNKS || (i && !work->statistics && !work->log_c) ? 0 : block_steps,
             panel_step);
     w->emitters = arena_take(memory, w->chain->emitter_of_state ? block_steps : 0,
                              panel_stride(w->chain->n_emitters) * sizeof(real));
@@ -75,8 +84,8 @@ static void lay_out_walker(arena *memory, void *owner) {
     if (w->chain->kind != ELMARK_FIXED)
         lay_out_inputs(memory, w, block_steps);
     w->checkpoints = arena_take(memory, 2 * n_checkpoints, message);
-    w->checkpoint_ledgers = arena_take(memory, n_checkpoints, sizeof(ledger));
-    w->tile_is_wide =
+    w->checkpoint_scales = arena_take(memory, n_checkpoints, sizeof(scale_state));
+    w->tile_is_extended =
         arena_take(memory, w->backward ? ceil_div(w->window, length) : 0, sizeof(bool));
     w->filtered = arena_take(memory,
                              w->backward          ? (size_t)w->window
@@ -88,7 +97,7 @@ static void lay_out_walker(arena *memory, void *owner) {
 
 /* Long enough to spread the cost of setting a tile up, and short enough to stay in cache. Counting
  * wants longer ones, since each sum ends with a reduction across lanes. */
-static int choose_tile_length(const walker *w) {
+static int choose_tile_length(const workspace *w) {
     int64_t width =
         max64(w->chain->kind == ELMARK_LOGISTIC ? w->n * w->n : w->n, w->emissions->rows_per_step);
     int64_t steps = clamp64(1024 / width,
@@ -96,71 +105,73 @@ static int choose_tile_length(const walker *w) {
                             : width <= 16384                       ? 4
                                                                    : 1,
                             128);
-    /* A tile also sets how often the walk looks for an interruption. */
+    /* A tile also sets how often the recursion looks for an interruption. */
     int64_t step_cost = (w->chain->n_cells + w->emissions->operations) * PANEL_LANES;
     steps = clamp64((INT64_C(1) << 26) / step_cost, 1, steps);
     return (int)min64(steps * (PANEL_LANES / LANES), w->steps);
 }
 
-static int64_t choose_window(const walker *w) {
+static int64_t choose_window(const workspace *w) {
     if (!w->backward)
         return w->steps;
     int64_t step_bytes =
-        (w->filtered_stride + w->predicted_stride + w->job->always_wide * w->stride) *
+        (w->filtered_stride + w->predicted_stride + w->job->always_extended * w->stride) *
         (int64_t)sizeof(real);
     /* The square root bounds the checkpoints too, where a step is huge. */
     int64_t window = max64(LATTICE_BYTES / step_bytes, (int64_t)sqrt((double)w->steps));
     return min64(round_up(window, w->tile_length), w->steps);
 }
 
-/* Sets the sizes of a walk, and allocates nothing. */
-static void walker_shape(walker *w, const job *work, const walk_request *request, int64_t steps) {
+/* Sets the sizes of a recursion, and allocates nothing. */
+static void workspace_shape(workspace *w, const job *work, const recursion_request *request,
+                            int64_t steps) {
     const chain *model = &work->hmm->chain;
-    *w = (walker){work,
-                  model,
-                  work->hmm->emissions,
-                  *request,
-                  work->maximise ? MAX_PLUS : SUM_PRODUCT,
-                  request->backward ? work->backward : NO_BACKWARD_PASS,
-                  model->n_states,
-                  rows_for(model->n_states),
-                  .no_piece = {.begin = -1, .end = -1},
-                  .steps = steps};
+    *w = (workspace){work,
+                     model,
+                     work->hmm->emissions,
+                     *request,
+                     work->maximise ? MAX_PLUS : SUM_PRODUCT,
+                     request->backward ? work->backward : NO_BACKWARD_PASS,
+                     model->n_states,
+                     rows_for(model->n_states),
+                     .no_chunk = {.begin = -1, .end = -1},
+                     .steps = steps};
     w->size = w->rows * ROW;
-    w->stride = ACROSS_PIECES ? panel_stride(w->n) : w->size;
-    if (!ACROSS_PIECES)
+    w->stride = ACROSS_CHUNKS ? panel_stride(w->n) : w->size;
+    if (!ACROSS_CHUNKS)
         w->padding = v_select(v_less(v_iota(), v_set((real)(w->n + WIDTH - w->size))), v_zero(),
                               v_set(INFINITY));
     w->filtered_stride = w->backward || work->filtered || work->log_filtered ? w->stride : 0;
     w->predicted_stride = w->backward == SMOOTH ? w->stride : 0;
-    w->wide_stride = w->backward ? w->stride : 0;
+    w->extended_stride = w->backward ? w->stride : 0;
     w->tile_length = choose_tile_length(w);
     w->window = choose_window(w);
 }
 
-/* Values in each half of the wide lattice. */
-static ptrdiff_t wide_size(const walker *w) {
+/* Values in each half of the extended-range lattice. */
+static ptrdiff_t extended_size(const workspace *w) {
     return w->backward ? w->window * w->stride : w->stride;
 }
 
-static size_t walk_bytes(const job *work, const walk_request *request, int64_t steps) {
-    walker w;
-    walker_shape(&w, work, request, steps);
-    return arena_size(lay_out_walker, &w) + 2 * wide_size(&w) * sizeof(real) + 2 * CACHE_LINE;
+static size_t recursion_bytes(const job *work, const recursion_request *request, int64_t steps) {
+    workspace w;
+    workspace_shape(&w, work, request, steps);
+    return arena_size(lay_out_workspace, &w) + 2 * extended_size(&w) * sizeof(real) +
+           2 * CACHE_LINE;
 }
 
-/* Most walks never need the wide part of the lattice, so it comes on demand. */
-static bool make_wide(walker *w, tile *t) {
-    ptrdiff_t half = wide_size(w);
-    if (!w->wide_lattice && !(w->wide_lattice = elmark_allocate(2 * half * sizeof(real))))
+/* Most recursions never need the extended-range part of the lattice, so it comes on demand. */
+static bool make_extended(workspace *w, tile *t) {
+    ptrdiff_t half = extended_size(w);
+    if (!w->extended_lattice && !(w->extended_lattice = elmark_allocate(2 * half * sizeof(real))))
         return false;
-    t->wide = true;
-    t->mantissas = w->wide_lattice + (t->filtered - w->filtered);
+    t->extended = true;
+    t->mantissas = w->extended_lattice + (t->filtered - w->filtered);
     t->exponents = t->mantissas + half;
     return true;
 }
 
-static void fill_choices(const walker *w, transition *step, real *choices) {
+static void fill_choices(const workspace *w, transition *step, real *choices) {
     step->choices = choices;
     for (ptrdiff_t total = 0; total < w->n; total++) {
         for (ptrdiff_t source = 0; source < w->n; source++, choices += CHOICES) {
@@ -173,7 +184,7 @@ static void fill_choices(const walker *w, transition *step, real *choices) {
     }
 }
 
-static bool start_pruning(walker *w) {
+static bool start_pruning(workspace *w) {
     pruning *self = w->ahead.pruning = &w->pruning;
     *self = (pruning){elmark_chain_dense(w->chain, opposite(w->job->way), LOGARITHMS),
                       w->n,
@@ -186,15 +197,16 @@ static bool start_pruning(walker *w) {
     return self->rows != NULL;
 }
 
-/* Starts every lane from a flat message; the caller sets the origins. Needs walker_free even if
+/* Starts every lane from a flat message; the caller sets the origins. Needs workspace_free even if
  * it fails. */
-static int walker_init(walker *w, const job *work, const walk_request *request, int64_t steps) {
+static int workspace_init(workspace *w, const job *work, const recursion_request *request,
+                          int64_t steps) {
     const chain *model = &work->hmm->chain;
-    walker_shape(w, work, request, steps);
-    if (!(w->memory = arena_allocate(lay_out_walker, w)) ||
-        !transition_init(&w->ahead, model, work->way, w->ring, request->threads, w->margined[0]) ||
+    workspace_shape(w, work, request, steps);
+    if (!(w->memory = arena_allocate(lay_out_workspace, w)) ||
+        !transition_init(&w->ahead, model, work->way, w->ring, request->threads, w->haloed[0]) ||
         (w->backward == SMOOTH && !transition_init(&w->back, model, opposite(work->way), w->ring,
-                                                   request->threads, w->margined[0])))
+                                                   request->threads, w->haloed[0])))
         return ELMARK_NO_MEMORY;
 
     if (w->pruning.sources && !start_pruning(w))
@@ -205,9 +217,9 @@ static int walker_init(walker *w, const job *work, const walk_request *request, 
     if (picks_tables(w) && w->backward == SMOOTH)
         fill_choices(w, &w->back, w->choices + w->n * w->n * CHOICES);
     for (int lane = 0; lane < LANES; lane++)
-        w->pieces[lane] = lane < request->n_pieces ? request->pieces[lane] : &w->no_piece;
-    for (int i = 0; i < 2 && !ACROSS_PIECES; i++)
-        fill(w->margined[i], w->size + 2 * MARGIN, 0);
+        w->chunks[lane] = lane < request->n_chunks ? request->chunks[lane] : &w->no_chunk;
+    for (int i = 0; i < 2 && !ACROSS_CHUNKS; i++)
+        fill(w->haloed[i], w->size + 2 * HALO, 0);
 
     fill(w->posterior, w->size, 0);
     fill(w->message, w->size, w->ring == MAX_PLUS ? 0 : 1);
@@ -216,7 +228,9 @@ static int walker_init(walker *w, const job *work, const walk_request *request, 
     return ELMARK_OK;
 }
 
-static void walker_free(walker *w) {
-    elmark_release(w->wide_lattice);
+static void workspace_free(workspace *w) {
+    elmark_release(w->extended_lattice);
     elmark_release(w->memory);
 }
+
+#endif

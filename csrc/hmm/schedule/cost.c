@@ -14,7 +14,7 @@ double elmark_frame_cycles(const job *work) {
     double n = hmm->chain.n_states;
     double cells = is_pruned(work) ? PRUNED_FROM_STATES * n : (double)hmm->chain.n_cells;
     double operations = cells + (double)hmm->emissions->operations + 24 * n;
-    return operations / (2 * hmm->across_pieces->vector_width) + 4;
+    return operations / (2 * hmm->across_chunks->vector_width) + 4;
 }
 
 double elmark_job_cycles(const job *work) {
@@ -33,7 +33,7 @@ double elmark_lone_frame_cycles(const job *work) {
 }
 
 double elmark_break_even(const job *work) {
-    /* The rows that one piece keeps reading stay in cache, but not those of many. */
+    /* The rows that one chunk keeps reading stay in cache, but not those of many. */
     if (is_pruned(work) && work->hmm->chain.n_cells * (int64_t)sizeof(double) > 4 * CACHE_BYTES)
         return 1.25 * lanes_of(work);
 

@@ -7,22 +7,22 @@
 enum { FIRST_CACHE_BYTES = 32 << 10, CACHE_BYTES = 256 << 10 };
 enum {
     SHARED_JOB_CYCLES = 24000, /* the least work that is worth a second thread */
-    WALK_CYCLES = 70000,       /* and that is worth one more walk */
+    RECURSION_CYCLES = 70000,  /* and that is worth one more recursion */
 };
 
-/* About how many cycles a frame of the forward pass takes, in a full walk across pieces. */
+/* About how many cycles a frame of the forward pass takes, in a full recursion across chunks. */
 double elmark_frame_cycles(const job *work);
 
-/* The same in a walk across states. */
+/* The same in a recursion across states. */
 double elmark_lone_frame_cycles(const job *work);
 
-/* The same across pieces, for all passes over all frames. */
+/* The same across chunks, for all passes over all frames. */
 double elmark_job_cycles(const job *work);
 
-/* How many pieces a walk across pieces must have to beat as many walks across states. */
+/* How many chunks a recursion across chunks must have to beat as many recursions across states. */
 double elmark_break_even(const job *work);
 
-static inline int lanes_of(const job *work) { return work->hmm->across_pieces->lanes; }
+static inline int lanes_of(const job *work) { return work->hmm->across_chunks->lanes; }
 
 static inline bool has_backward_pass(const job *work) { return work->backward != NO_BACKWARD_PASS; }
 

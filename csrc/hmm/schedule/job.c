@@ -1,4 +1,4 @@
-/* Runs a job: all pieces at once, and then again those whose guesses were wrong. */
+/* Runs a job: all chunks at once, and then again those whose boundary messages were wrong. */
 #include "hmm/schedule/job.h"
 
 #include <string.h>
@@ -13,10 +13,10 @@
 #include "runtime/sizes.h"
 #include "runtime/status.h"
 
-void elmark_job_set_seams(job *self, const elmark_seams *seams) {
-    self->seams = *seams;
-    self->whole_batch[0] = seams->prediction ? -1 : 0;
-    self->whole_batch[1] = self->frames.rows + (seams->next_prediction != NULL);
+void elmark_job_set_boundaries(job *self, const elmark_seams *boundaries) {
+    self->boundaries = *boundaries;
+    self->whole_batch[0] = boundaries->prediction ? -1 : 0;
+    self->whole_batch[1] = self->frames.rows + (boundaries->next_prediction != NULL);
     self->offsets = self->whole_batch;
 }
 
@@ -53,7 +53,7 @@ int elmark_job_init(job *self, const elmark_hmm *hmm, const elmark_sequences *da
             "frames_before is out of range");
     for (int i = 0; data->seams->prediction && i < hmm->chain.n_states; i++)
         REQUIRE(data->seams->prediction[i] < 1, "prediction[%d] is not a log probability", i);
-    elmark_job_set_seams(self, data->seams);
+    elmark_job_set_boundaries(self, data->seams);
     return ELMARK_OK;
 }
 
@@ -77,9 +77,9 @@ int elmark_add_statistics(const job *self, const double *statistics) {
 }
 
 static int check_next_posterior(const job *self) {
-    const double *message = self->seams.next_posterior;
+    const double *message = self->boundaries.next_posterior;
     int n = self->hmm->chain.n_states;
-    if (!self->backward || !self->seams.next_prediction)
+    if (!self->backward || !self->boundaries.next_prediction)
         return ELMARK_OK;
     REQUIRE(message, "a stretch that is not the last needs next_posterior");
     REQUIRE(self->backward == SMOOTH || (*message >= 0 && *message <= n - 1),
@@ -89,72 +89,72 @@ static int check_next_posterior(const job *self) {
                : ELMARK_OK;
 }
 
-static seam *seam_of(piece *p, direction way) {
+static boundary *boundary_of(chunk *p, direction way) {
     return way == FORWARD ? &p->forward : &p->backward;
 }
 
-/* The piece from which a message enters `p`; NULL where a sequence begins or ends instead. */
-static piece *upstream_of(piece *p, direction way) {
-    return seam_of(p, way)->margin == 0 ? NULL : way == FORWARD ? p - 1 : p + 1;
+/* The chunk from which a message enters `p`; NULL where a sequence begins or ends instead. */
+static chunk *upstream_of(chunk *p, direction way) {
+    return boundary_of(p, way)->burn_in == 0 ? NULL : way == FORWARD ? p - 1 : p + 1;
 }
 
 static int message_size(const job *self, direction way) {
     return way == FORWARD || self->backward == SMOOTH ? self->hmm->chain.n_states : 1;
 }
 
-static void check_seam(const job *self, const plan *cuts, piece *p, direction way) {
-    piece *upstream = upstream_of(p, way);
+static void check_boundary(const job *self, const plan *cuts, chunk *p, direction way) {
+    chunk *upstream = upstream_of(p, way);
     p->stale |=
         upstream &&
-        !messages_agree(seam_of(p, way)->entering, seam_of(upstream, way)->leaving,
-                        message_size(self, way), self->hmm->chain.precision, cuts->n_pieces);
+        !messages_agree(boundary_of(p, way)->entering, boundary_of(upstream, way)->leaving,
+                        message_size(self, way), self->hmm->chain.precision, cuts->n_chunks);
 }
 
-/* In the first rounds every stale piece runs again: the piece before it has had its whole length
- * to forget a bad guess. After that only those whose upstream is settled do, so that a stretch
- * which never forgets takes linear time. */
-enum { HOPEFUL_ROUNDS = 2 };
+/* In the first rounds every stale chunk runs again: the chunk before it has had its whole length
+ * to forget a bad estimate. After that only those whose upstream is settled do, so that a run of
+ * chunks which never forgets takes linear time. */
+enum { SPECULATIVE_ROUNDS = 2 };
 
-static int settle(const job *self, plan *cuts, direction way) {
-    piece *first = cuts->pieces, *last = first + cuts->n_pieces - 1;
-    for (piece *p = first; p <= last; p++) {
+static int repair_boundaries(const job *self, plan *cuts, direction way) {
+    chunk *first = cuts->chunks, *last = first + cuts->n_chunks - 1;
+    for (chunk *p = first; p <= last; p++) {
         p->stale = way == BACKWARD && p->corrected;
-        check_seam(self, cuts, p, way);
+        check_boundary(self, cuts, p, way);
     }
     for (int round = 0;; round++) {
         int64_t count = 0;
-        for (piece *p = first; p <= last; p++) {
-            piece *upstream = p->stale ? upstream_of(p, way) : NULL;
-            if (!p->stale || (upstream && upstream->stale && round >= HOPEFUL_ROUNDS))
+        for (chunk *p = first; p <= last; p++) {
+            chunk *upstream = p->stale ? upstream_of(p, way) : NULL;
+            if (!p->stale || (upstream && upstream->stale && round >= SPECULATIVE_ROUNDS))
                 continue;
             if (upstream)
-                memcpy(seam_of(p, way)->entering, seam_of(upstream, way)->leaving,
+                memcpy(boundary_of(p, way)->entering, boundary_of(upstream, way)->leaving,
                        message_size(self, way) * sizeof(double));
-            p->forward.given = seam_of(p, way)->given = p->corrected = true;
+            p->forward.given = boundary_of(p, way)->given = p->corrected = true;
             cuts->order[count++] = p;
         }
         if (count == 0)
             return ELMARK_OK;
-        TRY(elmark_run_pieces(self, cuts, count, way == BACKWARD));
+        TRY(elmark_run_chunks(self, cuts, count, way == BACKWARD));
         for (int64_t k = 0; k < count; k++)
             cuts->order[k]->stale = false;
         for (int64_t k = 0; k < count; k++)
             if (cuts->order[k] != (way == FORWARD ? last : first))
-                check_seam(self, cuts, cuts->order[k] + (way == FORWARD ? 1 : -1), way);
+                check_boundary(self, cuts, cuts->order[k] + (way == FORWARD ? 1 : -1), way);
     }
 }
 
 static double total_log_prob(const plan *cuts) {
     double total = 0;
-    for (int64_t k = 0; k < cuts->n_pieces; k++)
-        total += cuts->pieces[k].log_prob;
+    for (int64_t k = 0; k < cuts->n_chunks; k++)
+        total += cuts->chunks[k].log_prob;
     return total;
 }
 
-/* Bisects the first piece of probability zero, down to the frame that makes it so. */
+/* Bisects the first chunk of probability zero, down to the frame that makes it so. */
 static int find_impossible_frame(const job *self, const plan *cuts, int64_t *frame) {
-    const piece *dead = cuts->pieces;
-    while (dead->log_prob > -INFINITY && dead < cuts->pieces + cuts->n_pieces - 1)
+    const chunk *dead = cuts->chunks;
+    while (dead->log_prob > -INFINITY && dead < cuts->chunks + cuts->n_chunks - 1)
         dead++;
     size_t n = self->hmm->chain.n_states;
     double *messages = elmark_allocate(2 * n * sizeof(double));
@@ -162,12 +162,13 @@ static int find_impossible_frame(const job *self, const plan *cuts, int64_t *fra
         return ELMARK_NO_MEMORY;
     if (dead->forward.entering)
         memcpy(messages, dead->forward.entering, n * sizeof(double));
-    piece half = {dead->begin, .forward = {messages, messages + n, .given = true}},
-          *pieces[] = {&half};
+    chunk half = {dead->begin, .forward = {messages, messages + n, .given = true}},
+          *chunks[] = {&half};
     int status = ELMARK_OK;
     for (int64_t end = dead->end; end - half.begin > 1 && status == ELMARK_OK;) {
         half.end = half.begin + (end - half.begin) / 2;
-        status = self->hmm->across_states->walk(self, &(walk_request){pieces, .n_pieces = 1});
+        status = self->hmm->across_states->run_recursion(
+            self, &(recursion_request){chunks, .n_chunks = 1});
         if (half.log_prob > -INFINITY) {
             half.begin = half.end;
             memcpy(messages, messages + n, n * sizeof(double));
@@ -194,35 +195,35 @@ static int run_plan(job *self, plan *cuts, schedule *tasks, bool may_be_impossib
                     int64_t *impossible_frame) {
     TRY(elmark_plan(self, cuts));
     if (elmark_suits_both_ends(self, cuts)) {
-        TRY(self->hmm->across_states->walk_from_both_ends(self));
+        TRY(self->hmm->across_states->run_from_both_ends(self));
         if (self->per_sequence)
             *self->per_sequence = self->log_prob;
         return judge_log_prob(self, cuts, may_be_impossible, impossible_frame);
     }
     TRY(elmark_schedule_init(tasks, self, cuts));
     TRY(elmark_schedule_run(tasks, false));
-    if (cuts->has_seams)
-        TRY(settle(self, cuts, FORWARD));
+    if (cuts->has_boundaries)
+        TRY(repair_boundaries(self, cuts, FORWARD));
     self->log_prob = total_log_prob(cuts);
     TRY(judge_log_prob(self, cuts, may_be_impossible, impossible_frame));
-    if (cuts->has_seams && self->backward)
-        TRY(settle(self, cuts, BACKWARD));
+    if (cuts->has_boundaries && self->backward)
+        TRY(repair_boundaries(self, cuts, BACKWARD));
 
-    piece *first = cuts->pieces, *last = first + cuts->n_pieces - 1;
+    chunk *first = cuts->chunks, *last = first + cuts->n_chunks - 1;
     if (self->statistics) {
-        for (piece *p = first; p <= last; p++)
+        for (chunk *p = first; p <= last; p++)
             p->forward.given = p->backward.given = true;
-        if (cuts->has_seams)
+        if (cuts->has_boundaries)
             TRY(elmark_schedule_run(tasks, true));
         TRY(elmark_schedule_merge(tasks));
     }
-    for (piece *p = first; self->per_sequence && p <= last; p++)
+    for (chunk *p = first; self->per_sequence && p <= last; p++)
         self->per_sequence[sequence_of(self, p->begin)] += p->continued_log_prob;
-    if (self->seams.next_prediction)
-        memcpy(self->seams.next_prediction, last->forward.leaving,
+    if (self->boundaries.next_prediction)
+        memcpy(self->boundaries.next_prediction, last->forward.leaving,
                message_size(self, FORWARD) * sizeof(double));
-    if (self->backward && self->seams.prediction && self->seams.posterior)
-        memcpy(self->seams.posterior, first->backward.leaving,
+    if (self->backward && self->boundaries.prediction && self->boundaries.posterior)
+        memcpy(self->boundaries.posterior, first->backward.leaving,
                message_size(self, BACKWARD) * sizeof(double));
     return ELMARK_OK;
 }
@@ -262,7 +263,7 @@ int elmark_job_run(job *self, bool may_be_impossible) {
             "sequence %lld has probability zero under the model: no state that it can be "
             "in%s can emit its frame %lld (row {row} of %s)",
             (long long)sequence, self->labels ? ", given the known states," : "",
-            (long long)(self->seams.frames_before + frame - max64(self->offsets[sequence], 0)),
+            (long long)(self->boundaries.frames_before + frame - max64(self->offsets[sequence], 0)),
             name);
     } else {
         elmark_report(status);

@@ -1,10 +1,11 @@
 /* One run of inference over a batch: a forward pass, perhaps a backward pass, and their outputs.
  *
  * The batch is treated as one row of frames in which the chain restarts at each sequence. It is
- * cut into pieces, which vector lanes and threads take side by side. A piece that begins inside a
- * sequence guesses the message that enters it, by starting some frames early: most chains soon
- * forget where they started. Every guess is then checked against the neighbouring piece, and a
- * piece that guessed wrong is run again. How the batch is cut never depends on the threads. */
+ * cut into chunks, which vector lanes and threads take side by side. A chunk that begins inside
+ * a sequence estimates the message that enters it from a burn-in, as most chains soon forget
+ * their start. Each estimate is then checked against the neighbouring chunk, and a chunk whose
+ * estimate was wrong is run again: the speculation and fix-up of Maleki, Musuvathi and Mytkowicz
+ * (2014). How the batch is cut never depends on the threads. */
 #ifndef ELMARK_JOB_H
 #define ELMARK_JOB_H
 
@@ -14,9 +15,9 @@
 
 typedef enum {
     NO_BACKWARD_PASS,
-    SMOOTH,       /* posteriors, and statistics */
-    TRACE_BEST,   /* needs `maximise` */
-    TRACE_SAMPLE, /* needs `always_wide` */
+    SMOOTH,           /* posteriors, and statistics */
+    BACKTRACE_BEST,   /* needs `maximise` */
+    BACKTRACE_SAMPLE, /* needs `always_extended` */
 } backward_pass;
 
 typedef struct {
@@ -29,16 +30,16 @@ typedef struct {
 
     direction
         way; /* BACKWARD runs the chain from a message of ones, over reversed frames and inputs */
-    bool maximise;    /* over paths, in logarithms; otherwise sums */
-    bool always_wide; /* keeps every probability exact, however small */
+    bool maximise;        /* over paths, in logarithms; otherwise sums */
+    bool always_extended; /* keeps every probability exact, however small */
     backward_pass backward;
     uint64_t seed;
 
     /* Where the one sequence goes on beyond the frames, its offset is -1 or T + 1. If the inputs
      * have no row for the frame after the last, `next_prediction` lacks the step to it. */
-    elmark_seams seams;
+    elmark_seams boundaries;
     /* NULL, or what rounding took from each value of `prediction`, then room for the same of
-     * `next_prediction`. Over thousands of seams it would add up, in a state that lags far. */
+     * `next_prediction`. Over thousands of boundaries it would add up, in a very unlikely state. */
     double *residuals;
 
     /* Outputs; NULL where not wanted. */
@@ -61,11 +62,11 @@ typedef struct {
 /* Checks the batch, and starts a job with no outputs. */
 int elmark_job_init(job *self, const elmark_hmm *hmm, const elmark_sequences *data);
 
-/* Makes the job's frames a stretch of one longer sequence. */
-void elmark_job_set_seams(job *self, const elmark_seams *seams);
+/* Makes the job's frames a block of one longer sequence. */
+void elmark_job_set_boundaries(job *self, const elmark_seams *boundaries);
 
-static inline bool is_stretch(const job *self) {
-    return self->seams.prediction || self->seams.next_prediction;
+static inline bool is_block(const job *self) {
+    return self->boundaries.prediction || self->boundaries.next_prediction;
 }
 
 /* These two poll, as the statistics of a large alphabet fill gigabytes. They give bare statuses. */

@@ -8,37 +8,38 @@
 #include "runtime/status.h"
 
 enum {
-    MAX_FORWARD_WALKS = 64, /* a fixed number, so that scoring needs no memory that grows with T */
-    MAX_WALKS = 1024,
+    MAX_FORWARD_RECURSIONS =
+        64, /* a fixed number, so that scoring needs no memory that grows with T */
+    MAX_RECURSIONS = 1024,
     PLANNED_THREADS = 8, /* a plan must not depend on the real number */
     MIN_CACHED_STEPS = 128,
-    MARGINS_PER_PIECE = 24, /* keeps the frames that are run twice to 4% */
-    LIKELY_MARGIN = 16,
+    BURN_INS_PER_CHUNK = 24, /* keeps the frames that are run twice to 4% */
+    LIKELY_BURN_IN = 16,
     MAX_PROBE_STEPS = 16384,
     MIN_MEETING_FRAMES = 32, /* with fewer, laying out the reversed matrix would not pay */
 };
 
 static bool may_run_from_both_ends(const job *work) {
     bool has_forward_outputs = work->filtered || work->log_filtered || work->log_predicted;
-    return work->n_sequences == 1 && !is_stretch(work) && work->way == FORWARD &&
-           work->hmm->chain.kind == ELMARK_FIXED && work->backward != TRACE_SAMPLE &&
+    return work->n_sequences == 1 && !is_block(work) && work->way == FORWARD &&
+           work->hmm->chain.kind == ELMARK_FIXED && work->backward != BACKTRACE_SAMPLE &&
            !has_forward_outputs && work->frames.rows >= MIN_MEETING_FRAMES &&
            (double)work->frames.rows * elmark_lone_frame_cycles(work) >= 2 * SHARED_JOB_CYCLES;
 }
 
 bool elmark_suits_both_ends(const job *work, const plan *cuts) {
-    return cuts->n_pieces == 1 && may_run_from_both_ends(work);
+    return cuts->n_chunks == 1 && may_run_from_both_ends(work);
 }
 
-static bool goes_before(const piece *a, const piece *b) {
+static bool goes_before(const chunk *a, const chunk *b) {
     return a->span != b->span ? a->span > b->span : a->begin < b->begin;
 }
 
 /* Shell's sort, because qsort may allocate. */
-static void sort_longest_first(piece **order, int64_t count) {
+static void sort_longest_first(chunk **order, int64_t count) {
     for (int64_t gap = count / 3 + 1;; gap = gap / 3 + 1) {
         for (int64_t k = gap; k < count; k++) {
-            piece *moved = order[k];
+            chunk *moved = order[k];
             int64_t place = k;
             for (; place >= gap && goes_before(moved, order[place - gap]); place -= gap)
                 order[place] = order[place - gap];
@@ -49,45 +50,45 @@ static void sort_longest_first(piece **order, int64_t count) {
     }
 }
 
-int64_t elmark_group_pieces(const job *work, plan *self, int64_t count, bool backward) {
+int64_t elmark_group_chunks(const job *work, plan *self, int64_t count, bool backward) {
     for (int64_t k = 0; k < count; k++)
         self->order[k]->span = span_of(self->order[k], backward);
-    /* Pieces that were cut to one length stay in order, and so next to each other in memory. */
-    if (!self->has_seams || count < self->n_pieces)
+    /* Chunks that were cut to one length stay in order, and so next to each other in memory. */
+    if (!self->has_boundaries || count < self->n_chunks)
         sort_longest_first(self->order, count);
     double needed = elmark_break_even(work);
-    int64_t n_walks = 0;
-    for (int64_t first = 0; first < count; n_walks++) {
+    int64_t n_recursions = 0;
+    for (int64_t first = 0; first < count; n_recursions++) {
         int64_t end = min64(first + lanes_of(work), count), frames = 0, longest = 0;
         for (int64_t k = first; k < end; k++) {
             frames += self->order[k]->span;
             longest = max64(longest, self->order[k]->span);
         }
-        self->walk_starts[n_walks] = first;
+        self->recursion_starts[n_recursions] = first;
         first = (double)frames >= needed * (double)longest ? end : first + 1;
     }
-    self->walk_starts[n_walks] = count;
-    return n_walks;
+    self->recursion_starts[n_recursions] = count;
+    return n_recursions;
 }
 
 typedef struct {
     plan *plan;
-    int64_t capacity, seam_values;
-    double *seams;
+    int64_t capacity, boundary_values;
+    double *boundaries;
 } storage;
 
 static void lay_out(arena *memory, void *owner) {
     storage *s = owner;
-    s->plan->pieces = arena_take(memory, s->capacity, sizeof(piece));
-    s->plan->order = arena_take(memory, s->capacity, sizeof(piece *));
-    s->plan->walk_starts = arena_take(memory, s->capacity + 1, sizeof(int64_t));
-    s->seams = arena_take(memory, s->capacity * s->seam_values, sizeof(double));
+    s->plan->chunks = arena_take(memory, s->capacity, sizeof(chunk));
+    s->plan->order = arena_take(memory, s->capacity, sizeof(chunk *));
+    s->plan->recursion_starts = arena_take(memory, s->capacity + 1, sizeof(int64_t));
+    s->boundaries = arena_take(memory, s->capacity * s->boundary_values, sizeof(double));
 }
 
-static piece *add_piece(plan *self, int64_t begin, int64_t end) {
-    piece *p = self->order[self->n_pieces] = self->pieces + self->n_pieces;
-    self->n_pieces++;
-    *p = (piece){.begin = begin, .end = end};
+static chunk *add_chunk(plan *self, int64_t begin, int64_t end) {
+    chunk *p = self->order[self->n_chunks] = self->chunks + self->n_chunks;
+    self->n_chunks++;
+    *p = (chunk){.begin = begin, .end = end};
     return p;
 }
 
@@ -97,7 +98,7 @@ static int64_t cut(const job *work, int64_t k, int64_t count) {
     return k * (frames / count) + min64(k, frames % count);
 }
 
-/* At most `count` pieces of whole sequences. */
+/* At most `count` chunks of whole sequences. */
 static int cut_between_sequences(const job *work, int64_t count, plan *out) {
     *out = (plan){0};
     count = min64(count, 2 * work->n_sequences);
@@ -109,37 +110,38 @@ static int cut_between_sequences(const job *work, int64_t count, plan *out) {
         int64_t end =
             *before == target || target - before[0] <= before[1] - target ? before[0] : before[1];
         if (end > begin)
-            begin = add_piece(out, begin, end)->end;
+            begin = add_chunk(out, begin, end)->end;
     }
     return ELMARK_OK;
 }
 
-static int cut_evenly(const job *work, int64_t count, int64_t margin, plan *out) {
+static int cut_evenly(const job *work, int64_t count, int64_t burn_in, plan *out) {
     int64_t n = work->hmm->chain.n_states, frames = work->frames.rows;
     int64_t backward_values = work->backward == SMOOTH ? n : has_backward_pass(work);
-    *out = (plan){.has_seams = true};
+    *out = (plan){.has_boundaries = true};
     storage s = {out, count, 2 * (n + backward_values), NULL};
     if (!(out->memory = arena_allocate(lay_out, &s)))
         return ELMARK_NO_MEMORY;
     for (int64_t k = 0; k < count; k++) {
-        piece *p = add_piece(out, cut(work, k, count), cut(work, k + 1, count));
-        double *values = s.seams + k * s.seam_values;
-        /* Nothing beyond the ends of the piece's own sequences matters. */
+        chunk *p = add_chunk(out, cut(work, k, count), cut(work, k + 1, count));
+        double *values = s.boundaries + k * s.boundary_values;
+        /* Nothing beyond the ends of the chunk's own sequences matters. */
         int64_t sequence_start = max64(work->offsets[sequence_of(work, p->begin)], 0);
         int64_t sequence_end = min64(work->offsets[sequence_of(work, p->end - 1) + 1], frames);
-        p->forward = (seam){values, values + n, false, min64(margin, p->begin - sequence_start)};
-        p->backward = (seam){values + 2 * n, values + 2 * n + backward_values, false,
-                             min64(margin, sequence_end - p->end)};
+        p->forward =
+            (boundary){values, values + n, false, min64(burn_in, p->begin - sequence_start)};
+        p->backward = (boundary){values + 2 * n, values + 2 * n + backward_values, false,
+                                 min64(burn_in, sequence_end - p->end)};
     }
-    seam *first = &out->pieces[0].forward, *last = &out->pieces[count - 1].backward;
-    if ((first->given = work->seams.prediction != NULL))
-        memcpy(first->entering, work->seams.prediction, n * sizeof(double));
-    if ((last->given = backward_values && work->seams.next_prediction))
-        memcpy(last->entering, work->seams.next_posterior, backward_values * sizeof(double));
+    boundary *first = &out->chunks[0].forward, *last = &out->chunks[count - 1].backward;
+    if ((first->given = work->boundaries.prediction != NULL))
+        memcpy(first->entering, work->boundaries.prediction, n * sizeof(double));
+    if ((last->given = backward_values && work->boundaries.next_prediction))
+        memcpy(last->entering, work->boundaries.next_posterior, backward_values * sizeof(double));
     return ELMARK_OK;
 }
 
-/* Steps of a walk across pieces whose lattice fits in so many bytes. */
+/* Steps of a recursion across chunks whose lattice fits in so many bytes. */
 static int64_t steps_within(const job *work, int64_t bytes) {
     const chain *model = &work->hmm->chain;
     int64_t messages = work->backward == SMOOTH ? 2 : 1;
@@ -147,32 +149,33 @@ static int64_t steps_within(const job *work, int64_t bytes) {
                     (int64_t)elmark_real_bytes(model->precision));
 }
 
-/* As many walks as the work can pay for; with a lattice, enough for it to stay in cache. */
-static int64_t wanted_walks(const job *work) {
+/* As many recursions as the work can pay for; with a lattice, enough for it to stay in cache. */
+static int64_t wanted_recursions(const job *work) {
     double cycles = elmark_job_cycles(work);
-    int64_t walks = cycles < SHARED_JOB_CYCLES ? 1 : 2;
-    while (walks < MAX_FORWARD_WALKS && 2.0 * (double)walks * WALK_CYCLES <= cycles)
-        walks *= 2;
+    int64_t recursions = cycles < SHARED_JOB_CYCLES ? 1 : 2;
+    while (recursions < MAX_FORWARD_RECURSIONS &&
+           2.0 * (double)recursions * RECURSION_CYCLES <= cycles)
+        recursions *= 2;
     int64_t cached_frames =
         max64(steps_within(work, CACHE_BYTES), MIN_CACHED_STEPS) * lanes_of(work);
-    while (has_backward_pass(work) && walks < MAX_WALKS &&
-           walks * cached_frames < work->frames.rows)
-        walks *= 2;
-    return walks;
+    while (has_backward_pass(work) && recursions < MAX_RECURSIONS &&
+           recursions * cached_frames < work->frames.rows)
+        recursions *= 2;
+    return recursions;
 }
 
-/* Time is counted in steps of a walk across pieces. */
+/* Time is counted in steps of a recursion across chunks. */
 static double makespan(double total, double longest, int64_t wanted) {
     double shared = total / (double)min64(wanted, PLANNED_THREADS);
     return shared > longest ? shared : longest;
 }
 
 static double time_of_plan(const job *work, plan *self, int64_t wanted) {
-    int64_t n_walks = elmark_group_pieces(work, self, self->n_pieces, has_backward_pass(work));
+    int64_t n_recursions = elmark_group_chunks(work, self, self->n_chunks, has_backward_pass(work));
     double total = 0, longest = 0;
-    for (int64_t k = 0; k < n_walks; k++) {
-        int64_t first = self->walk_starts[k], span = self->order[first]->span;
-        bool alone = self->walk_starts[k + 1] == first + 1;
+    for (int64_t k = 0; k < n_recursions; k++) {
+        int64_t first = self->recursion_starts[k], span = self->order[first]->span;
+        bool alone = self->recursion_starts[k + 1] == first + 1;
         double steps = alone ? (double)span / elmark_break_even(work) : (double)span;
         if (has_backward_pass(work) &&
             span > steps_within(work, LATTICE_BYTES) * (alone ? lanes_of(work) : 1))
@@ -186,61 +189,62 @@ static double time_of_plan(const job *work, plan *self, int64_t wanted) {
 }
 
 typedef struct {
-    int64_t n_walks, margin;
+    int64_t n_recursions, burn_in;
     double time;
 } even_cut;
 
-static even_cut choose_even_cut(const job *work, int64_t wanted, int64_t margin) {
+static even_cut choose_even_cut(const job *work, int64_t wanted, int64_t burn_in) {
     int64_t steps = work->frames.rows / lanes_of(work), sides = has_backward_pass(work) ? 2 : 1;
-    int64_t extra = sides * margin, walks = wanted;
+    int64_t extra = sides * burn_in, recursions = wanted;
     /* A second thread is worth a larger share of repeated frames. */
-    while (walks > 1 && steps / walks < (walks == 2 ? extra / 2 : extra * MARGINS_PER_PIECE))
-        walks /= 2;
+    while (recursions > 1 &&
+           steps / recursions < (recursions == 2 ? extra / 2 : extra * BURN_INS_PER_CHUNK))
+        recursions /= 2;
     int64_t room = steps_within(work, LATTICE_BYTES) * 7 / 8 - extra;
-    if (has_backward_pass(work) && room >= 2 * extra && steps / walks > room)
-        walks = round_up(ceil_div(steps, room), 2);
-    /* A wrong guess costs several times its piece, so long pieces buy a safer margin. The time that
-     * best paths take to merge varies much more than the time that sums take to agree; but among
-     * many pieces, the wrong ones fill the lanes of their second run. */
-    int64_t length = steps / walks, safe = margin * (work->maximise ? 4 : 2);
-    margin = max64(max64(margin, length / 128),
-                   min64(safe, length / (work->maximise && walks < 64 ? 16 : 48)));
-    double span = (double)(length + sides * margin);
-    return (even_cut){walks, margin, makespan((double)walks * span, span, wanted)};
+    if (has_backward_pass(work) && room >= 2 * extra && steps / recursions > room)
+        recursions = round_up(ceil_div(steps, room), 2);
+    /* A wrong boundary message costs several times its chunk, so long chunks buy a safer burn-in.
+     * The time that best paths take to merge varies much more than the time that sums take to
+     * agree; but among many chunks, the wrong ones fill the lanes of their second run. */
+    int64_t length = steps / recursions, safe = burn_in * (work->maximise ? 4 : 2);
+    burn_in = max64(max64(burn_in, length / 128),
+                    min64(safe, length / (work->maximise && recursions < 64 ? 16 : 48)));
+    double span = (double)(length + sides * burn_in);
+    return (even_cut){recursions, burn_in, makespan((double)recursions * span, span, wanted)};
 }
 
-int64_t elmark_most_pieces(const job *work) {
-    /* Beyond the wanted walks, pieces are cut only to fit the lattice, and are then a quarter of
-     * it. */
+int64_t elmark_most_chunks(const job *work) {
+    /* Beyond the wanted recursions, chunks are cut only to fit the lattice, and are then a quarter
+     * of it. */
     int64_t fitting =
         4 * work->frames.rows / max64(steps_within(work, LATTICE_BYTES), 1) + 2 * lanes_of(work);
-    return max64(wanted_walks(work) * lanes_of(work), min64(fitting, work->frames.rows));
+    return max64(wanted_recursions(work) * lanes_of(work), min64(fitting, work->frames.rows));
 }
 
 size_t elmark_plan_bytes(const job *work) {
-    return arena_size(lay_out, &(storage){&(plan){0}, elmark_most_pieces(work),
+    return arena_size(lay_out, &(storage){&(plan){0}, elmark_most_chunks(work),
                                           4 * (int64_t)work->hmm->chain.n_states, NULL});
 }
 
 int elmark_plan(const job *work, plan *out) {
-    int64_t wanted = wanted_walks(work), lanes = lanes_of(work), frames = work->frames.rows;
-    TRY(is_stretch(work) ? cut_evenly(work, 1, 0, out)
-                         : cut_between_sequences(work, wanted * lanes, out));
+    int64_t wanted = wanted_recursions(work), lanes = lanes_of(work), frames = work->frames.rows;
+    TRY(is_block(work) ? cut_evenly(work, 1, 0, out)
+                       : cut_between_sequences(work, wanted * lanes, out));
     double uncut_time = time_of_plan(work, out, wanted);
-    double probe_time = LIKELY_MARGIN + 4000 / (elmark_frame_cycles(work) * (double)lanes);
+    double probe_time = LIKELY_BURN_IN + 4000 / (elmark_frame_cycles(work) * (double)lanes);
     bool remembers = work->hmm->chain.has_origin_state && work->way == FORWARD && !work->labels;
-    if (remembers || frames < 2 * lanes * LIKELY_MARGIN ||
-        uncut_time <= 1.2 * choose_even_cut(work, wanted, LIKELY_MARGIN).time + probe_time)
+    if (remembers || frames < 2 * lanes * LIKELY_BURN_IN ||
+        uncut_time <= 1.2 * choose_even_cut(work, wanted, LIKELY_BURN_IN).time + probe_time)
         return ELMARK_OK;
 
     /* A probe that fails is wasted, so it gets a small share of the time. */
     int64_t forgetting, budget = min64((int64_t)(uncut_time / 8), MAX_PROBE_STEPS);
-    if (budget < 2 * LIKELY_MARGIN)
+    if (budget < 2 * LIKELY_BURN_IN)
         return ELMARK_OK;
-    TRY(work->hmm->across_pieces->time_to_forget(work, min64(budget, frames), &forgetting));
+    TRY(work->hmm->across_chunks->measure_burn_in(work, min64(budget, frames), &forgetting));
     even_cut even = choose_even_cut(work, wanted, forgetting + forgetting / 2 + 4);
     if (forgetting < 0 || even.time >= uncut_time)
         return ELMARK_OK;
     elmark_release(out->memory);
-    return cut_evenly(work, even.n_walks * lanes, even.margin, out);
+    return cut_evenly(work, even.n_recursions * lanes, even.burn_in, out);
 }
