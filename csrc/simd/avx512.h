@@ -26,8 +26,10 @@ INLINE void v_lay_out_choices(real *values) { (void)values; }
 INLINE vpicks v_picks(const int *indices, ptrdiff_t stride) {
     vpicks picks = {0};
     UNROLL for (int v = 0; v < 2; v++) {
-        UNROLL for (int i = 0; i < WIDTH; i++) picks.of_vector[v][i] =
+        vbits lanes = {0};
+        UNROLL for (int i = 0; i < WIDTH; i++) lanes[i] =
             (uint32_t)indices[(v * WIDTH + i) * stride];
+        picks.of_vector[v] = lanes;
     }
     return picks;
 }

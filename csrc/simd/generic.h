@@ -2,6 +2,7 @@
  */
 enum { REGISTERS = ELMARK_VECTOR_BYTES == 64 ? 32 : 16 };
 typedef vbits vmask;
+#define ELMARK_UNFUSED /* v_fma rounds its product */
 
 INLINE vec v_add_aside(vec a, vec b) { return a + b; }
 INLINE vec v_fma(vec a, vec b, vec c) { return a * b + c; }

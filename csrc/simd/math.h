@@ -69,9 +69,23 @@ static const real EXP_SERIES[] = {
 };
 enum { EXP_TERMS = sizeof EXP_SERIES / sizeof(real), MAX_LOCKSTEP = 8 };
 
+/* v_fma for the reduction of an exponential's argument. From a size of `a` on, the product with
+ * LN2_HIGH is no longer exact, and a back end that would round it has to take the slow way. */
+INLINE vec v_fma_reducing(vec a, real b, vec c) {
+    vec result = v_fma(a, v_set(b), c);
+#ifdef ELMARK_UNFUSED
+    vmask is_large = v_less(v_set(BY_PRECISION(0x1p21, 0x1p9f)), v_abs(a));
+    for (uint32_t lanes = v_bits(is_large); lanes; lanes &= lanes - 1) {
+        int i = __builtin_ctz(lanes);
+        result[i] = BY_PRECISION(__builtin_fma(a[i], b, c[i]), (float)((double)a[i] * b + c[i]));
+    }
+#endif
+    return result;
+}
+
 /* x - k * LN2 */
 INLINE vec v_exp_remainder(vec x, vec k) {
-    return v_fma(k, v_set(-LN2_LOW), v_fma(k, v_set(-LN2_HIGH), x));
+    return v_fma(k, v_set(-LN2_LOW), v_fma_reducing(k, -LN2_HIGH, x));
 }
 
 /* exp(x) for x <= EXPONENT_BIAS * LN2; zero below the normal range, -inf included. In place,
@@ -97,7 +111,7 @@ INLINE void v_exps_extended(int n, const vec *x, vextended *out) {
     UNROLL for (int i = 0; i < n; i++) {
         vec finite = v_clamp(x[i], -REAL_MAX / 2, REAL_MAX / 2);
         vec k = out[i].exponent =
-            v_fma(finite, v_set((real)LOG2E), v_set(EXPONENT_MAGIC)) - EXPONENT_MAGIC;
+            v_fma_reducing(finite, (real)LOG2E, v_set(EXPONENT_MAGIC)) - EXPONENT_MAGIC;
         /* Where x has no fractional digits left, the remainder is rounding noise. */
         rests[i] = v_clamp(v_exp_remainder(finite, k), -1, 1);
     }
