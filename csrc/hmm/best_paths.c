@@ -27,7 +27,8 @@ typedef struct {
     const elmark_matrix *inputs;
     char *scores;
     double *values; /* of each emitter at one frame, given the path after it */
-    /* With tied states: the values of each state at this frame and the next, and room for 2 N. */
+    /* With tied states: the values of each state at this frame and the next, and room for options.
+     */
     double *through, *through_next, *options;
     candidate *ranking; /* the paths found, and then the best candidates; k in all */
     int64_t n_ranked;
@@ -37,11 +38,11 @@ static void lay_out(arena *memory, void *owner) {
     search *s = owner;
     s->scores = arena_take(memory, s->n_frames,
                            s->model->n_states * elmark_real_bytes(s->model->precision));
-    s->values = arena_take(memory, s->model->n_states, 2 * sizeof(double));
+    s->values = arena_take(memory, elmark_options_room(s->model), sizeof(double));
     if (s->model->emitter_of_state) {
         s->through = arena_take(memory, s->model->n_states, sizeof(double));
         s->through_next = arena_take(memory, s->model->n_states, sizeof(double));
-        s->options = arena_take(memory, s->model->n_states, 2 * sizeof(double));
+        s->options = arena_take(memory, elmark_options_room(s->model), sizeof(double));
     }
     s->ranking = arena_take(memory, s->k, sizeof(candidate));
 }

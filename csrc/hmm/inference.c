@@ -133,8 +133,8 @@ int elmark_hmm_forward_backward(const elmark_hmm *hmm, const elmark_sequences *d
     if (!log_beta)
         return ELMARK_OK;
     TRY(run_reversed(&work, log_beta));
-    return elmark_report(hmm->across_chunks->scale_log_beta(work.frames.rows, hmm->chain.n_states,
-                                                            log_alpha, log_c, log_beta));
+    return elmark_report(
+        hmm->scale_log_beta(work.frames.rows, hmm->chain.n_states, log_alpha, log_c, log_beta));
 }
 
 int elmark_hmm_expected_counts(const elmark_hmm *hmm, const elmark_sequences *data,

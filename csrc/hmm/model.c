@@ -1,5 +1,6 @@
 #include "hmm/model.h"
 
+#include "hmm/chain/mixing.h"
 #include "runtime/dispatch.h"
 #include "runtime/fpmode.h"
 #include "runtime/memory.h"
@@ -8,15 +9,29 @@
 ELMARK_DISPATCH(recursion_kernels, elmark_recursion_across_chunks)
 ELMARK_DISPATCH(recursion_kernels, elmark_recursion_across_states)
 
-static int prepare(elmark_hmm *hmm, const elmark_chain *given_chain,
-                   const elmark_emissions *given_emissions, elmark_type precision) {
+static int prepare_chain(elmark_hmm *hmm, const elmark_chain *given, elmark_type precision) {
     hmm->across_chunks = elmark_recursion_across_chunks(precision);
     hmm->across_states = elmark_recursion_across_states(precision);
-    TRY(elmark_chain_init(&hmm->chain, given_chain, precision, hmm->across_states->vector_width));
+    return elmark_chain_init(&hmm->chain, given, precision, hmm->across_states->vector_width);
+}
+
+static int prepare(elmark_hmm *hmm, const elmark_chain *given_chain,
+                   const elmark_emissions *given_emissions, elmark_type precision) {
+    TRY(prepare_chain(hmm, given_chain, precision));
+    hmm->output_precision = precision;
+    hmm->scale_log_beta = hmm->across_chunks->scale_log_beta;
+    int suffices = precision == ELMARK_FLOAT64 ? 1 : elmark_chain_mixes_fast(&hmm->chain);
+    if (suffices < 0)
+        return elmark_report(suffices);
+    if (!suffices) {
+        elmark_chain_free(&hmm->chain);
+        hmm->chain = (chain){0};
+        TRY(prepare_chain(hmm, given_chain, ELMARK_FLOAT64));
+    }
     REQUIRE(given_emissions->n_emitters == hmm->chain.n_emitters,
             "the chain has %d emitters, but the emissions have %d", hmm->chain.n_emitters,
             given_emissions->n_emitters);
-    return elmark_emissions_create(given_emissions, precision, &hmm->emissions);
+    return elmark_emissions_create(given_emissions, hmm->chain.precision, &hmm->emissions);
 }
 
 int elmark_hmm_create(const elmark_chain *given_chain, const elmark_emissions *given_emissions,

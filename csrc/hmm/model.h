@@ -9,6 +9,9 @@ struct elmark_hmm {
     chain chain;
     emissions *emissions;
     const recursion_kernels *across_chunks, *across_states; /* what the vector lanes hold */
+    /* As asked for. The arithmetic has the chain's precision, which may be higher: see mixing.h. */
+    elmark_type output_precision;
+    log_beta_scaler *scale_log_beta; /* works on outputs */
 };
 
 #endif

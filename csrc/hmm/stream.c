@@ -38,7 +38,7 @@ static void lay_out(arena *memory, void *owner) {
     arena_take(memory, 1, sizeof *self);
     self->predictions = arena_take(memory, 2 * MESSAGE_PARTS * n, sizeof(double));
     self->new_predictions = arena_take(memory, 2 * MESSAGE_PARTS * n, sizeof(double));
-    self->values = arena_take(memory, 3 * n, sizeof(double));
+    self->values = arena_take(memory, 3 * n + elmark_step_room(&self->hmm->chain), sizeof(double));
     size_t before = memory->used;
     self->scores = arena_take(memory, self->lag + 1, self->row_bytes);
     int columns = input_columns(&self->hmm->chain);
@@ -128,7 +128,7 @@ static int catch_up(elmark_stream *self, const job *work, double *predictions) {
         residuals[j] = 0;
     }
     for (size_t i = 0; i < n; i++) {
-        elmark_log_step(model, &work->inputs, 0, (int)i, step);
+        elmark_log_step(model, &work->inputs, 0, (int)i, step, step + n);
         for (size_t j = 0; j < n; j++)
             add_term(work->maximise, before[i], before[n + i] + step[j], predictions + j,
                      residuals + j);

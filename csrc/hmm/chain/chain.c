@@ -7,9 +7,12 @@
 #include "hmm/chain/inputs.h"
 #include "hmm/probabilities.h"
 #include "linalg/logarithm.h"
+#include "runtime/dispatch.h"
 #include "runtime/memory.h"
 #include "runtime/sizes.h"
 #include "runtime/status.h"
+
+ELMARK_DISPATCH(softmax_kernel, elmark_softmax)
 
 /* Edges pay where a step reads at most one entry in SPARSITY, from MIN_STRUCTURED_STATES on. */
 enum { SPARSITY = 5, MIN_STRUCTURED_STATES = 16 };
@@ -194,6 +197,7 @@ int elmark_chain_init(chain *self, const elmark_chain *given, elmark_type precis
                     .n_emitters = given->n_states,
                     .precision = precision,
                     .vector_width = vector_width,
+                    .softmax = elmark_softmax(ELMARK_FLOAT64),
                     .given_dense = !given->row_starts};
     bool fixed = given->kind == ELMARK_FIXED, logistic = given->kind == ELMARK_LOGISTIC;
     self->kind = given->kind;

@@ -5,6 +5,7 @@
 #include <float.h>
 #include <stdbool.h>
 
+#include "hmm/chain/softmax.h"
 #include "elmark.h"
 
 /* FORWARD computes, for each state, a total over the states before it; BACKWARD, over those after.
@@ -33,6 +34,7 @@ typedef struct {
     elmark_transitions kind;
     int n_inputs;
     double *input_origin;
+    const softmax_kernel *softmax; /* in double, for elmark_log_step */
 
     /* The matrix: sparse rows, or if row_starts is NULL the values as they were given. */
     int64_t n_entries, *row_starts;

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "hmm/probabilities.h"
 #include "linalg/logarithm.h"
@@ -87,24 +88,38 @@ int elmark_check_input(const chain *model, const elmark_matrix *inputs, int64_t 
     return ELMARK_OK;
 }
 
+size_t elmark_step_room(const chain *model) {
+    return model->kind == ELMARK_LOGISTIC
+               ? (2 * (size_t)model->n_states + 1) * model->softmax->lanes
+               : 0;
+}
+
+/* Uses the first lane of a panel in `room`. */
+static void logistic_log_steps(const chain *model, const elmark_matrix *inputs, int64_t row,
+                               int from, double *room) {
+    int64_t n = model->n_states, terms = 1 + model->n_inputs, lanes = model->softmax->lanes;
+    memset(room, 0, n * lanes * sizeof(double));
+    for (int k = 0; k < terms; k++) {
+        double factor = k ? covariate(model, inputs, row, k - 1) : 1;
+
+        for (int64_t j = 0; j < n; j++)
+            room[j * lanes] += factor * model->values[(from * n + j) * terms + k];
+    }
+    softmax_request request = {
+        1, n, room, room + n * lanes, room + 2 * n * lanes, .log_totals = true, .logs = true};
+    model->softmax->subtract_highest(&request);
+    model->softmax->normalise(&request);
+}
+
 void elmark_log_step(const chain *model, const elmark_matrix *inputs, int64_t row, int from,
-                     double *logs) {
-    int64_t n = model->n_states, terms = 1 + model->n_inputs;
+                     double *logs, double *room) {
+    int64_t n = model->n_states;
     if (model->kind == ELMARK_TABLES) {
         elmark_logarithms(
             model->values + ((int64_t)elmark_matrix_at(inputs, row, 0) * n + from) * n, n, logs);
         return;
     }
-    for (int k = 0; k < terms; k++) {
-        double factor = k ? covariate(model, inputs, row, k - 1) : 1;
-        for (int64_t j = 0; j < n; j++)
-            logs[j] = (k ? logs[j] : 0) + factor * model->values[(from * n + j) * terms + k];
-    }
-    double highest = -INFINITY, total = 0;
+    logistic_log_steps(model, inputs, row, from, room);
     for (int64_t j = 0; j < n; j++)
-        highest = fmax(highest, logs[j]);
-    for (int64_t j = 0; j < n; j++)
-        total += exp(logs[j] -= highest);
-    for (int64_t j = 0; j < n; j++)
-        logs[j] -= log(total);
+        logs[j] = room[j * model->softmax->lanes];
 }

@@ -22,6 +22,8 @@ int elmark_check_input(const chain *model, const elmark_matrix *inputs, int64_t 
 
 /* log P(each next state | state `from`), N values, under a valid row of inputs. */
 void elmark_log_step(const chain *model, const elmark_matrix *inputs, int64_t row, int from,
-                     double *logs);
+                     double *logs, double *room);
+/* The values that its `room` must have. */
+size_t elmark_step_room(const chain *model);
 
 #endif

@@ -3,5 +3,7 @@ plain_sources += files(
   'dense.c',
   'edges.c',
   'inputs.c',
+  'mixing.c',
   'simulate.c',
 )
+kernel_sources += files('softmax.c')

@@ -20,12 +20,12 @@ static int64_t draw(const double *sums, int64_t count, double uniform) {
     return low;
 }
 
-/* `sums` has the running sums of each stored row, or is room for one row. */
+/* `sums` has the running sums of each stored row, or is room for elmark_log_step. */
 static int64_t next_state(const chain *model, double *sums, int64_t state,
                           const elmark_matrix *inputs, int64_t t, double uniform) {
     int64_t n = model->n_states;
     if (model->kind == ELMARK_LOGISTIC) {
-        elmark_log_step(model, inputs, t, (int)state, sums);
+        elmark_log_step(model, inputs, t, (int)state, sums, sums + n);
         for (int64_t j = 0; j < n; j++)
             sums[j] = (j ? sums[j - 1] : 0) + exp(sums[j]);
         return draw(sums, n, uniform);
@@ -71,7 +71,8 @@ int elmark_hmm_sample_states(const elmark_hmm *hmm, int64_t count, int first_sta
     REQUIRE(first_state >= -1 && first_state < model->n_states,
             "the first state must be from 0 to %d, not %d", model->n_states - 1, first_state);
     TRY(elmark_check_input_shape(model, inputs, count));
-    double *sums = elmark_allocate((model->n_entries + model->n_states) * sizeof(double));
+    double *sums = elmark_allocate((model->n_entries + model->n_states + elmark_step_room(model)) *
+                                   sizeof(double));
     if (!sums)
         return elmark_report(ELMARK_NO_MEMORY);
     int status = run(model, sums, count, first_state, inputs, uniforms, states);

@@ -4,7 +4,7 @@
 #include "hmm/recursion/both_ends.h"
 #include "hmm/recursion/passes.h"
 
-static int write_log_likelihoods(workspace *w, real *out) {
+static int write_log_likelihoods(workspace *w, void *out) {
     for (int64_t first = 0; first < w->steps; first += w->tile_length) {
         tile t = tile_at(w, first, 0);
         TRY(elmark_poll());

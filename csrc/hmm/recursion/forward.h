@@ -34,13 +34,14 @@ static void normalise_panel(panel p, ptrdiff_t rows, int steps) {
 static void write_log_c(workspace *w, const tile *t) {
     for (int lane = 0, from, to; lane < LANES; lane++) {
         owned_steps(w, t, lane, &from, &to);
-        real *log_c = (real *)w->job->log_c + w->origin[lane] + t->first;
+        int64_t first = w->origin[lane] + t->first;
         const real *log_totals = w->log_totals + lane, *shifts = w->shifts + lane;
         real previous = from > 0 ? log_totals[(from - 1) * LANES] : w->scale.last_log_total[lane];
         for (int s = from; s < to; s++) {
             if (w->marks[s] >> lane & 1 && is_opened(w, t, s, lane))
                 previous = 0;
-            log_c[s] = previous - log_totals[s * LANES] - shifts[s * LANES];
+            real log_c = previous - log_totals[s * LANES] - shifts[s * LANES];
+            write_values(w, &log_c, 1, w->job->log_c, first + s);
             previous = log_totals[s * LANES];
         }
         w->scale.last_log_total[lane] = log_totals[(t->length - 1) * LANES];

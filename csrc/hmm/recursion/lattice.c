@@ -34,7 +34,7 @@ void elmark_lattice_options(const chain *model, log_transitions into, lattice_ro
                 at(model, scores, list->sources[term]) + at(model, list->coefficients, term);
     } else if (model->kind == ELMARK_LOGISTIC) {
         for (int i = 0; i < n; i++) {
-            elmark_log_step(model, row.inputs, row.input_row, i, values + n);
+            elmark_log_step(model, row.inputs, row.input_row, i, values + n, values + 2 * n);
             values[i] = at(model, scores, i) + values[n + next];
         }
     } else {

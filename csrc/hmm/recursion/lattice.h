@@ -3,7 +3,7 @@
 #ifndef ELMARK_LATTICE_H
 #define ELMARK_LATTICE_H
 
-#include "hmm/chain/chain.h"
+#include "hmm/chain/inputs.h"
 
 enum { STREAM_BLOCK_BYTES = 1 << 20 }; /* of scores that a stream computes at once */
 enum { END_OF_PATH = -1, NO_STATE = -1 };
@@ -24,9 +24,13 @@ typedef struct {
 } lattice_row;
 
 /* values[i] = the score of the best path that is in state i at this row and in `next` after it.
- * `values` has room for 2 N. */
+ * `values` has room for elmark_options_room. */
 void elmark_lattice_options(const chain *model, log_transitions into, lattice_row row, int next,
                             double *values);
+
+static inline size_t elmark_options_room(const chain *model) {
+    return 2 * (size_t)model->n_states + elmark_step_room(model);
+}
 
 /* Ranks states by falling value and then by index. Returns the one after `state`, or the first if
  * that is NO_STATE; NO_STATE if only impossible ones are left. */

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "hmm/chain/inputs.h"
+#include "hmm/chain/softmax.h"
 #include "hmm/recursion/layout.h"
 #include "hmm/recursion/tiles.h"
 #include "hmm/recursion/workspace.h"
@@ -85,31 +86,17 @@ static void relative_logits(const workspace *w, int first, int count, number_for
 /* Turns relative logits into whichever of probabilities, logarithms and totals the recursion needs.
  */
 static void normalise_logits(const workspace *w, int first, int count, bool with_logs) {
-    ptrdiff_t n = w->n, row = n * PANEL_LANES;
-    real *probabilities = panel_row(matrix_panel(w, PROBABILITIES), first, 0),
-         *logs = panel_row(matrix_panel(w, LOGARITHMS), first, 0);
-    bool defers = defers_totals(w), with_probabilities = w->ring == SUM_PRODUCT;
-    panel_exp(with_logs ? logs : probabilities, count * n * n, probabilities);
-    for (ptrdiff_t i = 0; i < count * n; i++, probabilities += row, logs += row) {
-        vec total[TILE_VECTORS] = {0};
-        for (ptrdiff_t k = 0; k < row; k += PANEL_LANES)
-            EACH_HALF(at) total[at / WIDTH] += v_load(probabilities + k + at);
-        if (with_probabilities) {
-            vec factor[] = {1 / total[0], 1 / total[1]};
-            for (ptrdiff_t k = 0; k < row; k += PANEL_LANES)
-                EACH_HALF(at)
-            v_store(probabilities + k + at, v_load(probabilities + k + at) * factor[at / WIDTH]);
-        }
-        tile_store(1, TILE_VECTORS, total, w->log_row_totals + (first * n + i) * PANEL_LANES, 0);
-    }
-    if (!with_logs)
-        return;
-    real *totals = w->log_row_totals + first * row;
-    panel_log(totals, count * n, totals);
-    logs = panel_row(matrix_panel(w, LOGARITHMS), first, 0);
-    for (ptrdiff_t i = 0; !defers && i < count * n; i++, totals += PANEL_LANES)
-        for (ptrdiff_t j = 0; j < n; j++, logs += PANEL_LANES)
-            EACH_HALF(at) v_store(logs + at, v_load(logs + at) - v_load(totals + at));
+    VARIANT(elmark_softmax)
+        .normalise(&(softmax_request){
+            .groups = count * w->n,
+            .size = w->n,
+            .logits = panel_row(matrix_panel(w, with_logs ? LOGARITHMS : PROBABILITIES), first, 0),
+            .exponentials = panel_row(matrix_panel(w, PROBABILITIES), first, 0),
+            .totals = w->log_row_totals + first * w->n * PANEL_LANES,
+            .probabilities = w->ring == SUM_PRODUCT,
+            .log_totals = with_logs,
+            .logs = with_logs && !defers_totals(w),
+        });
 }
 
 /* No step follows the last frame of a sequence. */

@@ -18,6 +18,10 @@ typedef struct {
     double *statistics; /* added to, unless NULL */
 } recursion_request;
 
+/* Adds to each row of log_beta what scales it like log_alpha and log_c. */
+typedef int log_beta_scaler(int64_t n_frames, int n_states, const void *log_alpha,
+                            const void *log_c, void *log_beta);
+
 typedef struct {
     int lanes, vector_width;
     /* Gives a bare status; ELMARK_INVALID means that some frame fails validation. */
@@ -27,9 +31,7 @@ typedef struct {
     /* Across chunks alone: after how many steps, at a few places in the batch, two different
      * starts agree. -1 if not within `budget`, which is at most T. */
     int (*measure_burn_in)(const job *work, int64_t budget, int64_t *steps);
-    /* Across chunks alone: adds to each row of log_beta what scales it like log_alpha and log_c. */
-    int (*scale_log_beta)(int64_t n_frames, int n_states, const void *log_alpha, const void *log_c,
-                          void *log_beta);
+    log_beta_scaler *scale_log_beta; /* across chunks alone */
     /* Across states alone: a whole job of one sequence of three frames or more, with fixed
      * transitions and no outputs of the forward pass. It stops at a log_prob that is not finite. */
     int (*run_from_both_ends)(job *work);

@@ -107,25 +107,42 @@ static panel by_emitter(const workspace *w, panel of_states) {
     return result;
 }
 
+/* Whether outputs are floats, though the arithmetic is double. Viterbi's scores are no output. */
+INLINE bool rounds_outputs(const workspace *w) {
+    return ELMARK_BITS == 64 && w->job->hmm->output_precision == ELMARK_FLOAT32 &&
+           w->ring == SUM_PRODUCT;
+}
+
+/* Stores values in one of the caller's arrays, from position `at` on. */
+INLINE void write_values(const workspace *w, const real *values, ptrdiff_t count, void *out,
+                         int64_t at) {
+    if (!rounds_outputs(w)) {
+        memcpy((real *)out + at, values, count * sizeof(real));
+        return;
+    }
+    for (ptrdiff_t k = 0; k < count; k++)
+        ((float *)out)[at + k] = (float)values[k];
+}
+
 /* Writes the frames that the chunks own to `out`, which has `columns` values per frame. */
-static void write_frames(const workspace *w, panel from, ptrdiff_t columns, real *out) {
-    bool reversed = w->job->way == BACKWARD;
+static void write_frames(const workspace *w, panel from, ptrdiff_t columns, void *out) {
+    bool reversed = w->job->way == BACKWARD, in_place[PANEL_LANES];
     int steps = w->block.steps;
     lane_runs runs = {.stride = reversed ? -columns : columns, .columns = columns};
-    real *targets[PANEL_LANES];
     for (int lane = 0; lane < PANEL_LANES; lane++) {
-        targets[lane] = out + row_of(w, w->block.first[lane]) * columns;
-        bool whole = w->owned_from[lane] == 0 && w->owned_to[lane] == steps;
-        runs.lanes[lane] = whole ? targets[lane]
-                                 : w->spill + (lane * steps + (reversed ? steps - 1 : 0)) * columns;
+        in_place[lane] =
+            w->owned_from[lane] == 0 && w->owned_to[lane] == steps && !rounds_outputs(w);
+        runs.lanes[lane] = in_place[lane]
+                               ? (real *)out + row_of(w, w->block.first[lane]) * columns
+                               : w->spill + (lane * steps + (reversed ? steps - 1 : 0)) * columns;
     }
     panel_scatter(&runs, from, steps);
     for (int lane = 0; lane < PANEL_LANES; lane++) {
         ptrdiff_t count = w->owned_to[lane] - w->owned_from[lane];
         ptrdiff_t lowest = (reversed ? w->owned_to[lane] - 1 : w->owned_from[lane]) * runs.stride;
-        if (runs.lanes[lane] != targets[lane] && count > 0)
-            memcpy(targets[lane] + lowest, runs.lanes[lane] + lowest,
-                   count * columns * sizeof(real));
+        if (!in_place[lane] && count > 0)
+            write_values(w, runs.lanes[lane] + lowest, count * columns, out,
+                         row_of(w, w->block.first[lane]) * columns + lowest);
     }
 }
 

@@ -1,0 +1,34 @@
+#include "hmm/chain/softmax.h"
+
+#include "hmm/emissions/panel.h"
+
+static void subtract_highest(const softmax_request *request) {
+    panel_subtract_highest(request->logits, request->groups, request->size, NULL);
+}
+
+static void normalise(const softmax_request *request) {
+    const softmax_request self = *request;
+    ptrdiff_t group = self.size * PANEL_LANES;
+    real *values = self.exponentials, *totals = self.totals, *logits = self.logits;
+    panel_exp(logits, self.groups * self.size, values);
+    for (ptrdiff_t i = 0; i < self.groups; i++, values += group) {
+        vec total[TILE_VECTORS] = {0};
+        for (ptrdiff_t k = 0; k < group; k += PANEL_LANES)
+            EACH_HALF(at) total[at / WIDTH] += v_load(values + k + at);
+        if (self.probabilities) {
+            vec factor[] = {1 / total[0], 1 / total[1]};
+            for (ptrdiff_t k = 0; k < group; k += PANEL_LANES) {
+                EACH_HALF(at)
+                v_store(values + k + at, v_load(values + k + at) * factor[at / WIDTH]);
+            }
+        }
+        tile_store(1, TILE_VECTORS, total, totals + i * PANEL_LANES, 0);
+    }
+    if (self.log_totals)
+        panel_log(totals, self.groups, totals);
+    for (ptrdiff_t i = 0; self.logs && i < self.groups; i++, totals += PANEL_LANES)
+        for (ptrdiff_t j = 0; j < self.size; j++, logits += PANEL_LANES)
+            EACH_HALF(at) v_store(logits + at, v_load(logits + at) - v_load(totals + at));
+}
+
+const softmax_kernel VARIANT(elmark_softmax) = {PANEL_LANES, subtract_highest, normalise};
