@@ -1,5 +1,7 @@
 cc = meson.get_compiler('c')
-system_libraries = [cc.find_library('m', required: false), dependency('threads')]
+# Exported models call exp, so programs link libm too.
+libm = cc.find_library('m', required: false)
+system_libraries = [libm, dependency('threads'), dependency('dl')]
 private_includes = include_directories('.', 'include')
 public_headers = files('include/elmark.h')
 internal_headers = files('include/elmark_internal.h')
@@ -27,10 +29,11 @@ plain_sources = files(
   'linalg/logarithm.c',
   'linalg/matrix.c',
   'linalg/pseudo_inverse.c',
-  'runtime/quotas.c',
+  'runtime/affinity.c',
   'runtime/dispatch.c',
   'runtime/memory.c',
   'runtime/pool.c',
+  'runtime/quotas.c',
   'runtime/status.c',
 )
 # Compiled once per back end and precision.
@@ -99,8 +102,10 @@ if get_option('python')
 else
   libelmark = both_libraries('elmark', kwargs: library_settings, version: meson.project_version())
   install_headers(public_headers)
-  import('pkgconfig').generate(libelmark, description: 'Hidden Markov models and extreme learning machines')
+  import('pkgconfig').generate(libelmark, libraries: libm,
+                               description: 'Hidden Markov models and extreme learning machines')
 endif
 
-elmark_dep = declare_dependency(link_with: libelmark, include_directories: include_directories('include'))
+elmark_dep = declare_dependency(link_with: libelmark, dependencies: libm,
+                                include_directories: include_directories('include'))
 meson.override_dependency('elmark', elmark_dep)

@@ -9,10 +9,11 @@
 #include <string.h>
 #include <time.h>
 
-#include "runtime/quotas.h"
+#include "runtime/affinity.h"
 #include "runtime/cancellation.h"
 #include "runtime/fpmode.h"
 #include "runtime/memory.h"
+#include "runtime/quotas.h"
 #include "runtime/sizes.h"
 #include "runtime/status.h"
 
@@ -167,6 +168,7 @@ static void start_workers(void) {
             pool.next_thread_retry = now_ns() + THREAD_RETRY_NS;
             break;
         }
+        elmark_unpin(thread);
         pthread_detach(thread);
     }
     pthread_sigmask(SIG_SETMASK, &previous, NULL);

@@ -1,21 +1,21 @@
 #include "runtime/quotas.h"
 
 #include <limits.h>
-#include <sched.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 #ifdef __linux__
 #include <sys/sysinfo.h>
 #endif
 
 #include "elmark.h"
+#include "runtime/affinity.h"
 #include "runtime/cancellation.h"
 #include "runtime/sizes.h"
 
 enum { PATH_BYTES = 1024 };
+static const char OWN_GROUPS[] = "/proc/self/cgroup", CGROUP_ROOT[] = "/sys/fs/cgroup";
 
 /* Leaves the numbers as they are where the file is missing or says "max". */
 static void read_numbers(const char *folder, const char *name, long long *first,
@@ -34,13 +34,18 @@ static void read_numbers(const char *folder, const char *name, long long *first,
     fclose(file);
 }
 
-/* Version 2 has the first name of each kind, and version 1 the others. */
+/* Where a kind has several names, version 2 has the first, and version 1 the others. */
 static int64_t quota_of(quota_kind kind, const char *folder) {
     long long quota = -1, period = 1;
     if (kind == QUOTA_OF_CPUS) {
         read_numbers(folder, "cpu.max", &quota, &period);
         read_numbers(folder, "cpu.cfs_quota_us", &quota, NULL);
         read_numbers(folder, "cpu.cfs_period_us", &period, NULL);
+    } else if (kind == QUOTA_OF_SWAP) {
+        read_numbers(folder, "memory.swap.max", &quota, NULL);
+        return quota >= 0 ? quota : INT64_MAX;
+    } else if (kind == QUOTA_OF_BYTES_AND_SWAP) {
+        read_numbers(folder, "memory.memsw.limit_in_bytes", &quota, NULL);
     } else {
         read_numbers(folder, "memory.max", &quota, NULL);
         read_numbers(folder, "memory.limit_in_bytes", &quota, NULL);
@@ -82,31 +87,32 @@ int64_t elmark_cgroup_quota(quota_kind kind, const char *membership, const char 
     return quota;
 }
 
-static int64_t own_quota(quota_kind kind) {
-    int cancellation = defer_cancellation();
-    int64_t quota = elmark_cgroup_quota(kind, "/proc/self/cgroup", "/sys/fs/cgroup");
-    restore_cancellation(cancellation);
-    return quota;
+int64_t elmark_cgroup_memory(int64_t memory, int64_t swap, const char *membership,
+                             const char *root) {
+    return min64(min64(memory, elmark_cgroup_quota(QUOTA_OF_BYTES, membership, root)) +
+                     min64(swap, elmark_cgroup_quota(QUOTA_OF_SWAP, membership, root)),
+                 elmark_cgroup_quota(QUOTA_OF_BYTES_AND_SWAP, membership, root));
 }
 
 int64_t elmark_memory_limit(void) {
+    int64_t limit = INT64_MAX;
 #ifdef __linux__
+    int cancellation = defer_cancellation();
     struct sysinfo system;
     if (sysinfo(&system) == 0)
-        return min64((int64_t)system.totalram * system.mem_unit, own_quota(QUOTA_OF_BYTES)) +
-               (int64_t)system.totalswap * system.mem_unit;
+        limit = elmark_cgroup_memory((int64_t)system.totalram * system.mem_unit,
+                                     (int64_t)system.totalswap * system.mem_unit, OWN_GROUPS,
+                                     CGROUP_ROOT);
+    restore_cancellation(cancellation);
 #endif
-    return INT64_MAX;
+    return limit;
 }
 
 static int usable_cpus(void) {
-    int64_t cpus = sysconf(_SC_NPROCESSORS_ONLN);
-#ifdef __linux__
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        cpus = CPU_COUNT(&allowed);
-#endif
-    return (int)clamp64(cpus, 1, own_quota(QUOTA_OF_CPUS));
+    int cancellation = defer_cancellation();
+    int64_t quota = elmark_cgroup_quota(QUOTA_OF_CPUS, OWN_GROUPS, CGROUP_ROOT);
+    restore_cancellation(cancellation);
+    return (int)clamp64(elmark_count_allowed_cpus(), 1, quota);
 }
 
 static int64_t setting(const char *name, int64_t otherwise) {

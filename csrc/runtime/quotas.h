@@ -7,10 +7,19 @@
 /* ELMARK_NUM_THREADS, or else what the CPU affinity, the cgroup quota and OMP_NUM_THREADS allow. */
 int elmark_default_threads(void);
 
-typedef enum { QUOTA_OF_CPUS, QUOTA_OF_BYTES } quota_kind;
+typedef enum {
+    QUOTA_OF_CPUS,
+    QUOTA_OF_BYTES,
+    QUOTA_OF_SWAP,           /* version 2 */
+    QUOTA_OF_BYTES_AND_SWAP, /* version 1 */
+} quota_kind;
 
 /* The tightest quota, rounded up, of the groups in `membership` (as /proc/self/cgroup) and their
  * ancestors, under the mount point `root`. INT64_MAX if there is none. */
 int64_t elmark_cgroup_quota(quota_kind kind, const char *membership, const char *root);
+
+/* What those groups leave of the machine's memory and swap, together. */
+int64_t elmark_cgroup_memory(int64_t memory, int64_t swap, const char *membership,
+                             const char *root);
 
 #endif

@@ -12,7 +12,6 @@ LDLIBS += $(patsubst -lelmark,-l:libelmark.a,$(shell pkg-config --static --libs 
 else
 LDLIBS += $(shell pkg-config --libs elmark) -Wl,-rpath,$(shell pkg-config --variable=libdir elmark)
 endif
-LDLIBS += -lm
 
 .PHONY: all check
 all: $(PROGRAMS)

@@ -231,6 +231,15 @@ static void test_quotas(void) {
     CHECK(elmark_cgroup_quota(QUOTA_OF_BYTES, "groups/v2", "groups") == INT64_C(8) << 30);
     CHECK(elmark_cgroup_quota(QUOTA_OF_BYTES, "groups/v1", "groups") ==
           INT64_C(9223372036854771712));
+    int64_t memory = INT64_C(16) << 30;
+    write_file("groups/a/memory.swap.max", "max\n");
+    CHECK(elmark_cgroup_memory(memory, 5000, "groups/v2", "groups") == memory / 2 + 5000);
+    write_file("groups/a/memory.swap.max", "300\n");
+    CHECK(elmark_cgroup_memory(memory, 5000, "groups/v2", "groups") == memory / 2 + 300);
+    write_file("groups/a/memory.swap.max", "0\n");
+    CHECK(elmark_cgroup_memory(memory, 5000, "groups/v2", "groups") == memory / 2);
+    write_file("groups/memory/memory.memsw.limit_in_bytes", "17179869284\n");
+    CHECK(elmark_cgroup_memory(memory, 5000, "groups/v1", "groups") == memory + 100);
 }
 
 int main(void) {

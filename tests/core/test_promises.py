@@ -226,3 +226,21 @@ def test_the_environment_forces_a_back_end():
 def test_inference_loads_neither_scikit_learn_nor_scipy():
     code = "import sys, elmark.trellis; print({'sklearn', 'scipy'} & set(sys.modules))"
     assert run_python(code) == "set()"
+
+
+@on_linux
+@pytest.mark.parametrize("imports", ["elmark, sklearn", "sklearn, elmark"])
+@pytest.mark.parametrize("binding", [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "threads"}])
+def test_the_pool_is_not_pinned_with_the_thread_that_loads_openmp(imports, binding):
+    code = f"""
+        import os
+        given = os.sched_getaffinity(0)
+        import {imports}
+        from elmark import trellis
+        default, others = elmark.get_num_threads(), set(os.listdir("/proc/self/task"))
+        elmark.set_num_threads(2)
+        trellis.log_likelihood([0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]], [[0.0, -1.0]] * 100_000)
+        (worker,) = set(os.listdir("/proc/self/task")) - others
+        print(default, os.sched_getaffinity(int(worker)) == given)
+        """
+    assert run_python(code, **binding) == f"{elmark.get_num_threads()} True"
