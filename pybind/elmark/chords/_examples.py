@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 
+from elmark.chords._symbols import harte_label
 from elmark.chords._timeline import frame_labels
 from elmark.chords._vocabulary import (
     N_KINDS,
@@ -36,7 +37,7 @@ class Example(NamedTuple):
         other way by its annotator.
         """
         labels, indices = np.unique(frame_labels(segments, len(chroma)), return_inverse=True)
-        classes = np.array([classes_of(label) for label in labels.tolist()])[indices]
+        classes = np.array([classes_of(harte_label(label)) for label in labels.tolist()])[indices]
         example = cls(chroma.astype(np.float32), classes)
         states = example.states("majmin")
         is_triad = (states >= 0) & (states < 24)

@@ -93,6 +93,11 @@ def triad_templates() -> NDArray[np.float64]:
     return np.array([template(root, kind) for root in range(12) for kind in VOCABULARIES["majmin"]])
 
 
+def root_of(note: str) -> int:
+    """Return a note's index in ROOTS, however it is spelt."""
+    return (_LETTERS[note[0]] + _alteration(note)) % 12
+
+
 def _parse(label: str) -> tuple[int, set[int]]:
     """Return the root, and the other notes within an octave of it in semitones above it."""
     match = _LABEL.fullmatch(label)
@@ -104,8 +109,7 @@ def _parse(label: str) -> tuple[int, set[int]]:
         octave, step = divmod(int(degree.lstrip("*b#")) - 1, 7)
         note = 12 * octave + _MAJOR_SCALE[step] + _alteration(degree)
         notes = notes - {note} if degree.startswith("*") else notes | {note}
-    root = _LETTERS[label[0]] + _alteration(match["root"])
-    return root % 12, notes & set(range(1, 12))
+    return root_of(match["root"]), notes & set(range(1, 12))
 
 
 def _alteration(name: str) -> int:
