@@ -2,7 +2,7 @@
 
     python -m benchmarks.chords [--validate] [--only NAME ...] [--save PATH]
 
-Every setting here was chosen with --validate, which scores no test song.
+--validate scores a fifth of the training songs, and no test song.
 """
 
 import argparse
@@ -28,7 +28,7 @@ Recogniser = Callable[[Any], Segments]
 Trained = Iterator[tuple[str, Recogniser]]
 
 _LABELS = np.array(labels_of("majmin"))
-_PIECE_STEPS = 64
+_CHUNK_STEPS = 64
 # Groups of the windows of `chords.features`, to be averaged: the present, the half second before
 # and after, the wider surroundings, and the present of the repeats.
 _GROUPS = [[6, 7], [4, 5], [8, 9], [0, 1, 12, 13], [16, 21]]
@@ -50,16 +50,16 @@ def describe(song: Song) -> Described:
 
 
 def training_set(songs: list[Described], channels: slice) -> tuple[Any, Any, list[int]]:
-    """Return frames, states and lengths: the songs in pieces, each transposed at random."""
+    """Return frames, states and lengths: the songs in chunks, each transposed at random."""
     rng, X, y = np.random.default_rng(0), [], []
     for song, steps in songs:
         states = Example.of(*song).states("majmin")[:: chords.STRIDE]
-        for start in range(0, len(steps), _PIECE_STEPS):
-            piece, shift = slice(start, start + _PIECE_STEPS), rng.integers(12)
-            frames = np.roll(steps[piece, :, channels], shift, axis=1)
+        for start in range(0, len(steps), _CHUNK_STEPS):
+            chunk, shift = slice(start, start + _CHUNK_STEPS), rng.integers(12)
+            frames = np.roll(steps[chunk, :, channels], shift, axis=1)
             X.append(frames.reshape(len(frames), -1))
-            is_chord = (states[piece] >= 0) & (states[piece] < 24)
-            y.append(np.where(is_chord, (states[piece] + 2 * shift) % 24, states[piece]))
+            is_chord = (states[chunk] >= 0) & (states[chunk] < 24)
+            y.append(np.where(is_chord, (states[chunk] + 2 * shift) % 24, states[chunk]))
     return np.vstack(X), np.concatenate(y), list(map(len, y))
 
 

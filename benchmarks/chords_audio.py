@@ -1,6 +1,6 @@
 """Chords from sound: rendered progressions, one real recording, and the time for a whole song.
 
-    python -m benchmarks.chords_audio SOUND_FONT.sf2 [--seed N] [--guitarset] [--times]
+    python -m benchmarks.chords_audio SOUND_FONT.sf2 [--seed N] [--guitarset] [--lone | --times]
 
 It needs the program fluidsynth and a General MIDI sound font.
 """
@@ -34,6 +34,7 @@ _ENSEMBLES = {
     "guitar, bass and drums": (27, 33, True),
 }
 _N_CHORDS, _N_PIECES, _MOST_CENTS = 16, 4, 30
+_N_LONE, _LONE_SECONDS = 24, 8
 _TICKS_PER_SECOND = 1000
 
 
@@ -96,6 +97,33 @@ def score_rendered(sound_font: str, seed: int, folder: Path) -> None:
     table.row("all", recall(references, estimates))
 
 
+def score_lone_chords(sound_font: str, seed: int, folder: Path) -> None:
+    """Print the recall on single chords of 2 to 5 s, with up to 2 s of silence on each side."""
+    rng, table = np.random.default_rng(seed), Table("Lone chords", "recall, %")
+    for name in ("piano", "piano, no bass", "electric piano", "nylon guitar"):
+        program, bass, _ = _ENSEMBLES[name]
+        events, truths = [(0.0, bytes([0xC0, program]))], []
+        for index in range(_N_LONE):
+            root, is_minor, lowest = rng.integers([0, 0, 48], [12, 2, 62])
+            start, seconds = _LONE_SECONDS * index, rng.uniform(2, 5)
+            notes = [lowest + (root + step - lowest) % 12 for step in (0, 4 - is_minor, 7)]
+            for note in notes + [36 + root] * (bass is not None):
+                events.append((start, bytes([0x90, note, rng.integers(70, 100)])))
+                events.append((start + seconds, bytes([0x80, note, 0])))
+            truths.append((start, seconds, f"{_NOTE_NAMES[root]}:{'min' if is_minor else 'maj'}"))
+        render(events, sound_font, folder / "chords.wav")
+        sound, rate = soundfile.read(folder / "chords.wav", dtype="float32")
+        references, estimates = [], []
+        for start, seconds, label in truths:
+            before, after = rng.uniform(0, 2, 2)
+            clip = sound[round(start * rate) : round((start + seconds + after) * rate)]
+            clip = np.pad(clip, [(round(before * rate), 0), (0, 0)])
+            soundfile.write(folder / "chord.wav", clip, rate)
+            references.append([(before, before + seconds, label)])
+            estimates.append(chords.recognize(folder / "chord.wav"))
+        table.row(name, recall(references, estimates))
+
+
 def score_guitarset() -> None:
     """Print the recall on each recording in ELMARK_DATA/guitarset."""
     table = Table("GuitarSet", "recall, %")
@@ -109,7 +137,7 @@ def time_a_song(sound_font: str, folder: Path) -> None:
     events, _ = compose(_ENSEMBLES["guitar, bass and drums"], np.random.default_rng(0))
     render(events, sound_font, folder / "piece.wav")
     sound = np.resize(soundfile.read(folder / "piece.wav")[0], (240 * 44100, 2))
-    print(machine(["soundfile", "soxr"]))
+    print(machine(["av"]))
     table = Table("Four minutes", "seconds")
     for path in (folder / "song.wav", folder / "song.flac", folder / "song.mp3"):
         soundfile.write(path, sound, 44100)
@@ -124,11 +152,14 @@ def main() -> None:
     parser.add_argument("sound_font")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--guitarset", action="store_true", help="also score the real recording")
+    parser.add_argument("--lone", action="store_true", help="score single chords")
     parser.add_argument("--times", action="store_true", help="measure times, not recall")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if arguments.times:
             time_a_song(arguments.sound_font, Path(folder))
+        elif arguments.lone:
+            score_lone_chords(arguments.sound_font, arguments.seed, Path(folder))
         else:
             score_rendered(arguments.sound_font, arguments.seed, Path(folder))
     if arguments.guitarset:

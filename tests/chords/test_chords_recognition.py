@@ -125,7 +125,7 @@ def test_the_recogniser_needs_only_the_public_interface():
     for path in Path(chords._model.__file__).parent.glob("*.py"):
         imports = [n for n in ast.walk(ast.parse(path.read_text())) if type(n) is ast.ImportFrom]
         foreign = [n.module for n in imports if not n.module.startswith("elmark.chords")]
-        plumbing = {"elmark._core.blas", "elmark._io.model_file"}
+        plumbing = {"elmark._core.blas", "elmark._io.model_file", "elmark._io.schema"}
         assert {name for name in foreign if "._" in name} <= plumbing
 
 

@@ -12,6 +12,7 @@ import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from elmark.chords._hum import is_hum
 from elmark.chords._timeline import FRAME_SECONDS
 
 Table = NDArray[np.float32]
@@ -36,6 +37,8 @@ _SILENT_AMPLITUDE, _SILENT_RATIO = 1e-5, 1e-3
 def chroma_of(samples: Table) -> Table:
     """Return the (frames, 24) chroma of one channel at SAMPLE_RATE."""
     spectrum = _log_frequency_spectrum(samples)
+    middles = _HOP * np.arange(len(spectrum)) + _WINDOW // 2 - _LEAD
+    spectrum[is_hum(samples, SAMPLE_RATE, middles)] = 0
     retuning = _retuning(spectrum)
     blocks = np.array_split(spectrum, math.ceil(len(spectrum) / _BLOCK_FRAMES))
     return np.vstack([fit_notes(_whitened(block @ retuning)) @ _folding() for block in blocks])

@@ -34,11 +34,19 @@ class ChordModel(Saved):
         From a step's features, as heard from one root, to the logits of that root's classes.
     transitions : dict
         For each vocabulary, the probabilities of the next frame's label.
+    discount_no_chord : bool
+        Whether N is made less likely where one chord is clearly heard. `train` sets it.
     """
 
-    def __init__(self, network: NeuralNet, transitions: dict[str, NDArray[Any]]) -> None:
+    def __init__(
+        self,
+        network: NeuralNet,
+        transitions: dict[str, NDArray[Any]],
+        discount_no_chord: bool = False,
+    ) -> None:
         self.network = network
         self.transitions = transitions
+        self.discount_no_chord = discount_no_chord
 
     @one_blas_thread()
     def decode(self, chroma: Any, vocabulary: str = "majmin") -> list[Segment]:
@@ -46,7 +54,10 @@ class ChordModel(Saved):
         labels, values = np.array(labels_of(vocabulary)), checked_chroma(chroma)
         if not len(values):
             return []
-        by_step = self._probabilities(Song(values)) @ membership(vocabulary)
+        probabilities = self._probabilities(Song(values))
+        by_step = probabilities @ membership(vocabulary)
+        if self.discount_no_chord:
+            by_step[:, -1] *= 1 - _clarity(probabilities) ** 2
         scores = _by_frame(np.log(by_step + _LEAST_PROBABILITY), len(values))
         scores[_is_silent(values), :-1] = -np.inf
         startprob = np.full(len(labels), 1 / len(labels))
@@ -72,7 +83,17 @@ def shipped_model() -> ChordModel:
     """Return the model that was trained on the McGill Billboard songs."""
     with resources.as_file(resources.files(__package__) / "billboard.elmark") as path:
         model: ChordModel = load(path)
-    return model
+    return ChordModel(model.network, model.transitions, discount_no_chord=True)
+
+
+def _clarity(probabilities: Track) -> Track:
+    """Return the probability of each step's likeliest triad, given that it has a chord.
+
+    Annotators end a song with N while its last chord still rings, so a network learns that
+    whatever is next to silence is N. That is discounted as far as one chord is clearly heard.
+    """
+    triads = probabilities @ membership("majmin")[:, :-1]
+    return np.asarray(triads.max(axis=1) / (triads.sum(axis=1) + _LEAST_PROBABILITY))
 
 
 def _by_frame(by_step: Track, n_frames: int) -> NDArray[np.float64]:

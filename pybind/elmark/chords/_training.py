@@ -76,7 +76,8 @@ def train(
         trace = network.trace(from_each_root(inputs))
         gradient = label_gradient(trace.outputs.reshape(classes.shape), classes) / len(inputs)
         optimiser.step(trace.backward(gradient.reshape(-1, N_KINDS)))
-    return ChordModel(network, {name: _transitions(examples, name) for name in VOCABULARIES})
+    transitions = {name: _transitions(examples, name) for name in VOCABULARIES}
+    return ChordModel(network, transitions, discount_no_chord=True)
 
 
 def _examples(songs: Iterable[Any], labels: Iterable[Any]) -> list[Example]:
