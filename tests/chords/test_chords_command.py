@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,7 @@ from elmark import chords
 from elmark.chords._model import shipped_model
 from elmark.cli import main
 
+pytest.importorskip("av")
 soundfile = pytest.importorskip("soundfile")
 SOUND = songs.sound()
 
@@ -38,6 +41,14 @@ def test_each_bad_file_costs_one_line_and_the_others_are_done(capfd):
     assert gone == "elmark chords: gone.wav: No such file or directory"
     assert cut.startswith("elmark chords: cut.mp3: the file is cut short")
     assert list(Path("out").iterdir()) == [Path("out/song.lab")]
+
+
+def test_a_dash_is_standard_input(capsys):
+    assert main(["chords", "song.wav"]) == 0
+    program = "from elmark.cli import main; main(['chords', '-'])"
+    sound = Path("song.wav").read_bytes()
+    printed = subprocess.check_output([sys.executable, "-c", program], input=sound)
+    assert printed.decode() == capsys.readouterr().out
 
 
 def test_files_of_one_name_keep_their_own_results():

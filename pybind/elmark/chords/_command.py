@@ -5,8 +5,6 @@ import io
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from tqdm import tqdm
@@ -17,12 +15,18 @@ from elmark.chords._recognition import recognize_recording
 from elmark.chords._recordings import read_recording
 from elmark.chords._text_files import format_lab
 
-_RECORDING_SUFFIXES = (".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff", ".csv", ".gz")
+_STANDARD_INPUT = Path("/dev/stdin")
+_RECORDING_SUFFIXES = (
+    *(".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aac", ".m4a", ".wma"),
+    *(".mp4", ".mov", ".webm", ".mka", ".mkv", ".csv", ".gz"),
+)
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Do every file that can be done. Return 1 if one could not, and 2 if none was tried."""
-    files = list(dict.fromkeys(map(Path, arguments.files)))
+    files = list(
+        dict.fromkeys(_STANDARD_INPUT if name == "-" else Path(name) for name in arguments.files)
+    )
     try:
         job = _Job(files, arguments)
     except (ImportError, OSError, ValueError) as error:
@@ -62,8 +66,7 @@ class _Job:
             raise ValueError(f"{arguments.model} holds no chord model")
 
     def do(self, file: Path) -> None:
-        with _quiet_decoders():
-            recording = read_recording(file)
+        recording = read_recording("-" if file == _STANDARD_INPUT else file)
         segments = recognize_recording(recording, self._vocabulary, self._model)
         if self._labs:
             self._write(self._labs[file], format_lab(segments).encode())
@@ -117,20 +120,6 @@ def _protect(inputs: list[Path], outputs: list[Path]) -> None:
             path.suffix.lower() in _RECORDING_SUFFIXES and path.exists()
         ):
             raise ValueError(f"{path} is a recording or an input, and is not overwritten")
-
-
-@contextmanager
-def _quiet_decoders() -> Iterator[None]:
-    """Keep the MP3 decoder's own remarks off standard error."""
-    sys.stderr.flush()
-    saved = os.dup(2)
-    try:
-        with Path(os.devnull).open("wb") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-        yield
-    finally:
-        os.dup2(saved, 2)
-        os.close(saved)
 
 
 def _report(error: Exception) -> None:

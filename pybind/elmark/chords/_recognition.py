@@ -1,10 +1,10 @@
 """From files and arrays to chords."""
 
+import os
 from typing import Any
 
 from elmark.chords._model import ChordModel, shipped_model
-from elmark.chords._recordings import Recording, read_recording
-from elmark.chords._text_files import FilePath
+from elmark.chords._recordings import Recording, read_recording, recording_of_samples
 from elmark.chords._timeline import Segment
 
 
@@ -26,10 +26,30 @@ def recognize_chroma(
 
 
 def recognize(
-    path: FilePath, vocabulary: str = "majmin", model: ChordModel | None = None
+    path: Any,
+    vocabulary: str = "majmin",
+    model: ChordModel | None = None,
+    *,
+    sample_rate: float | None = None,
 ) -> list[Segment]:
-    """Return the chords of a file that `read_recording` reads, as `recognize_chroma` does."""
-    return recognize_recording(read_recording(path), vocabulary, model)
+    """Return the chords of a recording, as `recognize_chroma` does.
+
+    Parameters
+    ----------
+    path : path or array
+        A file that `read_recording` reads, or samples: floats of full scale 1, or integers.
+        Several channels may lie along either axis.
+    vocabulary, model
+        As for `recognize_chroma`.
+    sample_rate : float
+        In hertz. Samples need it, and a file has its own.
+    """
+    is_file = isinstance(path, str | os.PathLike)
+    if is_file != (sample_rate is None):
+        raise TypeError("give either a path, or samples and their sample_rate=")
+    if sample_rate is None:
+        return recognize_recording(read_recording(path), vocabulary, model)
+    return recognize_recording(recording_of_samples(path, sample_rate), vocabulary, model)
 
 
 def recognize_recording(

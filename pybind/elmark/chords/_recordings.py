@@ -1,7 +1,7 @@
 """The chroma of a file, be it sound or a table."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,10 @@ class Recording(NamedTuple):
 
 @one_blas_thread()
 def read_recording(path: FilePath) -> Recording:
-    """Analyse a WAV, FLAC, Ogg or MP3 file, or read a table like Billboard's bothchroma.csv."""
+    """Analyse a sound file, or read a table like Billboard's bothchroma.csv.
+
+    `path` is a local file, or "-" for sound on standard input.
+    """
     if Path(path).suffix.lower() in TABLE_SUFFIXES:
         chroma = read_chroma(path)
         return Recording(chroma, len(chroma) * FRAME_SECONDS)
@@ -31,3 +34,12 @@ def read_recording(path: FilePath) -> Recording:
 
     samples, duration = read_audio(path)
     return Recording(chroma_of(samples), duration)
+
+
+@one_blas_thread()
+def recording_of_samples(samples: Any, sample_rate: float) -> Recording:
+    """Analyse sound that is already in memory."""
+    from elmark.chords._audio import sound_of_samples
+
+    mono, duration = sound_of_samples(samples, sample_rate)
+    return Recording(chroma_of(mono), duration)
