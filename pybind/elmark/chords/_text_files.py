@@ -25,7 +25,7 @@ _SLACK_SECONDS = 0.011  # times rounded to hundredths differ by up to this
 _LEAD_SECONDS = 0.2  # a row that is timed at the middle of its window also heard this much before
 _LATEST_START, _LONGEST_HOP = 3600, 0.5
 _SPACED_COMMA = re.compile(r"\d(,\s|\s+,)")
-_DAMAGED_TIME = re.compile(r"n/?a|nan|null|-?inf|[-?]|#.*|[^,;]*\d[.,]\d[^,;]*", re.I)
+_DAMAGED_TIME = re.compile(r"n/?a|nan|null|-?inf|[-?]|#.*|[^\d,;]+\d+[.,]\d+", re.I)
 _NOTE = re.compile(r"(?<![A-Za-z])[A-G][b#]?(?![A-Za-z])")
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # and not a spreadsheet's error, such as #REF!
 
@@ -199,9 +199,7 @@ def _rows(path: FilePath) -> Iterator[tuple[int, list[str]]]:
             with _located(path, line):
                 _check_heading(text)
     if not has_data:
-        raise ValueError(
-            f"{os.fspath(path)}: the file is empty, or no line of it starts with numbers"
-        )
+        raise ValueError(f"{os.fspath(path)}: the file is empty, or has no row of data")
 
 
 def _lines(path: FilePath) -> Iterator[tuple[int, str]]:
@@ -219,11 +217,12 @@ def _fields(text: str) -> list[str]:
     """Split at the first separator that gives a row. Bare commas come last: numbers hold them."""
     separators = ",\t; " if _SPACED_COMMA.search(text) else "\t; ,"
     splits = [_split(text, separator) for separator in separators if separator in text]
+    words = text.strip(",; \t\n").split()
     rows = itertools.chain(
-        filter(_is_data, splits),
+        filter(_is_data, [*splits, words]),
         (fields for fields in splits if len(fields) > 1 and _is_valid(_number, fields[0])),
     )
-    return next(rows, text.strip(",; \t\n").split())
+    return next(rows, words)
 
 
 def _split(text: str, separator: str) -> list[str]:
