@@ -2,6 +2,8 @@
  *
  * Python runs signal handlers on its main thread alone, so no other thread enters it. One that did
  * would wait for the GIL, and at exit be ended while the pool still works from its stack. */
+#include <alloca.h> /* cffi 1.17 calls it, and the limited API does not declare it */
+
 #include "elmark_internal.h"
 
 static int check_signals(void); /* in _core/native.py */
