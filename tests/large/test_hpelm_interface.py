@@ -8,12 +8,12 @@ import tracemalloc
 import h5py
 import numpy as np
 import pytest
-from large_data import contents, network, samples
 from numpy.testing import assert_allclose, assert_array_equal
 
 import elmark
 from elmark._data import stored
 from elmark._data.rows import summed
+from large_data import contents, network, samples
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 

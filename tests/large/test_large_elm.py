@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from large_data import die_once, network, samples
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import elmark
 from elmark._data.rows import summed
+from large_data import die_once, network, samples
 
 da = pytest.importorskip("dask.array")
 

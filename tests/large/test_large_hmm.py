@@ -6,12 +6,12 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse
-from large_data import die_once
 from numpy.testing import assert_allclose, assert_array_equal
 
 from elmark import hmm
 from elmark._data import stored
 from elmark.hmm import _excerpt
+from large_data import die_once
 
 da = pytest.importorskip("dask.array")
 

@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 import h5py
 import numpy as np
 import pytest
-from large_data import contents, network, samples
 from numpy.testing import assert_allclose, assert_array_equal
 
 import elmark
+from large_data import contents, network, samples
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elmark._core.errors import RowError
-from elmark._core.tables import columns_of, is_series, is_table, missing_in, names_of
+from elmark._core.tables import columns_of, is_instance, is_series, is_table, missing_in, names_of
 
 Doubles: TypeAlias = NDArray[np.float64]
 Reals: TypeAlias = NDArray[np.floating[Any]]
@@ -51,9 +51,11 @@ def with_nan(values: Any, name: str) -> Any:
             return _table_values(values, name)
         if is_series(values):
             return real_array(next(columns_of(values)), name)
-        if not hasattr(values, "to_numpy"):  # as pandas' indexes and arrays have
+        if is_instance(values, "dask.array", "Array"):
+            values = values.compute()  # converting it would drop any mask
+        elif not hasattr(values, "to_numpy"):  # as pandas' indexes and arrays have
             return values
-        values = np.asarray(values)
+        values = np.asanyarray(values)
     if values.dtype == object:
         return np.where(missing_in(values), np.nan, np.ma.getdata(values))
     if np.ma.is_masked(values):

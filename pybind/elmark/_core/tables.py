@@ -40,7 +40,8 @@ def missing_in(array: NDArray[Any]) -> NDArray[np.bool_]:
         values = values.astype(object)
     if values.dtype != object or _NEVER_MISSING.issuperset(map(type, values.flat)):
         return mask
-    return mask | np.fromiter(map(is_missing, values.flat), bool, values.size).reshape(mask.shape)
+    marks = np.fromiter(map(is_missing, values.flat), bool, values.size)
+    return np.asarray(mask | marks.reshape(mask.shape))
 
 
 def is_table(value: object) -> bool:

@@ -1,18 +1,20 @@
 """`make_hdf5`, with the interface of hpelm's."""
 
 import itertools
-import operator
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from elmark._core.arrays import error_at, real_array
 from elmark._data import hdf5
-from elmark._data.csv import read_table
-from elmark._data.rows import mapped, real_rows, reshaped
+from elmark._data.rows import is_large, large_rows, mapped, reshaped
 from elmark._io.atomic import FilePath, draft_of
+
+_ErrorAt = Callable[[tuple[int, int], str], ValueError]
 
 
 def make_hdf5(
@@ -30,8 +32,8 @@ def make_hdf5(
     Parameters
     ----------
     data : array, (rows, columns) or path
-        The values, the shape of a matrix of zeros, a .npy file, or a text file, which may be
-        compressed as .gz, .bz2 or .xz. A vector becomes one column.
+        The values, the shape of a matrix of zeros, a .npy or .parquet file, or a text file, which
+        may be compressed as .gz, .bz2 or .xz. A vector becomes one column.
     h5file : path
     dtype : dtype
         What the file holds. A value that does not fit it is an error.
@@ -50,12 +52,6 @@ def make_hdf5(
         raise ValueError(f"dtype must be a type of real numbers, not {kind}")
     if comp_level not in range(10):
         raise ValueError(f"comp_level must be from 0 to 9, not {comp_level!r}")
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
-    if delimiter is not None and len(delimiter) != 1:
-        raise ValueError(f"delimiter must be one character, not {delimiter!r}")
-    if skiprows is not None and operator.index(skiprows) < 0:
-        raise ValueError(f"skiprows must not be negative, but is {skiprows}")
     hdf5.require_distinct(data, h5file)
     with draft_of(h5file) as draft:
 
@@ -72,52 +68,47 @@ def make_hdf5(
         elif Path(data).suffix.lower() == ".npy":
             _copy(np.load(data, mmap_mode="r"), create, kind)
         else:
-            _append(read_table(data, delimiter, skiprows, decimal), create, kind, data)
+            from elmark._data.files import number_blocks  # only these need pyarrow
+
+            _append(number_blocks(data, delimiter, skiprows, decimal), create, kind)
 
 
 def _copy(values: Any, create: Callable[[Any], Any], dtype: np.dtype[Any]) -> None:
     def cast(block: NDArray[Any]) -> NDArray[Any]:
-        return _cast(block, dtype, lambda row, column: f"data[{row}, {column}]")
+        return _cast(real_array(block, "data"), dtype, partial(error_at, "data"))
 
-    rows = real_rows(values, "data")
+    rows = large_rows(values) if is_large(values) else real_array(values, "data")
     rows = reshaped(rows, (1,)) if rows.ndim == 1 else rows
     with create(rows.shape) as dataset:
         mapped(cast, rows, rows.shape[1:], dtype, out=dataset)
 
 
-def _append(
-    table: Iterator[tuple[list[int], NDArray[np.float64]]],
-    create: Callable[[Any], Any],
-    dtype: np.dtype[Any],
-    path: FilePath,
-) -> None:
-    def place(row: int, column: int) -> str:
-        return f"{path}: line {lines[row]}, column {column + 1}"
-
-    lines, first = next(table)
-    with create((0, first.shape[1])) as dataset:
-        for lines, block in itertools.chain([(lines, first)], table):  # noqa: B020
-            if dtype.kind != "f":  # text is read as doubles
-                _refuse(np.abs(block) >= 2.0**53, block, place, "which has too many digits")
-            dataset.resize(len(dataset) + len(lines), axis=0)
-            dataset[-len(lines) :] = _cast(block, dtype, place)
+def _append(blocks: Iterator[Any], create: Callable[[Any], Any], dtype: np.dtype[Any]) -> None:
+    first = next(blocks)
+    with create((0, first.values.shape[1])) as dataset:
+        for values, place in itertools.chain([first], blocks):
+            error = partial(_error_in_file, place)
+            if dtype.kind != "f":  # files are read as doubles
+                _refuse(np.abs(values) >= 2.0**53, values, error, "which has too many digits")
+            dataset.resize(len(dataset) + len(values), axis=0)
+            dataset[-len(values) :] = _cast(values, dtype, error)
 
 
-def _cast(
-    block: NDArray[Any], dtype: np.dtype[Any], place: Callable[[int, int], str]
-) -> NDArray[Any]:
+def _error_in_file(place: Callable[..., str], index: tuple[int, int], complaint: str) -> ValueError:
+    return ValueError(f"{place(*index)} {complaint}")
+
+
+def _cast(block: NDArray[Any], dtype: np.dtype[Any], error: _ErrorAt) -> NDArray[Any]:
     if block.dtype == dtype:
         return block
     with np.errstate(all="ignore"):
         result = block.astype(dtype)
     is_lost = np.isinf(result) != np.isinf(block) if dtype.kind == "f" else result != block
-    _refuse(is_lost, block, place, f"which {dtype} cannot hold")
+    _refuse(is_lost, block, error, f"which {dtype} cannot hold")
     return result
 
 
-def _refuse(
-    is_bad: NDArray[np.bool_], block: NDArray[Any], place: Callable[[int, int], str], cause: str
-) -> None:
+def _refuse(is_bad: NDArray[np.bool_], block: NDArray[Any], error: _ErrorAt, cause: str) -> None:
     if is_bad.any():
-        row, column = divmod(int(is_bad.argmax()), block.shape[1])
-        raise ValueError(f"{place(row, column)} is {block[row, column]}, {cause}")
+        index = divmod(int(is_bad.argmax()), block.shape[1])
+        raise error(index, f"is {block[index]}, {cause}")

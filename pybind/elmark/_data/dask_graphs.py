@@ -19,7 +19,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from elmark._core import runtime
 from elmark._core.blas import OneThread, one_blas_thread
-from elmark._data.places import located
+from elmark._core.errors import rows_numbered
 from elmark._data.stored import read
 
 _FAN_IN = 4
@@ -33,7 +33,7 @@ def _on_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _on_rows(function: Callable[..., Any], rows: range, *blocks: Any) -> Any:
-    with located(rows):
+    with rows_numbered(rows):
         return function(*blocks)
 
 
@@ -122,7 +122,9 @@ class Graph:
         """Return a lazy array of these blocks of rows."""
         name, zeros = f"elmark-{uuid.uuid4().hex}", [0] * len(row_shape)
         keys = [(name, i, *zeros) for i in range(len(blocks))]
-        tasks = {key: Task(key, np.asarray, part) for key, part in zip(keys, blocks, strict=True)}
+        tasks = {
+            key: Task(key, np.asanyarray, part) for key, part in zip(keys, blocks, strict=True)
+        }
         chunks = (tuple(np.diff(bounds).tolist()), *((size,) for size in row_shape))
         meta = np.empty((0, *zeros), dtype)
         return dask.array.Array(self._with_arrays(name, tasks), name, chunks, meta=meta)

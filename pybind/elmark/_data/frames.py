@@ -13,7 +13,7 @@ from elmark._core.sequences import Sequences
 from elmark._core.tables import is_table
 from elmark._data.columns import column_names as column_names
 from elmark._data.columns import require_columns as require_columns
-from elmark._data.rows import even_steps, is_large, rows_at_once, summed
+from elmark._data.rows import even_steps, is_large, rows_at_once, summed, unpacked
 
 Frames: TypeAlias = NDArray[Any]
 
@@ -34,8 +34,7 @@ def read_frames(
     """
     if type(X) is np.ndarray and X.ndim == 2 and X.shape[1] == width:
         return real_array(X, "X"), lengths
-    if getattr(X, "ndim", None) == 1 and getattr(X, "dtype", None) == np.object_:
-        X = list(X) if len(X) and depth(next(iter(X))) else X
+    X = unpacked(X)
     if isinstance(X, list | tuple) and _are_sequences(X, lengths, width, symbols):
         if lengths is not None:
             raise ValueError("X is a list of sequences; omit lengths")

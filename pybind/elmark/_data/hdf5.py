@@ -1,8 +1,9 @@
 """Opens and makes HDF5 files that hold one array."""
 
+import errno
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +87,8 @@ def read_rows(dataset: Any, rows: slice) -> NDArray[Any]:
         return np.asarray(dataset[rows])
     # Unlike h5py's indexing this does not clear the array first, and it reads the bit fields
     # that PyTables stores booleans as.
-    values, space = np.empty((len(some), *dataset.shape[1:]), dataset.dtype), dataset.id.get_space()
+    allocate = np.empty if _fills_gaps(dataset) else np.zeros
+    values, space = allocate((len(some), *dataset.shape[1:]), dataset.dtype), dataset.id.get_space()
     space.select_hyperslab((some.start, *[0] * others), values.shape, (some.step, *[1] * others))
     stored = dataset.id.get_type()
     as_is = stored if stored.get_class() == h5py().h5t.BITFIELD else None
@@ -101,6 +103,61 @@ def read_rows(dataset: Any, rows: slice) -> NDArray[Any]:
     return values
 
 
+def _fills_gaps(dataset: Any) -> bool:
+    """Tell whether reading also sets the values that were never written."""
+    layout, codes = dataset.id.get_create_plist(), h5py().h5d
+    is_defined = layout.fill_value_defined() != codes.FILL_VALUE_UNDEFINED
+    return bool(is_defined and layout.get_fill_time() != codes.FILL_TIME_NEVER)
+
+
+def require_sources(dataset: Any, seen: frozenset[Any] = frozenset()) -> None:
+    """Refuse a virtual dataset that lacks a source, for which HDF5 would give its fill value."""
+    if not dataset.is_virtual or dataset.id in seen:
+        return
+    layout = dataset.id.get_create_plist()
+    mappings = range(layout.get_virtual_count())
+    sources = ((layout.get_virtual_filename(i), layout.get_virtual_dsetname(i)) for i in mappings)
+    for pattern in dict.fromkeys(sources):
+        if "%b" in "".join(pattern):  # a series of files, which is as long as there are any
+            continue
+        file_name, name = (part.replace("%%", "%") for part in pattern)
+        lack = f"{dataset.name} of {dataset.file.filename} is virtual, and lacks {name} of"
+        path = next(filter(Path.is_file, _source_paths(dataset, file_name)), None)
+        if path is None and file_name != ".":
+            raise FileNotFoundError(errno.ENOENT, lack, file_name)
+        try:
+            with nullcontext(dataset.file) if path is None else h5py().File(path) as file:
+                require_sources(file[name], seen | {dataset.id})
+        except (KeyError, OSError) as error:
+            raise OSError(f"{lack} {file_name}: {error}") from error
+
+
+def _source_paths(dataset: Any, name: str) -> list[Path]:
+    """Return where HDF5 looks for a source file, in its order."""
+    path, holder = Path(name), Path(dataset.file.filename)
+    relative = path.name if path.is_absolute() else path
+    prefixes = os.environ.get("HDF5_VDS_PREFIX", "").split(os.pathsep)
+    prefixes.append(os.fsdecode(dataset.id.get_access_plist().get_virtual_prefix()))
+    folders = [prefix.replace("${ORIGIN}", str(holder.parent)) for prefix in prefixes if prefix]
+    places = [Path(at, relative) for at in (*folders, holder.parent, ".", holder.resolve().parent)]
+    return [path, *places] if path.is_absolute() else places
+
+
+@contextmanager
+def writing(path: FilePath) -> Iterator[None]:
+    """Raise a failure to write `path`, such as a full disk, as the system's own error.
+
+    h5py has the code only in the text of a RuntimeError if the failure comes as the file closes.
+    """
+    try:
+        yield
+    except (OSError, RuntimeError) as error:
+        for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            if any(f"errno = {code}," in str(cause) for cause in (error, error.__context__)):
+                raise OSError(code, os.strerror(code), os.fspath(path)) from error
+        raise
+
+
 def _has_filter(code: int) -> bool:
     return bool(h5py().h5z.filter_avail(code))
 
@@ -112,7 +169,8 @@ def created(
     """Yield the array of a new file: zeros, in chunks of whole rows. More rows may be added."""
     rows, columns = shape
     chunk_rows = max(1, _CHUNK_BYTES // (columns * np.dtype(dtype).itemsize))
-    with h5py().File(path, "w", track_order=True, rdcc_nbytes=None if compression else 0) as file:
+    cache = None if compression else 0
+    with writing(path), h5py().File(path, "w", track_order=True, rdcc_nbytes=cache) as file:
         yield file.create_dataset(
             "data",
             shape,

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._core.arrays import Doubles, IntArray, position, real_array
+from elmark._core.arrays import Doubles, IntArray, error_at, real_array
 from elmark._core.sequences import Sequences
 from elmark._data.frames import Frames, blocks, concatenate, depth
+from elmark._data.rows import unpacked
 
 _MEDIAN_SAMPLE = 4096
 
@@ -16,8 +17,7 @@ _MEDIAN_SAMPLE = 4096
 def read_inputs(inputs: Any, lengths: IntArray, name: str = "inputs") -> Frames:
     """Return a matrix with a row for each frame of sequences that have these lengths."""
     n_frames = int(np.add.reduce(lengths))
-    if getattr(inputs, "ndim", None) == 1 and getattr(inputs, "dtype", None) == np.object_:
-        inputs = list(inputs) if len(inputs) and depth(next(iter(inputs))) else inputs
+    inputs = unpacked(inputs)
     if isinstance(inputs, list | tuple) and _are_divided(inputs, n_frames):
         rows, sizes = concatenate(inputs, None, name)
         if len(lengths) > 1 and sizes != lengths.tolist():
@@ -61,7 +61,7 @@ def require_valid(values: Frames, is_valid: NDArray[np.bool_], name: str, rule: 
     """Name the first value that breaks a rule."""
     if not is_valid.all():
         index = np.unravel_index(is_valid.argmin(), values.shape)
-        raise ValueError(f"{position(name, index)} is {values[index]}, but {rule}")
+        raise error_at(name, index, f"is {values[index]}, but {rule}")
 
 
 def governing(data: Sequences) -> Iterator[Doubles]:

@@ -8,10 +8,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._core.arrays import IntArray
+from elmark._core.arrays import IntArray, error_at
 from elmark._core.sequences import whole_numbers
 from elmark._core.tables import columns_of, is_missing, is_series, is_table, missing_in
-from elmark._data.rows import concatenated, derived, is_large, large_rows, reshaped, summed
+from elmark._data.rows import (
+    Rows,
+    concatenated,
+    derived,
+    is_dask,
+    is_large,
+    large_rows,
+    reshaped,
+    summed,
+    unpacked,
+)
 
 UNKNOWN = -1
 _NUMBER = (int, float, np.number, np.bool_)
@@ -31,9 +41,11 @@ def read_states(states: Any) -> NDArray[Any]:
     """Return `states` as one flat array, without turning numbers into text."""
     if is_large(states):
         rows = large_rows(states)
+        rows = _without_masks(rows) if is_dask(rows) else rows
         if rows.ndim == 1 or rows.shape[1:] == (1,):
             return rows if rows.ndim == 1 else reshaped(rows, ())  # type: ignore[no-any-return]
         states = np.asarray(rows)
+    states = unpacked(states)
     if is_series(states) or is_table(states) or getattr(states, "shape", ()) != ():
         states = label_values(states)
     if not np.iterable(states):
@@ -46,6 +58,17 @@ def read_states(states: Any) -> NDArray[Any]:
     if items and _is_sequence(items[0]):
         items = list(chain.from_iterable(map(_listed, items)))
     return _with_none(np.fromiter(items, object, len(items)))
+
+
+def _without_masks(rows: Rows) -> Rows:
+    """Return a Dask array of states with each masked one as unknown. Any chunk may have a mask."""
+    is_numeric = rows.dtype.kind in "biuf"
+    dtype = np.result_type(rows.dtype, np.int8) if is_numeric else np.dtype(object)
+    return rows.map_blocks(_filled, dtype, meta=np.empty((0,) * rows.ndim, dtype))
+
+
+def _filled(chunk: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    return np.asarray(np.ma.filled(np.asanyarray(chunk).astype(dtype, copy=False), UNKNOWN))
 
 
 def label_values(labels: Any) -> NDArray[Any]:
@@ -110,7 +133,7 @@ def encode(states: NDArray[Any], labels: NDArray[Any] | None, n_states: int) -> 
     values = states.tolist()
     for value in dict.fromkeys(values):
         if value not in index and not _is_unknown(value):
-            raise _no_such_state(f"states[{values.index(value)}]", value, labels, n_states)
+            raise error_at("states", [values.index(value)], _complaint(value, labels, n_states))
         index.setdefault(value, UNKNOWN)
     return np.fromiter(map(index.__getitem__, values), np.int64, len(values))
 
@@ -120,7 +143,7 @@ def index_of(state: Hashable, name: str, labels: NDArray[Any] | None, n_states: 
     try:
         return _index(labels, n_states)[state]
     except KeyError:
-        raise _no_such_state(name, state, labels, n_states) from None
+        raise ValueError(f"{name} {_complaint(state, labels, n_states)}") from None
 
 
 def _index(labels: NDArray[Any] | None, n_states: int) -> dict[Hashable, int]:
@@ -128,10 +151,10 @@ def _index(labels: NDArray[Any] | None, n_states: int) -> dict[Hashable, int]:
     return {name: index for index, name in enumerate(names)}
 
 
-def _no_such_state(name: str, value: object, labels: object, n_states: int) -> ValueError:
+def _complaint(value: object, labels: object, n_states: int) -> str:
     if labels is not None:
-        return ValueError(f"{name} is {value!r}, which is not in state_labels_")
-    return ValueError(f"{name} is {value!r}; without state_labels, states are 0 to {n_states - 1}")
+        return f"is {value!r}, which is not in state_labels_"
+    return f"is {value!r}; without state_labels, states are 0 to {n_states - 1}"
 
 
 def named(path: IntArray, labels: NDArray[Any] | None) -> NDArray[Any]:

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._core.arrays import position, real_array, require_finite
+from elmark._core.arrays import error_at, real_array, require_finite
 from elmark._data import hdf5
 from elmark._data.rows import Rows, Steps, even_steps, mapped, real_rows, reshaped, summed
 from elmark._data.spread import Doubles, Spread
 from elmark._io.atomic import FilePath, draft_of
 
 _TEMPORARIES = 3 * 8  # bytes for each value of a block
+# Filters: deflate, shuffle, Fletcher32, szip, bzip2, LZF, Blosc, LZ4, bitshuffle and Zstandard.
+_LOSSLESS = {1, 2, 3, 4, 307, 32000, 32001, 32004, 32008, 32015}
 
 
 def normalize_hdf5(
@@ -45,24 +47,30 @@ def normalize_hdf5(
         if rows.ndim > 2 or not len(rows):
             raise ValueError(f"{h5file} must hold a matrix with rows, not the shape {rows.shape}")
         rows = reshaped(rows, (1,)) if rows.ndim == 1 else rows
-        recorded, is_applied = _recorded(dataset), "normalized" in dataset.attrs
-        if mean is not None:
-            scaling = _given(mean, std, rows.shape[1])
-            if recorded and is_applied and np.array_equal(recorded, scaling):
+        given = None if mean is None else _given(mean, std, rows.shape[1])
+        recorded = _recorded(dataset, rows.shape[1])
+        if recorded and (given is None or np.array_equal(recorded, given)):
+            if _is_marked(dataset):
                 return recorded
-        else:
-            if recorded and is_applied:
+            # hpelm records the same attributes whether it normalises or only measures.
+            if not _describe_the_same(recorded, _measured(rows, steps)):
                 return recorded
-            scaling = _measured(rows, steps)
-            if recorded and not _describe_the_same(recorded, scaling):
-                return recorded
+        scaling = given or _measured(rows, steps)
         _rewrite(h5file, dataset, rows, scaling, steps)
     return scaling
 
 
-def _recorded(dataset: Any) -> tuple[Doubles, Doubles] | None:
+def _is_marked(dataset: Any) -> bool:
+    return bool(np.array_equal(dataset.attrs.get("normalized"), 1))
+
+
+def _recorded(dataset: Any, columns: int) -> tuple[Doubles, Doubles] | None:
+    """Return the scaling that elmark or hpelm has noted. Others' attributes prove nothing."""
+    is_hpelms = dataset.name == "/data" and np.array_equal(dataset.attrs.get("CLASS"), b"CARRAY")
+    if not (is_hpelms or _is_marked(dataset)):
+        return None
     mean, std = (np.asarray(dataset.attrs.get(name)) for name in ("mean", "std"))
-    if mean.dtype.kind == std.dtype.kind == "f" and mean.ndim == std.ndim == 1:
+    if mean.dtype.kind == std.dtype.kind == "f" and mean.shape == std.shape == (columns,):
         return mean, np.where(std > 0, std, 1)
     return None
 
@@ -90,7 +98,7 @@ def _given(mean: object, std: object, columns: int) -> tuple[Doubles, Doubles]:
 def _refuse_infinity(block: NDArray[Any], rule: str) -> None:
     if (is_infinite := np.isinf(block)).any():
         index = np.unravel_index(is_infinite.argmax(), block.shape)
-        raise ValueError(f"{position('data', index)} {rule}")
+        raise error_at("data", index, rule)
 
 
 def _measured(rows: Rows, steps: Steps) -> tuple[Doubles, Doubles]:
@@ -115,16 +123,35 @@ def _rewrite(
     if original.is_virtual or original.external:
         raise ValueError(f"{path} has its values in other files; copy it with make_hdf5 first")
     dtype = original.dtype if original.dtype.kind == "f" else np.dtype(np.float64)
-    with draft_of(path) as draft:
+    dtype = np.dtype(np.float32) if dtype.itemsize < 4 else dtype
+    with draft_of(path) as draft, hdf5.writing(draft):
         shutil.copyfile(path, draft)
         with hdf5.opened(draft, "r+") as dataset:
-            if dataset.dtype != dtype:
-                file = dataset.file
-                del file[original.name]
-                dataset = file.create_dataset_like(
-                    original.name, original, dtype=dtype, fillvalue=0, scaleoffset=None
-                )
-                dataset.attrs.update(original.attrs)
+            if not _stores_exactly(dataset, dtype):
+                dataset = _replaced(dataset, dtype)
             work = _TEMPORARIES * rows.shape[1]
             mapped(normalized, rows, (), dtype, out=dataset, result_bytes=work, steps=steps)
+            if not _recorded(dataset, rows.shape[1]):
+                for name in {"mean", "std", "normalized"} & set(dataset.attrs):
+                    dataset.attrs[f"raw_{name}"] = dataset.attrs[name]
             dataset.attrs.update(mean=scaling[0], std=scaling[1], normalized=1)
+
+
+def _stores_exactly(dataset: Any, dtype: np.dtype[Any]) -> bool:
+    """Tell whether values of `dtype` come back from a dataset as they went in."""
+    layout = dataset.id.get_create_plist()
+    filters = {layout.get_filter(index)[0] for index in range(layout.get_nfilters())}
+    return filters <= _LOSSLESS and dataset.id.get_type() == hdf5.h5py().h5t.py_create(dtype)
+
+
+def _replaced(dataset: Any, dtype: np.dtype[Any]) -> Any:
+    """Put an empty dataset with the same attributes, and no filter that rounds, in its place."""
+    file, name = dataset.file, dataset.name
+    options: dict[str, Any] = {"dtype": dtype, "fillvalue": 0, "scaleoffset": None}
+    if dataset.compression not in ("gzip", "lzf"):
+        options.update(compression=None, compression_opts=None)
+    new = file.create_dataset_like(None, dataset, **options)
+    new.attrs.update(dataset.attrs)
+    del file[name]
+    file[name] = new
+    return new

@@ -16,9 +16,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from elmark._core.arrays import real_array
+from elmark._core.errors import rows_numbered
 from elmark._core.tables import is_instance
 from elmark._data import stored
-from elmark._data.places import located
 from elmark._data.stored import Stored
 
 Rows: TypeAlias = Any
@@ -46,7 +46,21 @@ def is_large(value: object) -> bool:
 
 def _is_ragged(dataset: Any) -> bool:
     """Tell whether each item is an array of its own length, which h5py notes on the dtype."""
+    if is_instance(dataset, "tables", "VLArray"):
+        return True
     return isinstance((dataset.dtype.metadata or {}).get("vlen"), np.dtype)
+
+
+def unpacked(values: Any) -> Any:
+    """Return a list of the items, if `values` is an array whose items are arrays."""
+    if is_instance(values, "tables", "VLArray"):
+        with stored.turn_of(values):
+            return values.read()
+    if getattr(values, "ndim", None) != 1 or getattr(values, "dtype", None) != np.object_:
+        return values
+    values = values.compute() if hasattr(values, "dask") else values
+    first = next(iter(values), None)
+    return list(values) if isinstance(first, list | tuple) or np.ndim(first) else values
 
 
 def any_large(arrays: Sequence[object]) -> bool:
@@ -58,6 +72,11 @@ def large_rows(values: Any) -> Rows:
     """Return what `is_large` as `Rows` whose number is known."""
     if not is_dask(values):
         return values if isinstance(values, Stored) else Stored.of(values)
+    if hasattr(values, "expr"):
+        raise ValueError(
+            "Dask arrays made with the experimental setting array.query-planning are not "
+            "supported; turn it off before dask.array is imported"
+        )
     return values.copy().compute_chunk_sizes() if math.isnan(values.size) else values
 
 
@@ -66,10 +85,20 @@ def real_rows(values: object, name: str) -> Rows:
     if not is_large(values):
         return real_array(values, name)
     rows = large_rows(values)
-    if rows.dtype == object or (is_dask(rows) and type(rows._meta) is not np.ndarray):
+    if rows.dtype != object:
+        real_array(np.empty(0, rows.dtype), name)
+    if is_dask(rows):
+        # Any chunk may be masked, whatever the array says of itself, so all need room for NaN.
+        dtype = np.float64 if rows.dtype == object else np.result_type(rows.dtype, np.float32)
+        meta = np.empty((0,) * rows.ndim, dtype)
+        return rows.map_blocks(_real_chunk, name, dtype, meta=meta)
+    if rows.dtype == object:
         return derived(partial(real_array, name=name), [rows], rows.shape[1:], np.float64)
-    real_array(np.empty(0, rows.dtype), name)
     return rows
+
+
+def _real_chunk(chunk: Any, name: str, dtype: DTypeLike) -> Any:
+    return np.asarray(real_array(chunk, name), dtype)
 
 
 def reshaped(rows: Rows, row_shape: tuple[int, ...]) -> Rows:
@@ -178,7 +207,7 @@ def summed(
     numbers = stored.numbers_of(arrays[0])
     with blocks(arrays, result_bytes, steps) as parts:
         for rows, part in parts:
-            with located(numbers[rows]):
+            with rows_numbered(numbers[rows]):
                 if not totals:
                     totals.append(summarise(*part))
                 elif extend:
@@ -226,7 +255,7 @@ def mapped(
     result_bytes += math.prod(row_shape) * np.dtype(dtype).itemsize
     with blocks([rows], result_bytes, steps) as parts:
         for some, part in parts:
-            with located(stored.numbers_of(rows)[some]):
+            with rows_numbered(stored.numbers_of(rows)[some]):
                 values = function(*part)
             with stored.turn_of(out):
                 out[some] = values

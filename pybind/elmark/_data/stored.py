@@ -14,8 +14,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._data.hdf5 import read_rows
-from elmark._data.places import located
+from elmark._core.errors import rows_numbered
+from elmark._core.tables import is_instance
+from elmark._data.hdf5 import read_rows, require_sources
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -48,7 +49,8 @@ class Stored:
         rows, *row_shape = map(int, source.shape)
         chunk = getattr(source, "chunks", None) or getattr(source, "chunkshape", None) or (1,)
         layout = tuple(row_shape), np.dtype(source.dtype), int(chunk[0])
-        is_h5py = type(source).__module__.startswith("h5py.")
+        if is_h5py := is_instance(source, "h5py", "Dataset"):
+            require_sources(source)
         fetch = partial(read_rows if is_h5py else _read_in_turn, source)
         return cls(fetch, range(rows), range(rows), *layout, source)
 
@@ -111,7 +113,7 @@ def derived(
 
     def fetch(rows: slice) -> NDArray[Any]:
         blocks = read(arrays, rows)
-        with located(leader.numbers[rows]):
+        with rows_numbered(leader.numbers[rows]):
             return function(*blocks)
 
     return Stored(fetch, range(len(leader)), leader.numbers, row_shape, dtype, leader.chunk_rows)

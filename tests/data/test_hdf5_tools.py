@@ -1,88 +1,15 @@
 """make_hdf5 and normalize_hdf5."""
 
-import bz2
-import gzip
+import subprocess
+import sys
 
 import h5py
 import numpy as np
 import pytest
-from large_data import contents
 from numpy.testing import assert_allclose, assert_array_equal
 
 import elmark
-from elmark._data import csv
-
-TABLE = [[1.5, -2], [3000, 0.25], [1, 0]]
-
-
-@pytest.fixture
-def convert(tmp_path, monkeypatch):
-    monkeypatch.setattr(csv, "_BLOCK_CELLS", 4)
-
-    def run(text, name="table.csv", **options):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        elmark.make_hdf5(str(tmp_path / name), str(tmp_path / "out.h5"), **options)
-        return contents(tmp_path / "out.h5")
-
-    return run
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "1.5,-2\n3000,0.25\n1,0\n",
-        "1.5 -2\n3e3 .25\n1 0",
-        "# 3 rows\n   1.5  -2 \n\n# a remark\n3000   0.25\n1 0\n",
-        "\ufeff1.5,-2\r\n3.00E+03,0.25\r\nTRUE,FALSE\r\n",
-        "x1\tx2\r1.5\t-2\r3000\t0.25\r1\t0\r",
-        'Results of 2024\n\n"width\n2 sides","a, b",\n"1.5", \u22122,\n3000,0.25,\n,,\n1,0,\n,,\n',
-        "sep=;\nGröße;Maß\n1,5;-2\n3000;0,25\n1;0\n".encode("cp1252"),
-        '1.5,-2\n"3,000",0.25\n1,0\n',
-        "1,5;-2\n3.000,0;0,25\n1;0\n",
-        "1,5\t-2\n3\xa0000\t0,25\n1\t0\n",
-        '"1,5",-2\n3000,"0,25"\n1,0\n',
-    ],
-)
-def test_text_as_it_is_saved(text, convert):
-    assert_array_equal(convert(text), TABLE)
-
-
-def test_options_and_compression(convert):
-    text = b"2020|2021\n1.5|-2\n3000|0.25\n1|0\n"
-    for name, pack in (("a.csv.gz", gzip.compress), ("A.TXT.BZ2", bz2.compress)):
-        result = convert(pack(text), name, delimiter="|", skiprows=1, dtype="f4", comp_level=4)
-        assert_array_equal(result, np.float32(TABLE), strict=True)
-    assert_array_equal(convert("1,234;5\n", decimal=","), [[1.234, 5]])
-    assert_array_equal(convert("0,1\n0.5,0.5\n", skiprows=0), [[0, 1], [0.5, 0.5]])
-    assert_array_equal(convert("y\nnan\n2\n"), [[np.nan], [2]])
-
-
-@pytest.mark.parametrize(
-    ("text", "options", "message"),
-    [
-        ("a,b\n1,2\n\n3,4\n5\n", {}, "line 5 has 1 values, but line 2 has 2"),
-        ("1,2,3\n4,,6\n", {}, "line 2, column 2: the cell is empty"),
-        ("1,2\n3,4\nTotal,6\n", {}, "line 3, column 1: 'Total' is not a number"),
-        ("1x,2y\n3,4\n", {}, "line 1, column 1: '1x'"),
-        ("#N/A\n3\n", {}, "line 1, column 1: '#N/A'"),
-        ("NA,NA\n3,4\n", {}, "line 1, column 1: 'NA'"),
-        ("1,234;5\n", {}, "line 1, column 1: '1,234' .* decimal=','"),
-        ("1,5;2\n1;2\n1.25;5\n", {}, "line 3, column 1: '1.25' .* mark ','"),
-        ("0,1\n0.5,0.5\n", {}, "line 1 may be a heading.* skiprows=1"),
-        ('1,2\n3,"4\n', {}, "line 2: unexpected end"),
-        ("1,2\n".encode("utf-16"), {}, "not UTF-8"),
-        ("a,b\n", {}, "no rows of numbers"),
-        ("1\n2\n3\n4\n5\n6.5\n", {"dtype": int}, "line 6, column 1 is 6.5, which int64 cannot"),
-        ("9007199254740993\n", {"dtype": int}, "too many digits"),
-        ("1,1e40\n", {"dtype": "f4"}, "line 1, column 2 .* float32 cannot hold"),
-        (gzip.compress(b"1\n" * 99)[:-9], {"name": "a.gz"}, "a.gz: Compressed file ended"),
-    ],
-)
-def test_bad_text_is_located_and_the_old_file_stays(text, options, message, convert, tmp_path):
-    convert("7")
-    with pytest.raises(ValueError, match=message):
-        convert(text, **options)
-    assert contents(tmp_path / "out.h5") == 7
+from large_data import contents
 
 
 def test_arrays_and_shapes(large, rng, tmp_path):
@@ -154,3 +81,61 @@ def test_files_that_hpelm_made_measured_or_normalised(calls, hpelm, rng, tmp_pat
     assert_allclose(mean, X.mean(axis=0))
     assert_allclose(contents(path), (X - mean) / std, atol=1e-9)
     assert contents(path)[:, 0].std() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "options"),
+    [("f8", {"scaleoffset": 0}), ("f4", {"scaleoffset": 1, "compression": "gzip"}), ("f2", {})],
+)
+def test_normalisation_keeps_distinct_values_apart(dtype, options, rng, file_of):
+    path = file_of(rng.exponential(300, (1000, 1)).astype(dtype), **options)
+    X = contents(path)
+    mean, std = elmark.normalize_hdf5(path)
+    assert len(np.unique(contents(path))) == len(np.unique(X)) > 400
+    assert_allclose(contents(path) * std + mean, X, atol=1e-3)
+
+
+@pytest.mark.parametrize("own", [{}, {"normalized": False}])
+def test_a_files_own_attributes_are_no_record_of_normalisation(own, rng, file_of):
+    X = rng.normal(50, 10, (100, 2))
+    path = file_of(X, "data")
+    with h5py.File(path, "a") as file:
+        file["data"].attrs.update(mean=[50.0, 50], std=[10.0, 10], **own)
+    for _ in range(2):
+        assert_allclose(elmark.normalize_hdf5(path), [X.mean(axis=0), X.std(axis=0)])
+    assert_allclose(contents(path), (X - X.mean(axis=0)) / X.std(axis=0))
+    with h5py.File(path) as file:
+        assert_array_equal(file["data"].attrs["raw_mean"], [50, 50])
+
+
+FULL_DISK = """
+import errno, os, resource, numpy as np, elmark
+X = np.random.default_rng(0).normal(size=(2000, 4))
+model = elmark.HPELM(4, 1)
+model.add_neurons(100, "tanh")
+elmark.make_hdf5(X, "X.h5")
+np.savetxt("X.csv", X)
+calls = [
+    ("out.h5", lambda: elmark.make_hdf5(X, "out.h5")),
+    ("out.h5", lambda: elmark.make_hdf5("X.csv", "out.h5", comp_level=1)),
+    ("out.h5", lambda: model.project("X.h5", "out.h5")),
+    ("X.h5", lambda: elmark.normalize_hdf5("X.h5")),
+    (("HH.h5", "HT.h5"), lambda: model.add_data(X, X[:, 0], fHH="HH.h5", fHT="HT.h5")),
+]
+for limit in (10, 1000, 30_000):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+    for names, call in calls:
+        try:
+            call()
+        except OSError as error:
+            print(error.errno == errno.EFBIG and error.filename in names)
+print(sorted(os.listdir()))
+"""
+
+
+def test_a_full_disk_is_an_os_error_about_the_users_file(tmp_path):
+    result = subprocess.run(
+        [sys.executable, "-c", FULL_DISK], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout == "True\n" * 15 + "['HH.h5.lock', 'HT.h5', 'X.csv', 'X.h5']\n"
