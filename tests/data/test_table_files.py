@@ -35,7 +35,7 @@ def convert(tmp_path, monkeypatch):
         "# 3 rows\n   1.5  -2 \n\n# a remark\n3000   0.25\n1 0\n",
         "\ufeff1.5,-2\r\n3.00E+03,0.25\r\nTRUE,FALSE\r\n",
         "x1\tx2\r1.5\t-2\r3000\t0.25\r1\t0\r",
-        'Results of 2024\n\n"width\n2 sides","a, b",\n"1.5", \u22122,\n3000,0.25,\n,,\n1,0,\n,,\n',
+        'Results of 2024\n\n"width\n2 sides","a, b",\n"1.5", \u22122,\n3000,0.25,\n\n1,0,\n,,\n',
         "sep=;\nGröße;Maß\n1,5;-2\n3000;0,25\n1;0\n".encode("cp1252"),
         '1.5,-2\n"3,000",0.25\n1,0\n',
         "1,5;-2\n3.000,0;0,25\n1;0\n",
@@ -158,6 +158,7 @@ def test_named_and_typed_columns(text, table_of):
         ("zip\n02134\n\n10001\n", {"zip": ["02134", None, "10001"]}),
         ("a,b\n1,2\n,\n5,6\n", {"a": [1, None, 5], "b": [2, None, 6]}),
         ('word,tag\n"a,\nb",X\n5" disk,Y\n', {"word": ["a,\nb", '5" disk'], "tag": ["X", "Y"]}),
+        ("w,t\na,X\nb,X\nc;1,Y\n", {"w": ["a", "b", "c;1"], "t": ["X", "X", "Y"]}),
         ("state\nat rest\nmoving\n", {"state": ["at rest", "moving"]}),
     ],
 )

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from elmark._data.hdf5_output import output
 from elmark._io.atomic import FilePath
 
 _CHUNK_BYTES = 1 << 20
@@ -51,14 +52,14 @@ def _file_of(source: Any) -> Any:
 
 
 @contextmanager
-def opened(path: FilePath, mode: str = "r") -> Iterator[Any]:
+def opened(path: FilePath) -> Iterator[Any]:
     """Yield the one array of a file, whatever its name and group."""
     library = h5py()
     Path(path).open("rb").close()  # for the plainer error
     if not library.is_hdf5(path):
         raise OSError(f"{path} is not an HDF5 file; make_hdf5 converts text and .npy files")
     try:
-        file = library.File(path, mode, rdcc_nbytes=0)  # a cache of chunks only adds a copy
+        file = library.File(path, "r", rdcc_nbytes=0)  # a cache of chunks only adds a copy
     except OSError as error:
         raise OSError(f"cannot open {path}: {error}") from error
     with file:
@@ -143,21 +144,6 @@ def _source_paths(dataset: Any, name: str) -> list[Path]:
     return [path, *places] if path.is_absolute() else places
 
 
-@contextmanager
-def writing(path: FilePath) -> Iterator[None]:
-    """Raise a failure to write `path`, such as a full disk, as the system's own error.
-
-    h5py has the code only in the text of a RuntimeError if the failure comes as the file closes.
-    """
-    try:
-        yield
-    except (OSError, RuntimeError) as error:
-        for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            if any(f"errno = {code}," in str(cause) for cause in (error, error.__context__)):
-                raise OSError(code, os.strerror(code), os.fspath(path)) from error
-        raise
-
-
 def _has_filter(code: int) -> bool:
     return bool(h5py().h5z.filter_avail(code))
 
@@ -170,8 +156,11 @@ def created(
     rows, columns = shape
     chunk_rows = max(1, _CHUNK_BYTES // (columns * np.dtype(dtype).itemsize))
     cache = None if compression else 0
-    with writing(path), h5py().File(path, "w", track_order=True, rdcc_nbytes=cache) as file:
-        yield file.create_dataset(
+    with (
+        output(path, "w+") as raw,
+        h5py().File(raw, "w", track_order=True, rdcc_nbytes=cache) as file,
+    ):
+        dataset = file.create_dataset(
             "data",
             shape,
             dtype,
@@ -180,3 +169,4 @@ def created(
             compression=compression or None,
             shuffle=compression > 0,
         )
+        yield raw.watching(dataset)

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from elmark._core.arrays import error_at, real_array, require_finite
 from elmark._data import hdf5
+from elmark._data.hdf5_output import output
 from elmark._data.rows import Rows, Steps, even_steps, mapped, real_rows, reshaped, summed
 from elmark._data.spread import Doubles, Spread
-from elmark._io.atomic import FilePath, draft_of
+from elmark._io.atomic import FilePath, draft_of, errors_about
 
 _TEMPORARIES = 3 * 8  # bytes for each value of a block
 # Filters: deflate, shuffle, Fletcher32, szip, bzip2, LZF, Blosc, LZ4, bitshuffle and Zstandard.
@@ -124,11 +125,14 @@ def _rewrite(
         raise ValueError(f"{path} has its values in other files; copy it with make_hdf5 first")
     dtype = original.dtype if original.dtype.kind == "f" else np.dtype(np.float64)
     dtype = np.dtype(np.float32) if dtype.itemsize < 4 else dtype
-    with draft_of(path) as draft, hdf5.writing(draft):
-        shutil.copyfile(path, draft)
-        with hdf5.opened(draft, "r+") as dataset:
+    with draft_of(path) as draft:
+        with errors_about(path):
+            shutil.copyfile(path, draft)
+        with output(draft, "r+") as raw, hdf5.h5py().File(raw, "r+", rdcc_nbytes=0) as file:
+            dataset = file[original.name]
             if not _stores_exactly(dataset, dtype):
                 dataset = _replaced(dataset, dtype)
+            dataset = raw.watching(dataset)
             work = _TEMPORARIES * rows.shape[1]
             mapped(normalized, rows, (), dtype, out=dataset, result_bytes=work, steps=steps)
             if not _recorded(dataset, rows.shape[1]):

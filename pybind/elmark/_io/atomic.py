@@ -35,7 +35,7 @@ def draft_of(path: FilePath, tag: str | None = None) -> Iterator[Path]:
                     shutil.copymode(target, draft)
                 draft.replace(target)
     except OSError as error:
-        if error.filename in (draft, str(draft)) or error.filename2 in (draft, str(draft)):
+        if error.filename in (draft, str(draft)):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from error
         raise
     finally:

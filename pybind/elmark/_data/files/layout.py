@@ -37,8 +37,6 @@ def of_numbers(records: Iterator[Record], delimiter: str | None, decimal: str | 
             break
         if text.strip() or (width == 1 and _is_one_word(above)):
             start = index  # a row without a number, which must not pass for a heading
-    if not any(text.strip(mark + " \t") for _, text in top):
-        start = len(top)  # empty rows above a table without a heading
     return Layout(mark, width, None, itertools.chain(top[start:], sample, records))
 
 
@@ -50,10 +48,10 @@ def of_columns(
     head = top + sample
     if not (filled := [record for record in head if record[1].strip(' \t;,"')]):
         raise ValueError("it has no rows")
-    if sample:
-        mark = delimiter or _delimiter(top, sample, decimal)
-    else:
-        mark = delimiter or _first_mark(filled[-1][1], "\t;,", "\t")
+    usual = (m for m in "\t;," if _is_in_most(m, filled))
+    mark = delimiter or (_delimiter(top, sample, decimal) if sample else next(usual, "\t"))
+    if not (delimiter or _is_in_most(mark, filled)):
+        mark = next(usual, mark)  # the first digit may stand in text, among other marks
     width = len(_split((sample or filled[-1:])[0][1], mark))
     mark = "\t" if width == 1 and mark == " " else mark
     start = _first_full_row(top, sample, mark, width)
@@ -69,7 +67,7 @@ def _until_values(
     """Return the records above the first that holds a value, and a sample from that one on."""
     top: list[Record] = []
     for line, text in itertools.islice(records, _MOST_TITLES):
-        mark = delimiter or _first_mark(text, "\t;,")
+        mark = delimiter or _first_mark(text)
         cells = list(filter(None, _split(text, mark)))
         # Words are no cells of their own: "Results of 2024" is a title.
         if any(map(_is_value, cells[:1] if mark == " " or text.startswith("#") else cells)):
@@ -85,14 +83,22 @@ def _is_value(cell: str) -> bool:
     return text[:1].isdigit() or text in _VALUE_WORDS or is_spreadsheet_error
 
 
-def _first_mark(text: str, marks: str, default: str = " ") -> str:
-    unquoted = "".join(text.split('"')[::2])
-    return next((mark for mark in marks if mark in unquoted), default)
+def _unquoted(text: str) -> str:
+    parts = text.split('"')
+    return "".join(parts[::2]) if len(parts) % 2 else text
+
+
+def _first_mark(text: str) -> str:
+    return next((mark for mark in "\t;," if mark in _unquoted(text)), " ")
+
+
+def _is_in_most(mark: str, records: Sequence[Record]) -> bool:
+    return 2 * sum(mark in _unquoted(text) for _, text in records) >= len(records)
 
 
 def _delimiter(top: Sequence[Record], sample: Sequence[Record], decimal: str | None) -> str:
     line, text = sample[0]
-    mark = _first_mark(text, "\t;,")
+    mark = _first_mark(text)
     words = [word for _, text in sample for word in text.split()]
     if mark != "," or not all(map(_may_have_a_decimal_comma, words)):
         return mark
