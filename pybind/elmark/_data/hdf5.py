@@ -139,8 +139,8 @@ def _source_paths(dataset: Any, name: str) -> list[Path]:
     relative = path.name if path.is_absolute() else path
     prefixes = os.environ.get("HDF5_VDS_PREFIX", "").split(os.pathsep)
     prefixes.append(os.fsdecode(dataset.id.get_access_plist().get_virtual_prefix()))
-    folders = [prefix.replace("${ORIGIN}", str(holder.parent)) for prefix in prefixes if prefix]
-    places = [Path(at, relative) for at in (*folders, holder.parent, ".", holder.resolve().parent)]
+    folders = [Path(at.replace("${ORIGIN}", str(holder.parent))) for at in prefixes if at]
+    places = [at / relative for at in (*folders, holder.parent, Path(), holder.resolve().parent)]
     return [path, *places] if path.is_absolute() else places
 
 

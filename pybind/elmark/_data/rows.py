@@ -59,7 +59,7 @@ def unpacked(values: Any) -> Any:
     if getattr(values, "ndim", None) != 1 or getattr(values, "dtype", None) != np.object_:
         return values
     values = values.compute() if hasattr(values, "dask") else values
-    first = next(iter(values), None)
+    first = next(iter(values), 0)
     return list(values) if isinstance(first, list | tuple) or np.ndim(first) else values
 
 

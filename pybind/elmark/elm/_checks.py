@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._core.arrays import position, real_array
+from elmark._core.arrays import error_at, real_array
 from elmark._data.rows import Rows, real_rows, reshaped, summed
 
 Array: TypeAlias = NDArray[Any]
@@ -83,7 +83,7 @@ def as_weights(values: object, name: str, count: int) -> Array:
     require_in_range(np.float64, **{name: weights})
     if (weights < 0).any():
         index = weights.argmin()
-        raise ValueError(f"{name}[{index}] is {weights[index]}; it must not be negative")
+        raise error_at(name, (index,), f"is {weights[index]}; it must not be negative")
     return weights
 
 
@@ -112,4 +112,4 @@ def require_in_range(precision: Precision, /, **arrays: Array) -> None:
             value = array[index]
             rule = f"within ±{limit:g} in {precision.__name__}" if np.isfinite(value) else "finite"
             shown = "NaN" if np.isnan(value) else value
-            raise ValueError(f"{position(name, index)} is {shown}; it must be {rule}") from None
+            raise error_at(name, index, f"is {shown}; it must be {rule}") from None

@@ -17,10 +17,10 @@ import numpy as np
 
 from elmark._core.arrays import Doubles
 from elmark._core.engine import Engine
+from elmark._core.errors import RowError, rows_numbered
 from elmark._core.native import new, pointer
 from elmark._core.sequences import Sequences
 from elmark._data.blocks import Blocks, Part
-from elmark._data.places import located
 from elmark._data.rows import Rows, is_dask
 from elmark._data.stored import ahead, read
 
@@ -76,7 +76,7 @@ class Job:
     ) -> Outcome:
         part, engine = visit.part, self.model.engine
         leaving = [np.empty(engine.n_states) if due else None for due in (part.goes_on, True)]
-        with located(range(part.start, part.end)):
+        with rows_numbered(range(part.start, part.end)):
             data = Sequences(arrays[0], part.lengths, *arrays[1:])
             if part.lengths is None:
                 entering = before and before.next_prediction, after and after.posterior
@@ -87,10 +87,13 @@ class Job:
             try:
                 results = self.work(engine, data, part) if visit.is_final else self._pass(data)
             except ValueError as error:
+                text = error.template if isinstance(error, RowError) else str(error)
                 shifted = re.sub(
-                    r"(?<=^sequence )\d+", lambda k: str(part.sequence + int(k[0])), str(error)
+                    r"(?<=^sequence )\d+", lambda k: str(part.sequence + int(k[0])), text
                 )
                 error.args = (shifted,)
+                if isinstance(error, RowError):
+                    error.template = shifted
                 raise
         return Outcome(*results, *leaving)
 
