@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 
-from elmark._core.arrays import real_array, require_finite
+from elmark._core.arrays import error_at, real_array, require_finite
 from elmark._data.rows import Rows, is_large, summed
 from elmark.elm._checks import Array, as_weights
 from elmark.elm.estimators._base import ELMEstimator
@@ -237,7 +237,7 @@ def _one_hot(classes: Array, class_weights: Array, y: Array, counts: Array) -> t
     known = np.isin(labels, classes)
     if not known.all():
         index = known.argmin()
-        raise ValueError(f"y[{index}] is {labels[index]}, which is not in {classes}")
+        raise error_at("y", (index,), f"is {labels[index]}, which is not in {classes}")
     codes = np.searchsorted(classes, labels)
     T = np.equal.outer(codes, np.arange(len(classes))).astype(np.float64)
     return T, counts * class_weights[codes]
