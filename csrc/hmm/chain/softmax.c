@@ -12,16 +12,10 @@ static void normalise(const softmax_request *request) {
     real *values = self.exponentials, *totals = self.totals, *logits = self.logits;
     panel_exp(logits, self.groups * self.size, values);
     for (ptrdiff_t i = 0; i < self.groups; i++, values += group) {
-        vec total[TILE_VECTORS] = {0};
-        for (ptrdiff_t k = 0; k < group; k += PANEL_LANES)
-            EACH_HALF(at) total[at / WIDTH] += v_load(values + k + at);
-        if (self.probabilities) {
-            vec factor[] = {1 / total[0], 1 / total[1]};
-            for (ptrdiff_t k = 0; k < group; k += PANEL_LANES) {
-                EACH_HALF(at)
-                v_store(values + k + at, v_load(values + k + at) * factor[at / WIDTH]);
-            }
-        }
+        vec total[TILE_VECTORS];
+        sum_rows(values, self.size, total);
+        if (self.probabilities)
+            divide_rows(values, self.size, total);
         tile_store(1, TILE_VECTORS, total, totals + i * PANEL_LANES, 0);
     }
     if (self.log_totals)

@@ -112,6 +112,20 @@ INLINE void add_to_doubles(double *sums, vec x) {
     *(doubles *)sums += __builtin_convertvector(x, doubles);
 }
 
+/* Each lane's sum of so many consecutive rows, as TILE_VECTORS vectors. */
+INLINE void sum_rows(const real *values, ptrdiff_t rows, vec *total) {
+    EACH_HALF(at) total[at / WIDTH] = v_zero();
+    for (ptrdiff_t k = 0; k < rows * PANEL_LANES; k += PANEL_LANES)
+        EACH_HALF(at) total[at / WIDTH] += v_load(values + k + at);
+}
+
+INLINE void divide_rows(real *values, ptrdiff_t rows, const vec *total) {
+    vec factor[] = {1 / total[0], 1 / total[1]};
+    for (ptrdiff_t k = 0; k < rows * PANEL_LANES; k += PANEL_LANES) {
+        EACH_HALF(at) v_store(values + k + at, v_load(values + k + at) * factor[at / WIDTH]);
+    }
+}
+
 /* The sum of one row over all frames. */
 INLINE real panel_sum(panel p, ptrdiff_t row, int steps) {
     vec sums[TILE_VECTORS] = {0};

@@ -18,15 +18,9 @@
 
 static void normalise_panel(panel p, ptrdiff_t rows, int steps) {
     for (int s = 0; s < steps; s++) {
-        EACH_HALF(at) {
-            real *step = panel_row(p, s, 0) + at;
-            vec total = v_zero();
-            for (ptrdiff_t i = 0; i < rows; i++)
-                total += v_load(step + i * PANEL_LANES);
-            vec factor = 1 / total;
-            for (ptrdiff_t i = 0; i < rows; i++)
-                v_store(step + i * PANEL_LANES, v_load(step + i * PANEL_LANES) * factor);
-        }
+        vec total[TILE_VECTORS];
+        sum_rows(panel_row(p, s, 0), rows, total);
+        divide_rows(panel_row(p, s, 0), rows, total);
     }
 }
 
@@ -60,12 +54,9 @@ static void write_log_alpha(workspace *w, const tile *t) {
     panel log_totals = {ACROSS_CHUNKS ? w->log_totals : w->shift_panel, PANEL_LANES};
     int steps = w->block.steps;
     for (int s = 0; s < steps; s++) {
-        EACH_HALF(at) {
-            vec total = v_zero();
-            for (ptrdiff_t i = 0; i < w->n; i++)
-                total += v_load(panel_row(filtered, s, i) + at);
-            v_store(panel_row(log_totals, s, 0) + at, total);
-        }
+        vec total[TILE_VECTORS];
+        sum_rows(panel_row(filtered, s, 0), w->n, total);
+        tile_store(1, TILE_VECTORS, total, panel_row(log_totals, s, 0), 0);
     }
     panel_log(log_totals.data, steps, log_totals.data);
     if (!t->extended)

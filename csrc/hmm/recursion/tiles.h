@@ -126,12 +126,11 @@ INLINE void write_values(const workspace *w, const real *values, ptrdiff_t count
 
 /* Writes the frames that the chunks own to `out`, which has `columns` values per frame. */
 static void write_frames(const workspace *w, panel from, ptrdiff_t columns, void *out) {
-    bool reversed = w->job->way == BACKWARD, in_place[PANEL_LANES];
+    bool reversed = w->job->way == BACKWARD, rounds = rounds_outputs(w), in_place[PANEL_LANES];
     int steps = w->block.steps;
     lane_runs runs = {.stride = reversed ? -columns : columns, .columns = columns};
     for (int lane = 0; lane < PANEL_LANES; lane++) {
-        in_place[lane] =
-            w->owned_from[lane] == 0 && w->owned_to[lane] == steps && !rounds_outputs(w);
+        in_place[lane] = w->owned_from[lane] == 0 && w->owned_to[lane] == steps && !rounds;
         runs.lanes[lane] = in_place[lane]
                                ? (real *)out + row_of(w, w->block.first[lane]) * columns
                                : w->spill + (lane * steps + (reversed ? steps - 1 : 0)) * columns;
