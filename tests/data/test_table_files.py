@@ -78,9 +78,13 @@ def test_options_and_compression(convert):
         ("y\n\n3.0\n", {}, "line 2, column 1: the cell is empty"),
         ("y\n?\n1\n2\n", {}, r"line 2, column 1: '\?' is not a number"),
         ("?\n1\n2\n", {}, r"line 1, column 1: '\?'"),
+        ("y\nabout 1.5\n2\n", {}, "line 2"),
+        ("body mass\nabout 1.5\n2\n", {}, "line 2"),
+        ("y\nnot weighed\n2\n", {}, "line 2"),
+        ("a,b\nlost\n1.5,2\n", {}, "line 2 has 1 values, but the rows below have 2"),
         ("y\nlost\n1\n", {}, "line 2, column 1: 'lost'"),
         ("body mass\nmissing\n1\n", {}, "line 2, column 1: 'missing'"),
-        ("a,b\n-,?\n1,2\n", {}, "line 2, column 1: '-'"),
+        ("a,b\n-,?\n1,2\n", {}, "line 2, column 1: '-' .* skiprows=2"),
         ("a,b\n1,2\n,\n5,6\n", {}, "line 3"),
         ("a,b\n,\n5,6\n", {}, "line 2"),
         (",\n5,6\n", {}, "line 1"),
@@ -100,7 +104,16 @@ def test_bad_text_is_located_and_the_old_file_stays(text, options, message, conv
 
 
 @pytest.mark.parametrize(
-    "top", ["", "y\n", "Mass, kg\n", "Results of 2024\ny\n", "Results\n\ny\n(kg)\n"]
+    "top",
+    [
+        "",
+        "y\n",
+        "Mass, kg\n",
+        'A report\n""\ny\n',
+        "sep=;\ny\n",
+        "Results of 2024\ny\n",
+        "Results\n\ny\n(kg)\n",
+    ],
 )
 def test_one_column_with_a_decimal_comma(top, convert):
     assert_array_equal(convert(top + "1,5\n2,25\n3\n\n", decimal=","), [[1.5], [2.25], [3]])
@@ -159,6 +172,7 @@ def test_named_and_typed_columns(text, table_of):
         ("a,b\n1,2\n,\n5,6\n", {"a": [1, None, 5], "b": [2, None, 6]}),
         ('word,tag\n"a,\nb",X\n5" disk,Y\n', {"word": ["a,\nb", '5" disk'], "tag": ["X", "Y"]}),
         ("w,t\na,X\nb,X\nc;1,Y\n", {"w": ["a", "b", "c;1"], "t": ["X", "X", "Y"]}),
+        ('A report\n""\ny\n1\n', {"y": [1]}),
         ("state\nat rest\nmoving\n", {"state": ["at rest", "moving"]}),
     ],
 )

@@ -39,6 +39,8 @@ def label_array(labels: Iterable[Hashable], n_states: int) -> NDArray[Any]:
 
 def read_states(states: Any) -> NDArray[Any]:
     """Return `states` as one flat array, without turning numbers into text."""
+    if type(states) is np.ndarray and states.ndim and states.dtype.kind in "biufSU":
+        return states.ravel()
     if is_large(states):
         rows = large_rows(states)
         rows = _without_masks(rows) if is_dask(rows) else rows

@@ -67,6 +67,8 @@ def _until_values(
     """Return the records above the first that holds a value, and a sample from that one on."""
     top: list[Record] = []
     for line, text in itertools.islice(records, _MOST_TITLES):
+        if line == 1 and text.startswith("sep="):  # a hint for Excel
+            continue
         mark = delimiter or _first_mark(text)
         cells = list(filter(None, _split(text, mark)))
         # Words are no cells of their own: "Results of 2024" is a title.
@@ -144,19 +146,22 @@ def _is_heading(text: str, above: str, delimiter: str, width: int) -> bool:
     words = {cell for cell in cells if any(map(str.isalpha, cell))}
     if not words or {word.lower() for word in words} <= _WORDS_FOR_NONE:
         return False
-    # Below the names, a row of units is a heading, and one word in every column is not.
-    has_names_above = len(_filled(above, delimiter)) == width and not above.startswith("#")
-    is_unit = cells[0].startswith(("(", "["))
-    return not has_names_above or len(set(cells)) > 1 or is_unit
+    if above.startswith("#") or not any(names := _filled(above, delimiter)):
+        return True
+    if width == 1 and any(map(_is_value, cells)):  # such as "about 1.5"
+        return False
+    # Below the names, only a row of units is a heading. One word in every column is none.
+    are_units = cells[0].startswith(("(", "[")) or (len(cells) == width and len(set(cells)) > 1)
+    return len(names) != width or are_units
 
 
 def _first_full_row(top: Sequence[Record], sample: Sequence[Record], mark: str, width: int) -> int:
     """Return the index of the first record that is no title. A title leaves cells empty."""
     rows = [_filled(text, mark) for _, text in top]
     needed = min(width, max(map(len, rows + [_filled(text, mark) for _, text in sample])))
-    full = [index for index, cells in enumerate(rows) if len(cells) >= needed]
+    full = [index for index, cells in enumerate(rows) if any(cells) and len(cells) >= needed]
     for index in full[:-1]:
-        is_set_apart = " " in top[index][1].strip() and not rows[index + 1]
+        is_set_apart = " " in top[index][1].strip() and not any(rows[index + 1])
         if not is_set_apart:
             return index
     return full[-1] if full else len(top)

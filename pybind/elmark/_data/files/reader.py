@@ -117,7 +117,7 @@ def number_blocks(
             first_line = first_line or block[0][0]
             if not is_settled and (is_settled := numbers.has_marks(cells)):
                 decimal = numbers.decimal_mark(cells, width)
-            yield _number_block(path, [line for line, _ in block], cells, decimal)
+            yield _number_block(path, [line for line, _ in block], cells, decimal, first_line)
 
 
 def _check_options(delimiter: str | None, skiprows: int | None, decimal: str | None) -> None:
@@ -160,7 +160,9 @@ def _column(cells: Any, index: int, width: int) -> Any:
     return cells.slice(index * count, count)
 
 
-def _number_block(path: FilePath, lines: list[int], cells: Any, decimal: str | None) -> NumberBlock:
+def _number_block(
+    path: FilePath, lines: list[int], cells: Any, decimal: str | None, first_line: int
+) -> NumberBlock:
     def place(row: int, column: int) -> str:
         return f"line {lines[row]}, column {column + 1}"
 
@@ -169,6 +171,8 @@ def _number_block(path: FilePath, lines: list[int], cells: Any, decimal: str | N
         is_bad = values.is_null().to_numpy(zero_copy_only=False).reshape(-1, len(lines)).T
         row, column = map(int, np.unravel_index(is_bad.argmax(), is_bad.shape))
         cause = numbers.complaint(cells[column * len(lines) + row].as_py(), decimal)
+        if lines[row] == first_line:
+            cause += f"; if the line is a heading, pass skiprows={first_line}"
         raise ValueError(f"{place(row, column)}: {cause}")
     matrix = np.ascontiguousarray(values.to_numpy().reshape(-1, len(lines)).T)
     return NumberBlock(matrix, lambda row, column: f"{path}: {place(row, column)}")

@@ -83,9 +83,8 @@ def cells_of(records: Sequence[Record], delimiter: str, width: int, first_line: 
         if not wrong:
             raise
         line, count = records[wrong[0].number - 1][0], wrong[0].actual_columns
-        raise ValueError(
-            f"line {line} has {count} values, but line {first_line} has {width}"
-        ) from None
+        others = "the rows below have" if line == first_line else f"line {first_line} has"
+        raise ValueError(f"line {line} has {count} values, but {others} {width}") from None
     if len(table) != len(records):
         raise ValueError(f"lines {records[0][0]} to {records[-1][0]} hold a stray quote")
     return pa.concat_arrays([chunk for column in table.columns for chunk in column.chunks])
