@@ -11,6 +11,7 @@ import songs
 import elmark
 from elmark import chords
 from elmark.chords._examples import Example
+from elmark.chords._model import shipped_model
 from elmark.chords._training import label_gradient
 from elmark.chords._vocabulary import ROOTS, labels_of
 
@@ -57,6 +58,15 @@ def test_a_pause_within_a_chord_is_no_chord():
     chroma = np.tile(songs.chroma()[:40], (4, 1))
     chroma[60:90] = 0
     assert [label for *_, label in chords.recognize_chroma(chroma)] == ["C:maj", "N", "C:maj"]
+
+
+def test_no_chord_is_discounted_only_in_brief_passages():
+    model = shipped_model()
+    plain = chords.ChordModel(model.network, model.transitions)
+    song = np.vstack([songs.chroma(seed) for seed in range(3)])
+    song[-150:] *= np.geomspace(1, 1e-2, 150)[:, None]
+    song = np.pad(song, [(40, 40), (0, 0)])
+    assert model.decode(song) == plain.decode(song)
 
 
 def test_bad_chroma_is_named():

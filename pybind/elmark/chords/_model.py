@@ -22,6 +22,7 @@ from elmark.network import NeuralNet
 _BLOCK_STEPS = 64
 _SHARE_OF_REPEATS = 0.4
 _SILENT_FRAMES = 20  # shorter rests may belong to a chord
+_BRIEF_FRAMES = 400  # the span of the network's context
 _LEAST_PROBABILITY = 1e-9
 
 
@@ -35,7 +36,7 @@ class ChordModel(Saved):
     transitions : dict
         For each vocabulary, the probabilities of the next frame's label.
     discount_no_chord : bool
-        Whether N is made less likely where one chord is clearly heard. `train` sets it.
+        Whether N is less likely where a brief passage has one clear chord. `train` sets it.
     """
 
     def __init__(
@@ -56,10 +57,13 @@ class ChordModel(Saved):
             return []
         probabilities = self._probabilities(Song(values))
         by_step = probabilities @ membership(vocabulary)
-        if self.discount_no_chord:
-            by_step[:, -1] *= 1 - _clarity(probabilities) ** 2
         scores = _by_frame(np.log(by_step + _LEAST_PROBABILITY), len(values))
-        scores[_is_silent(values), :-1] = -np.inf
+        is_silent = _is_silent(values)
+        scores[is_silent, :-1] = -np.inf
+        if self.discount_no_chord:
+            discount = np.log1p(_LEAST_PROBABILITY - _clarity(probabilities) ** 2)
+            is_brief = _run_lengths(is_silent) < _BRIEF_FRAMES
+            scores[is_brief, -1:] += _by_frame(discount, len(values))[is_brief]
         startprob = np.full(len(labels), 1 / len(labels))
         path = trellis.viterbi(startprob, self.transitions[vocabulary], scores)[1]
         return segments_of(labels[path])
@@ -90,10 +94,10 @@ def _clarity(probabilities: Track) -> Track:
     """Return the probability of each step's likeliest triad, given that it has a chord.
 
     Annotators end a song with N while its last chord still rings, so a network learns that
-    whatever is next to silence is N. That is discounted as far as one chord is clearly heard.
+    whatever is next to silence is N. A brief passage is all next to silence, and ends no song.
     """
-    triads = probabilities @ membership("majmin")[:, :-1]
-    return np.asarray(triads.max(axis=1) / (triads.sum(axis=1) + _LEAST_PROBABILITY))
+    triads = probabilities @ membership("majmin")[:, :-1].astype(np.float64)
+    return np.asarray(triads.max(axis=1) / (triads.sum(axis=1) + _LEAST_PROBABILITY))[:, None]
 
 
 def _by_frame(by_step: Track, n_frames: int) -> NDArray[np.float64]:
@@ -104,6 +108,11 @@ def _by_frame(by_step: Track, n_frames: int) -> NDArray[np.float64]:
 
 def _is_silent(chroma: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Tell the frames of long rests, and of a recording that is nothing else."""
-    is_rest = ~chroma.any(axis=1)
-    runs = np.cumsum(np.diff(is_rest, prepend=False))
-    return np.asarray(is_rest & (np.bincount(runs)[runs] >= min(_SILENT_FRAMES, len(chroma))))
+    is_rest = np.asarray(~chroma.any(axis=1))
+    return np.asarray(is_rest & (_run_lengths(is_rest) >= min(_SILENT_FRAMES, len(chroma))))
+
+
+def _run_lengths(flags: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """Return, for each frame, the length of the run of equal flags that it is in."""
+    runs = np.cumsum(np.diff(flags, prepend=False))
+    return np.asarray(np.bincount(runs)[runs])
