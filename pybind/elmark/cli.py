@@ -22,7 +22,7 @@ def _chords(arguments: argparse.Namespace) -> int:
 def _define_chords(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=_chords)
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="WAV, FLAC, Ogg, MP3 or bothchroma.csv")
+    add("files", nargs="+", metavar="FILE", help="sound, - for standard input, or bothchroma.csv")
     add("-o", "--output", metavar="PATH", help="the .lab file to write, or a folder for them")
     add("--plot", nargs="?", const="", metavar="PATH", help="also draw to this file or folder")
     add("--vocabulary", choices=["majmin", "sevenths"], default="majmin", help="default: majmin")
