@@ -8,6 +8,7 @@
 
 #include "elm/layer.h"
 #include "elm/split.h"
+#include "elm/transform.h"
 #include "elm/values.h"
 #include "linalg/matrix.h"
 #include "runtime/dispatch.h"
@@ -296,9 +297,8 @@ static int accumulate(accumulation job, const elmark_sums *sums) {
         status = elmark_parallel_for(job.merging.tasks, merge_slabs, &job);
     elmark_release(job.slab_sums);
     if (status == ELMARK_INVALID) {
-        TRY(job.elm
-                ? elmark_check_values(job.x, "X", job.precision, job.elm->origin, job.elm->scale)
-                : elmark_check_values(job.x, "H", job.precision, NULL, NULL));
+        TRY(job.elm ? elmark_check_samples(job.elm, job.x)
+                    : elmark_check_values(job.x, "H", job.precision, NULL, NULL));
         if (job.t)
             TRY(elmark_check_values(job.t, "T", job.precision, NULL, NULL));
     }
@@ -325,7 +325,8 @@ int64_t elmark_elm_workspace_bytes(const elmark_elm *elm, int64_t max_rows,
     int64_t projection = (int64_t)elmark_projection_bytes(elm, max_rows);
     if (trained_outputs == 0)
         return projection + CACHE_LINE;
-    elmark_matrix x = {.rows = max_rows, .columns = elm->inputs}, t = {.columns = trained_outputs};
+    elmark_matrix x = {.rows = max_rows, .columns = elm->x_columns},
+                  t = {.columns = trained_outputs};
     accumulation job = through_layer(elm, &x, &t, &(double){1});
     set_sizes(&job);
     slab largest = slab_for(&job, max_rows);

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "elm/transform.h"
 #include "elm/values.h"
 #include "linalg/matrix.h"
 #include "runtime/dispatch.h"
@@ -16,7 +17,7 @@ ELMARK_DISPATCH(layer_kernels, elmark_layer_kernels)
 enum { MAX_INPUTS = 10000000 }; /* keeps offsets within 32 bits, and sums finite */
 
 static int check_group(const elmark_neurons *group, int64_t inputs, elmark_type precision) {
-    REQUIRE(group->kind >= ELMARK_LIN && group->kind <= ELMARK_RBF_LINF, "unknown kind of neuron");
+    REQUIRE(group->kind >= ELMARK_LIN && group->kind <= ELMARK_RELU, "unknown kind of neuron");
     TRY(elmark_matrix_check(&group->weights, "weights"));
     REQUIRE(group->weights.rows == inputs, "all weights must have the same number of rows");
     REQUIRE(group->biases, "biases is NULL");
@@ -30,7 +31,7 @@ static int check_group(const elmark_neurons *group, int64_t inputs, elmark_type 
 
 typedef struct {
     elmark_elm fields, *placed;
-    bool has_origin, has_scale;
+    bool has_origin, has_scale, has_transforms;
 } layer_plan;
 
 static void lay_out_layer(arena *from, void *owner) {
@@ -44,6 +45,8 @@ static void lay_out_layer(arena *from, void *owner) {
     elm->biases = arena_take(from, elm->n_panels, panel_bytes);
     elm->origin = plan->has_origin ? arena_take(from, elm->inputs, sizeof(double)) : NULL;
     elm->scale = plan->has_scale ? arena_take(from, elm->inputs, sizeof(double)) : NULL;
+    elm->transforms =
+        plan->has_transforms ? arena_take(from, elm->inputs, sizeof(elmark_input)) : NULL;
 }
 
 static void fill_biases(elmark_elm *elm, const elmark_neurons *group, int64_t first_panel) {
@@ -94,19 +97,24 @@ static int fill_panels(elmark_elm *elm, const elmark_neurons *groups, int n_grou
     return ELMARK_OK;
 }
 
-int elmark_elm_create(elmark_type precision, const elmark_neurons *groups, int n_groups,
-                      const double *origin, const double *scale, elmark_elm **elm) {
+static int create(elmark_type precision, const elmark_neurons *groups, int n_groups,
+                  const double *origin, const double *scale, const elmark_input *transforms,
+                  int64_t columns, elmark_elm **elm) {
     TRY(elmark_check_precision(precision));
     REQUIRE(groups && elm && n_groups >= 1, "a layer needs neurons, and a place for its handle");
     int64_t inputs = groups->weights.rows;
     REQUIRE(inputs >= 1 && inputs <= MAX_INPUTS, "a layer takes 1 to %d inputs, not %lld",
             MAX_INPUTS, (long long)inputs);
+    if (transforms)
+        TRY(elmark_check_transforms(transforms, inputs, columns));
     layer_plan plan = {.fields = {.kernels = elmark_layer_kernels(precision),
                                   .precision = precision,
+                                  .x_columns = transforms ? columns : inputs,
                                   .inputs = inputs,
                                   .skips_zeros = true},
                        .has_origin = origin,
-                       .has_scale = scale};
+                       .has_scale = scale,
+                       .has_transforms = transforms};
     for (int g = 0; g < n_groups; g++) {
         TRY(check_group(groups + g, inputs, precision));
         plan.fields.n_panels +=
@@ -119,6 +127,8 @@ int elmark_elm_create(elmark_type precision, const elmark_neurons *groups, int n
         memcpy(plan.fields.origin, origin, inputs * sizeof *origin);
     if (scale)
         memcpy(plan.fields.scale, scale, inputs * sizeof *scale);
+    if (transforms)
+        memcpy(plan.fields.transforms, transforms, inputs * sizeof *transforms);
     *plan.placed = plan.fields;
     int status = fill_panels(plan.placed, groups, n_groups);
     if (status == ELMARK_OK)
@@ -128,13 +138,24 @@ int elmark_elm_create(elmark_type precision, const elmark_neurons *groups, int n
     return status;
 }
 
+int elmark_elm_create(elmark_type precision, const elmark_neurons *groups, int n_groups,
+                      const double *origin, const double *scale, elmark_elm **elm) {
+    return create(precision, groups, n_groups, origin, scale, NULL, 0, elm);
+}
+
+int elmark_elm_create_with_inputs(elmark_type precision, const elmark_neurons *groups, int n_groups,
+                                  const elmark_input *inputs, int64_t columns, elmark_elm **elm) {
+    REQUIRE(inputs && columns <= INT32_MAX, "inputs is NULL, or X has too many columns");
+    return create(precision, groups, n_groups, NULL, NULL, inputs, columns, elm);
+}
+
 void elmark_elm_destroy(elmark_elm *elm) { elmark_release(elm); }
 
 int elmark_check_inputs(const elmark_elm *elm, const elmark_matrix *x) {
     REQUIRE(elm, "elm is NULL");
     TRY(elmark_matrix_check(x, "X"));
-    REQUIRE(x->columns == elm->inputs, "X has %lld columns, but the layer has %lld inputs",
-            (long long)x->columns, (long long)elm->inputs);
+    REQUIRE(x->columns == elm->x_columns, "X has %lld columns, but the layer has %lld inputs",
+            (long long)x->columns, (long long)elm->x_columns);
     return ELMARK_OK;
 }
 
@@ -147,5 +168,8 @@ packed_inputs elmark_take_packed_inputs(arena *from, const elmark_elm *elm, int6
     packed.offsets = arena_take(from, tiles * elm->inputs, sizeof(int32_t));
     packed.span_ends = arena_take(from, tiles * ceil_div(elm->inputs, INPUT_SPAN), sizeof(int32_t));
     packed.converted = arena_take(from, rows * elm->inputs, bytes);
+    packed.scratch = elm->transforms ? arena_take(from, ceil_div(rows, ROW_UNIT) * elm->x_columns,
+                                                  sizeof(double))
+                                     : NULL;
     return packed;
 }

@@ -20,6 +20,7 @@ typedef struct {
     int32_t *offsets;   /* of each listed input's weights within a panel */
     int32_t *span_ends; /* how many inputs a tile has listed by the end of each span */
     void *converted;    /* the rows in the layer's precision, where X has another form */
+    double *scratch;    /* a row of X for each ROW_UNIT, if the layer has transforms */
 } packed_inputs;
 
 typedef struct {
@@ -41,16 +42,19 @@ typedef struct {
 struct elmark_elm {
     const layer_kernels *kernels;
     elmark_type precision;
-    int64_t inputs, neurons, n_panels;
+    int64_t x_columns, inputs, neurons, n_panels;
     bool skips_zeros;          /* a zero input adds nothing to a product, but does to a distance */
     column_range *columns;     /* of each panel */
     elmark_neuron_kind *kinds; /* of each panel */
     void *weights;             /* panels x inputs x panel width */
     void *biases;              /* panels x panel width; -1 / b for radial neurons */
     double *origin, *scale;    /* or NULL */
+    elmark_input *transforms;  /* of each input, or NULL */
 };
 
-static inline bool is_radial(elmark_neuron_kind kind) { return kind >= ELMARK_RBF_L1; }
+static inline bool is_radial(elmark_neuron_kind kind) {
+    return kind >= ELMARK_RBF_L1 && kind <= ELMARK_RBF_LINF;
+}
 
 int elmark_check_inputs(const elmark_elm *elm, const elmark_matrix *x);
 packed_inputs elmark_take_packed_inputs(arena *from, const elmark_elm *elm, int64_t rows);

@@ -1,2 +1,3 @@
-plain_sources += files('accumulate.c', 'layer.c', 'predict.c', 'selection.c', 'tally.c', 'values.c')
+plain_sources += files('accumulate.c', 'layer.c', 'predict.c', 'selection.c', 'tally.c',
+                       'transform.c', 'values.c')
 kernel_sources += files('kernels/gram.c', 'kernels/layer.c', 'kernels/selection.c')

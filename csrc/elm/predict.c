@@ -1,10 +1,11 @@
 /* Projection and prediction. Each task takes its rows through the layer, a block of rows and a
  * strip of neurons at a time, so that H never leaves the cache on its way to Y. */
+#include <math.h>
 #include <string.h>
 
 #include "elm/layer.h"
 #include "elm/split.h"
-#include "elm/values.h"
+#include "elm/transform.h"
 #include "linalg/matrix.h"
 #include "runtime/fpmode.h"
 #include "runtime/pool.h"
@@ -133,7 +134,7 @@ static int run(pass job) {
         rows <= 4 * BLOCK_ROWS && max64(rows, LEAST_ROWS) * row_work >= 2 * TASK_WORK;
     int status = elmark_parallel_for(job.rows.tasks, run_rows, &job);
     if (status == ELMARK_INVALID)
-        TRY(elmark_check_values(job.x, "X", elm->precision, elm->origin, elm->scale));
+        TRY(elmark_check_samples(elm, job.x));
     return elmark_report(status);
 }
 
@@ -147,4 +148,14 @@ int elmark_elm_predict(const elmark_elm *elm, const elmark_matrix *x, const void
     TRY(elmark_check_inputs(elm, x));
     REQUIRE(beta && outputs >= 1, "beta must have at least one output");
     return run((pass){.elm = elm, .x = x, .beta = beta, .result_columns = outputs, .result = y});
+}
+
+void elmark_elm_probabilities(double sharpness, int64_t count, double *scores) {
+    double highest = scores[0], total = 0;
+    for (int64_t i = 1; i < count; i++)
+        highest = fmax(highest, scores[i]);
+    for (int64_t i = 0; i < count; i++)
+        total += scores[i] = exp(sharpness * (scores[i] - highest));
+    for (int64_t i = 0; i < count; i++)
+        scores[i] /= total;
 }

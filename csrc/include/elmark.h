@@ -412,6 +412,7 @@ typedef enum {
     ELMARK_RBF_L1,   /* exp(-|x - w|^2 / b) in the 1-norm; b > 0 */
     ELMARK_RBF_L2,   /* in the 2-norm */
     ELMARK_RBF_LINF, /* in the maximum norm */
+    ELMARK_RELU,     /* max(x.w + b, 0) */
 } elmark_neuron_kind;
 
 typedef struct {
@@ -428,6 +429,17 @@ typedef struct elmark_elm elmark_elm;
  * Memory: a copy of the weights. */
 int elmark_elm_create(elmark_type precision, const elmark_neurons *groups, int n_groups,
                       const double *origin, const double *scale, elmark_elm **elm);
+
+/* One input of a layer: (f(x) - origin) * scale, where x is a column of X clipped to [low, high].
+ * f(x) is asinh((x - centre) / width), or x itself if width is 0. */
+typedef struct {
+    int64_t column;
+    double low, high, centre, width, origin, scale;
+} elmark_input;
+
+/* As elmark_elm_create, for an X of `columns` columns from which the D `inputs` are made. */
+int elmark_elm_create_with_inputs(elmark_type precision, const elmark_neurons *groups, int n_groups,
+                                  const elmark_input *inputs, int64_t columns, elmark_elm **elm);
 /* Takes NULL too. */
 void elmark_elm_destroy(elmark_elm *elm);
 
@@ -438,6 +450,9 @@ int elmark_elm_project(const elmark_elm *elm, const elmark_matrix *x, void *h);
  * depend on the other rows. Memory: as for elmark_elm_project. */
 int elmark_elm_predict(const elmark_elm *elm, const elmark_matrix *x, const void *beta,
                        int64_t outputs, void *y);
+
+/* Replaces `count` class scores, at least one, by the softmax of `sharpness` times them. */
+void elmark_elm_probabilities(double sharpness, int64_t count, double *scores);
 
 /* Sums over samples, which are double in either precision: single adds up a few hundred samples at
  * a time. The sums of two sets of samples add up to those of their union. */

@@ -53,6 +53,11 @@ INLINE void activate_row(elmark_neuron_kind kind, const real *biases, real *h) {
         EACH_VECTOR v_store(h + v * WIDTH, v_load(h + v * WIDTH) + v_load(biases + v * WIDTH));
         return;
     }
+    if (kind == ELMARK_RELU) {
+        EACH_VECTOR x[v] = v_load(h + v * WIDTH) + v_load(biases + v * WIDTH);
+        EACH_VECTOR v_store(h + v * WIDTH, v_max(x[v], v_set(0)));
+        return;
+    }
     EACH_VECTOR x[v] = exponent_of(kind, v_load(h + v * WIDTH), v_load(biases + v * WIDTH));
     EACH_VECTOR biased[v] = v_fma(x[v], v_set((real)LOG2E), v_set(EXPONENT_MAGIC));
     /* One part of LN2 will do: its error is less than that of x's own last digit. */

@@ -4,6 +4,7 @@
 
 #include "elm/kernels/grouping.h"
 #include "elm/layer.h"
+#include "elm/transform.h"
 #include "elm/values.h"
 #include "linalg/matrix.h"
 
@@ -58,8 +59,13 @@ static void order_rows(const elmark_elm *elm, const real *x, int64_t count, int3
 
 static bool pack_inputs(const elmark_elm *elm, const elmark_matrix *x, int64_t first, int64_t count,
                         const packed_inputs *packed, int64_t at) {
-    const real *rows = elmark_matrix_rows(x, first, count, elm->origin, PRECISION,
-                                          (real *)packed->converted + at * elm->inputs);
+    real *converted = (real *)packed->converted + at * elm->inputs;
+    const real *rows = converted;
+    if (!elm->transforms)
+        rows = elmark_matrix_rows(x, first, count, elm->origin, PRECISION, converted);
+    else if (!elmark_transform_rows(elm, x, first, count,
+                                    packed->scratch + at / ROW_UNIT * x->columns, converted))
+        return false;
     order_rows(elm, rows, count, packed->order + at, at);
     for (int64_t tile = at / ROWS; tile * ROWS < at + count; tile++) {
         real_bits largest = elm->scale ? pack_tile(elm, elm->scale, rows, at, count, packed, tile)

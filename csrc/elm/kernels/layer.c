@@ -94,6 +94,8 @@ static void project(const elmark_elm *elm, const packed_inputs *packed, int64_t 
     const real *biases = (const real *)elm->biases + panel * PANEL;
     if (kind == ELMARK_LIN)
         activate(ELMARK_LIN, biases, rows, h, h_stride);
+    else if (kind == ELMARK_RELU)
+        activate(ELMARK_RELU, biases, rows, h, h_stride);
     else if (kind == ELMARK_SIGM)
         activate(ELMARK_SIGM, biases, rows, h, h_stride);
     else if (kind == ELMARK_TANH)

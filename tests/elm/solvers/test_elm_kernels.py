@@ -125,11 +125,18 @@ def test_c_functions_refuse_bad_arguments():
         group = new("elmark_neurons *", (kind, native.matrix(W), biases))
         return lib.elmark_elm_create(precision, group, 1, native.NULL, native.NULL, handle)
 
+    def with_inputs(*fields):
+        group = new("elmark_neurons *", (lib.ELMARK_LIN, native.matrix(hh), pointer(hh)))
+        inputs = new("elmark_input[]", [fields] * 2)
+        return lib.elmark_elm_create_with_inputs(0, group, 1, inputs, 3, handle)
+
     def update(H=X, weights=None):
         return lib.elmark_gram_update(0, 1, view(H), native.NULL, pointer(weights), sums)
 
     for call, message in [
-        (lambda: create(kind=6), "kind"),
+        (lambda: create(kind=7), "kind"),
+        (lambda: with_inputs(3, 0, 1, 0, 0, 0, 1), "a column that X lacks"),
+        (lambda: with_inputs(2, 1, 0, 0, 0, 0, 1), r"inputs\[0\] is out of range"),
         (lambda: create(bias=0.0), r"biases\[0\]"),
         (lambda: create(W=np.diag([1, np.nan])), r"weights\[1, 1\] is NaN"),
         (lambda: create(precision=lib.ELMARK_INT8), "precision"),
