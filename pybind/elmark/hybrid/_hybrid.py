@@ -7,6 +7,7 @@ from scipy.special import log_softmax
 from sklearn.base import clone
 
 from elmark import trellis
+from elmark._io.schema import fields
 from elmark.hybrid._calibration import (
     LEAST_PROBABILITY,
     fit_emission_weight,
@@ -46,6 +47,17 @@ class HybridHMM(SequenceLabeller):
     startprob_, transmat_, biases_ : array
     temperature_, emission_weight_ : float
     """
+
+    _FIELDS = fields(
+        "classifier_",
+        "priors_",
+        "startprob_",
+        "transmat_",
+        "biases_",
+        "temperature_",
+        "emission_weight_",
+        **SequenceLabeller._FIELDS,
+    )
 
     def __init__(
         self,

@@ -5,18 +5,35 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils import ClassifierTags
 from sklearn.utils.validation import check_is_fitted
 
-from elmark._data.frames import column_names, require_columns
+from elmark._data.columns import check_columns
 from elmark._io import model_file
+from elmark._io.schema import Saved, fields
 from elmark.hybrid._frames import Array, Frames, encode, find_classes
 
 
-class SequenceLabeller(BaseEstimator):  # type: ignore[misc]
+class SequenceLabeller(Saved, BaseEstimator):  # type: ignore[misc]
     """A model with one state for each label."""
 
     context: Any
     classes_: Array
+
+    _FIELDS = fields("classes_", "n_features_in_", "feature_names_in_")
+
+    @classmethod
+    def _from_version_1(cls, attributes: dict[str, Any]) -> dict[str, Any]:
+        attributes.pop("_sklearn_version", None)
+        if (names := attributes.pop("_columns", None)) is not None:
+            attributes["feature_names_in_"] = np.array(names, dtype=object)
+        return super()._from_version_1(attributes)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        tags.target_tags.required = True
+        return tags
 
     def _fit(self, frames: Frames, states: Array) -> None:
         raise NotImplementedError
@@ -37,7 +54,8 @@ class SequenceLabeller(BaseEstimator):  # type: ignore[misc]
         X takes the forms that `elmark.hmm` does. After an error the model is as it was.
         """
         frames, draft = Frames(X, lengths, self.context), copy.copy(self)
-        draft.n_features_in_, draft._columns = frames.values.shape[1], column_names(X)
+        check_columns(draft, X, reset=True)
+        draft.n_features_in_ = frames.values.shape[1]
         draft.classes_ = find_classes(y)
         draft._fit(frames, encode(y, draft.classes_, len(frames)))
         self.__dict__ = draft.__dict__
@@ -45,8 +63,7 @@ class SequenceLabeller(BaseEstimator):  # type: ignore[misc]
 
     def _frames(self, X: Any, lengths: Any) -> Frames:
         check_is_fitted(self)
-        if self._columns is not None:
-            require_columns(X, self._columns)
+        check_columns(self, X, reset=False)
         return Frames(X, lengths, self.context, self.n_features_in_)
 
     def predict(self, X: Any, lengths: Any = None) -> Array:
@@ -56,7 +73,8 @@ class SequenceLabeller(BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any, lengths: Any = None) -> Array:
         """Return P(label at t | its whole sequence), in the order of `classes_`."""
-        return self._posteriors(self._frames(X, lengths))
+        posteriors = self._posteriors(self._frames(X, lengths))
+        return posteriors.clip(max=1, out=posteriors)  # scikit-learn refuses one rounded past 1
 
     def log_probability(self, X: Any, y: Any, lengths: Any = None) -> float:
         """Return log P(y | X)."""

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_random_state, check_scalar
 
+from elmark._io.schema import fields
 from elmark.hmm import GMMHMM
 from elmark.hybrid._frames import Array, Frames, count_chain, encode
 from elmark.hybrid._labeller import SequenceLabeller
@@ -55,6 +56,8 @@ class TandemHMM(SequenceLabeller):
     history_ : list of float
         log P(labels | frames) per frame of the pieces, before joint training and after each epoch.
     """
+
+    _FIELDS = fields("network_", "hmm_", "history_", **SequenceLabeller._FIELDS)
 
     def __init__(
         self,
