@@ -10,7 +10,8 @@ import elmark
 ROWS = 100
 rng = np.random.default_rng(0)
 UNIT = rng.standard_normal((ROWS, 3))
-RAW = UNIT * [1e-3, 1, 1e4] + [5, 0, 1e9]
+RAW = np.c_[UNIT[:, 0] * 1e-3 + 5, np.exp(2 * UNIT[:, 1]), UNIT[:, 2] * 1e4 + 1e9]
+RAW[0, 0] = 9999
 TARGETS = np.sin(UNIT[:, :2])
 
 
@@ -27,13 +28,15 @@ def outputs_in_c(build, tmp_path):
 @pytest.mark.parametrize("precision", ["double", "single"])
 def test_every_kind_of_neuron(outputs_in_c, precision):
     model = elmark.ELM(3, 2, precision=precision, random_state=0)
-    for kind in model.flist:
+    for kind in (*model.flist, "relu"):
         model.add_neurons(5, kind)
     model.train(UNIT, TARGETS)
     np.testing.assert_array_equal(outputs_in_c(model, UNIT), model.predict(UNIT).ravel())
 
 
-@pytest.mark.parametrize(("precision", "activation"), [("double", "rbf_l2"), ("single", "tanh")])
+@pytest.mark.parametrize(
+    ("precision", "activation"), [("double", "rbf_l2"), ("double", "relu"), ("single", "tanh")]
+)
 def test_a_regressor_takes_raw_features(outputs_in_c, precision, activation):
     model = elmark.ELMRegressor(30, activation=activation, precision=precision, random_state=0)
     model.fit(RAW, TARGETS + 1e9)
@@ -47,6 +50,19 @@ def test_a_classifier_gives_labels_and_probabilities(outputs_in_c):
     np.testing.assert_array_equal(scores, model.decision_function(RAW).ravel())
     np.testing.assert_array_equal(rest[::4], model.predict(RAW))
     np.testing.assert_allclose(rest.reshape(-1, 4)[:, 1:], model.predict_proba(RAW), rtol=1e-12)
+
+
+def test_a_classifier_links_with_the_library_alone(tmp_path):
+    elmark.ELMClassifier(5).fit(RAW, UNIT.argmax(axis=1)).export_c(tmp_path / "model.h", "model")
+    source, flags = Path(__file__).with_name("run_elm.c"), ["-DROWS=1", "-DCLASSIFIER"]
+    flags += [f"-I{elmark.get_include()}", f"-I{tmp_path}", "-o", tmp_path / "program"]
+    assert subprocess.run(["cc", source, *flags, elmark.get_library()]).returncode == 0
+
+
+def test_columns_that_a_wide_model_leaves_out(outputs_in_c):
+    X = np.random.default_rng(1).standard_normal((ROWS, 8300))
+    model = elmark.ELMRegressor(2, alpha=1, random_state=0).fit(X, X[:, -1])
+    np.testing.assert_array_equal(outputs_in_c(model, X), model.predict(X))
 
 
 def test_what_c_cannot_run_is_refused(tmp_path):

@@ -45,7 +45,7 @@ def test_batches(options, large, rng):
 
 
 def test_estimators(large, rng, monkeypatch):
-    monkeypatch.setattr(elmark.ELMClassifier, "_DRAWN_SAMPLES", 150)
+    monkeypatch.setattr("elmark.elm.estimators._subsample.CAPACITY", 150)
     X, T, classes = samples(rng)
     X[:, 1], X[:, 2], X[:300, 3] = X[:, 1] * 1e-3 + 50, X[:, 2].clip(0), 2
     labels, weights = 5 * classes.argmax(axis=1), rng.integers(0, 3, 400)
@@ -83,7 +83,7 @@ def test_errors_name_the_row_in_the_whole(large, rng):
         (lambda: network(elmark.ELM).train(X, large(bad[:, :2])), r"T\[333, 1\] is NaN"),
         (lambda: network(elmark.ELM).train(large(X), T[1:]), "samples differ"),
         (lambda: classifier.fit(large(bad), labels), r"X\[333, 1\] is NaN"),
-        (lambda: classifier.fit(X, large(bad[:, 1].round())), r"y\[333\] is nan"),
+        (lambda: classifier.fit(X, large(bad[:, 1].round())), r"y\[333\] is missing"),
         (lambda: classifier.fit(large(X), large(T[:, 0])), "continuous"),
         (lambda: classifier.fit(large(X), labels, weights), r"sample_weight\[250\] is -1"),
         (lambda: classifier.partial_fit(large(X), weights, [0, 1]), r"y\[250\] is -1"),

@@ -7,6 +7,8 @@ from typing import Any
 from elmark._io.atomic import FilePath
 from elmark._io.schema import PUBLIC_MODULES, public_class
 
+_NAMED_TUPLES = {("elmark.elm._training_data", "TrainingData"), ("elmark.elm._sums", "Sums")}
+
 
 def load_pickle(path: FilePath) -> Any:
     """Return the contents of a pickle, which may hold models of elmark 0.1.
@@ -18,8 +20,17 @@ def load_pickle(path: FilePath) -> Any:
         return _Unpickler(file).load()
 
 
+class _Fields(tuple[Any, ...]):
+    """Takes the place of a private named tuple, which its model's migration reads by position."""
+
+    def __new__(cls, *fields: Any) -> "_Fields":
+        return super().__new__(cls, fields)
+
+
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if module.partition(".")[0] == "elmark" and name in PUBLIC_MODULES:
             return public_class(name)
+        if (module, name) in _NAMED_TUPLES:
+            return _Fields
         return super().find_class(module, name)

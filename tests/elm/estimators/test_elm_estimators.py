@@ -22,10 +22,10 @@ def test_given_alpha_is_ridge_with_a_free_intercept(rng):
     X, T = regression(rng)
     weights = rng.random(len(X))
     model = ELMRegressor(30, alpha=0.3, random_state=0).fit(X, T + 50, weights)
-    H = model._layer.hidden(X)[:, 1:]
+    H = model._training.layer.hidden(X)[:, 1:]
     expected = Ridge(0.3).fit(H, T + 50, weights)
     assert_allclose(model.predict(X), expected.predict(H), atol=1e-9)
-    assert_allclose(model.coef_, expected.coef_, atol=1e-9)
+    assert_allclose(model.coef_, expected.coef_[:, X.shape[1] :], atol=1e-9)
     assert_allclose(model.intercept_, expected.intercept_, atol=1e-9)
 
 
@@ -40,7 +40,7 @@ def test_automatic_alpha_is_near_the_best(samples, noise):
     assert error("auto") < 1.15 * min(map(error, np.logspace(-6, 3, 10)))
 
 
-@pytest.mark.parametrize("activation", KINDS)
+@pytest.mark.parametrize("activation", [*KINDS, "relu"])
 @pytest.mark.parametrize(("precision", "tolerance"), [("double", 1e-5), ("single", 2e-2)])
 def test_units_do_not_matter(activation, precision, tolerance, rng):
     X, T = regression(rng, 400)
@@ -49,6 +49,14 @@ def test_units_do_not_matter(activation, precision, tolerance, rng):
     assert model.score(X, T) > 0.6
     X = X * [1e-12, 1, 1e20, 3] + [0, 1e9, 0, -5]
     assert_allclose((model.fit(X, 1e3 * T + 1e10).predict(X) - 1e10) / 1e3, plain, atol=tolerance)
+
+
+@pytest.mark.parametrize("accelerator", [None, "basic"])
+def test_relu_neurons(accelerator, rng):
+    X, model = rng.standard_normal((50, 3)), elmark.ELM(3, 1, accelerator=accelerator)
+    model.add_neurons(37, "relu")
+    _, _, W, B = model.nnet.neurons[0]
+    assert_allclose(model.project(X), np.maximum(X @ W + B, 0), atol=1e-14)
 
 
 def test_constant_features_and_targets(rng):
@@ -67,9 +75,10 @@ def test_partial_fit_gives_the_fit_of_all_batches(rng):
     once.partial_fit(X[100:], T[100:])
     for rows in np.array_split(np.arange(100, 300), 3):
         thrice.partial_fit(X[rows], T[rows])
-    H = once._layer.hidden(X)[:, 1:]
+    penalties = [once.linear_alpha_] * X.shape[1] + [once.alpha_] * 40
+    H = once._training.layer.hidden(X)[:, 1:] / np.sqrt(penalties)
     assert thrice.alpha_ == pytest.approx(once.alpha_)
-    assert_allclose(thrice.predict(X), Ridge(once.alpha_).fit(H, T).predict(H), atol=1e-8)
+    assert_allclose(thrice.predict(X), Ridge(1).fit(H, T).predict(H), atol=1e-8)
 
 
 def test_a_feature_may_start_to_vary_in_a_later_batch(rng):

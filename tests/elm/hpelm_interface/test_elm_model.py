@@ -194,7 +194,7 @@ def spoilt(array, value):
         (lambda m, X, T: m.predict(spoilt(X, np.nan)), r"X\[150, 1\] is NaN"),
         (lambda m, X, T: m.error(T, spoilt(T, np.nan)), r"Y\[150, 1\] is NaN"),
         (lambda m, X, T: m.confusion(T, T), "classification"),
-        (lambda m, X, T: m.add_neurons(3, "relu"), "func"),
+        (lambda m, X, T: m.add_neurons(3, "cosine"), "func"),
         (lambda m, X, T: m.add_neurons(3, np.add), "one argument"),
         (lambda m, X, T: m.add_neurons(3, "sigm", np.ones((3, 4))), r"W must .* \(4, 3\)"),
         (lambda m, X, T: m.add_neurons(2, "rbf_l1", B=[1, 0]), r"B\[1\] is 0"),
@@ -268,8 +268,8 @@ def test_pickle_and_files(accelerator, rng, tmp_path):
     model.save(tmp_path / "model")
     loaded = elmark.load(tmp_path / "model")
     np.testing.assert_equal(
-        loaded.__getstate__() | {"random_state": 0},
-        model.__getstate__() | {"accelerator": None, "data": None, "random_state": 0},
+        loaded._values() | {"random_state": 0},
+        model._values() | {"accelerator": None, "data": None, "random_state": 0},
     )
     host = elmark.ELM(1, 1, precision="single", batch=7, accelerator=accelerator)
     host.load(tmp_path / "model")

@@ -11,7 +11,7 @@ from elmark._io.model_file import FilePath
 
 Array: TypeAlias = NDArray[Any]
 Neurons: TypeAlias = tuple[int, str | np.ufunc, Array, Array]
-"""How many, their kind, their weights and their biases."""
+"""How many, their kind, their weights and their biases. Weights in bytes are an identity."""
 
 _SUMMARY = "An extreme learning machine"
 
@@ -45,11 +45,7 @@ _BEST_CLASS = """
 _PROBABILITIES = """
     /* Turns one row of outputs into the probability of each class, in place. */
     static inline void $probabilities(double *outputs) {
-        double highest = outputs[$best_class(outputs)], total = 0;
-        for (int i = 0; i < $n_outputs; i++)
-            total += outputs[i] = exp($sharpness * (outputs[i] - highest));
-        for (int i = 0; i < $n_outputs; i++)
-            outputs[i] /= total;
+        elmark_elm_probabilities($sharpness, $n_outputs, outputs);
     }
 """
 
@@ -64,7 +60,8 @@ class Classes(NamedTuple):
 def export_network(path: FilePath, name: str, groups: Sequence[Neurons], beta: Array) -> None:
     """Write the network of an `ELM` to the header `path`, with identifiers that begin `name`."""
     header = Header(name, _SUMMARY)
-    _add_network(header, groups, None, None, beta, np.zeros(len(beta)))
+    creation = "elmark_elm_create({}, NULL, NULL, elm)"
+    _add_network(header, groups, len(groups[0][2]), creation, beta, np.zeros(len(beta)))
     header.code(_BEST_CLASS)
     header.write(path)
 
@@ -74,16 +71,21 @@ def export_estimator(
     name: str,
     *,
     groups: Sequence[Neurons],
-    origin: Array | None,
-    scale: Array,
+    inputs: Sequence[Array],
+    n_columns: int,
     beta: Array,
     offsets: Array,
     feature_names: Array | None,
     classes: Classes | None,
 ) -> None:
-    """Write a fitted estimator to the header `path`, with identifiers that begin with `name`."""
+    """Write a fitted estimator to the header `path`, with identifiers that begin with `name`.
+
+    `inputs` has an array for each field of ``elmark_input``.
+    """
     header = Header(name, _SUMMARY)
-    _add_network(header, groups, origin, scale, beta, offsets)
+    header.structs("inputs", "elmark_input", zip(*inputs, strict=True))
+    creation = "elmark_elm_create_with_inputs({}, $inputs, $n_inputs, elm)"
+    _add_network(header, groups, n_columns, creation, beta, offsets)
     header.strings("feature_names", feature_names)
     if classes:
         header.labels(classes.labels)
@@ -96,22 +98,21 @@ def export_estimator(
 def _add_network(
     header: Header,
     groups: Sequence[Neurons],
-    origin: Array | None,
-    scale: Array | None,
+    n_columns: int,
+    creation: str,
     beta: Array,
     offsets: Array,
 ) -> None:
-    header.sizes(n_inputs=len(groups[0][2]), n_neurons=beta.shape[1], n_outputs=len(beta))
+    header.sizes(n_inputs=n_columns, n_neurons=beta.shape[1], n_outputs=len(beta))
     precision = header.precision(beta.dtype)
     initialisers = [_add_group(header, index, group) for index, group in enumerate(groups)]
     header.code("\n".join(["static const elmark_neurons $neurons[] = {", *initialisers, "};"]))
-    scaling = f"{header.reals('origin', origin)}, {header.reals('scale', scale)}"
     header.reals("beta", beta)
     header.reals("offsets", offsets)
     header.code(f"""
         /* Free the handle with elmark_elm_destroy. */
         static inline int $create(elmark_elm **elm) {{
-            return elmark_elm_create({precision}, $neurons, {len(groups)}, {scaling}, elm);
+            return {creation.format(f"{precision}, $neurons, {len(groups)}")};
         }}
     """)
     header.code(_PREDICT)
@@ -122,7 +123,11 @@ def _add_group(header: Header, index: int, group: Neurons) -> str:
     number, func, W, B = group
     if isinstance(func, np.ufunc):
         raise TypeError(f"{func.__name__} neurons run in NumPy, which C cannot reproduce")
-    weights = header.reals(f"weights_{index}", W)
-    biases = header.array(f"biases_{index}", "double", B)
-    matrix = f"{weights}, {REAL_TYPES[W.dtype][1]}, {len(W)}, {number}, 0, 0"
+    biases, rows = header.array(f"biases_{index}", "double", B), len(W)
+    if W.dtype == np.uint8:  # an identity matrix, whose rows are windows on one vector
+        ones = header.array(f"weights_{index}", "uint8_t", np.arange(1 - rows, number) == 0)
+        matrix = f"{ones} + {rows - 1}, ELMARK_UINT8, {rows}, {number}, -1, 1"
+    else:
+        weights = header.reals(f"weights_{index}", W)
+        matrix = f"{weights}, {REAL_TYPES[W.dtype][1]}, {rows}, {number}, 0, 0"
     return f"    {{ELMARK_{func.upper()}, {{{matrix}}}, {biases}}},"

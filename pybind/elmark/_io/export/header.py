@@ -92,6 +92,12 @@ class Header:
         ]
         self.code("\n".join([f"static const {c_type} ${suffix} = {{", *lines, "};"]))
 
+    def structs(self, suffix: str, c_type: str, rows: Iterable[Sequence[Any]]) -> None:
+        """Add an array of a struct of elmark.h whose fields are all numbers."""
+        types = [ctype.cname for ctype in struct_fields(c_type).values()]
+        lines = [f"    {{{', '.join(map(literal, row, types))}}}," for row in rows]
+        self.code("\n".join([f"static const {c_type} ${suffix}[] = {{", *lines, "};"]))
+
     def write(self, path: FilePath) -> None:
         """Write the header. If that fails, a file already there is left whole."""
         with replacing(path) as file:

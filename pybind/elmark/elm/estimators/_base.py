@@ -1,77 +1,52 @@
-"""What `ELMRegressor` and `ELMClassifier` share: a ridge fit of real targets, batch by batch."""
+"""What `ELMRegressor` and `ELMClassifier` share: their arguments, their state and their outputs."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from operator import add
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, cast
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from elmark._core.arrays import real_array
+from elmark._core.errors import rows_numbered
 from elmark._data.rows import Rows, is_large, large_rows, mapped, real_rows
-from elmark._data.spread import Spread
+from elmark._data.validation import validated
 from elmark._io import model_file
 from elmark._io.export.elm import Classes, export_estimator
+from elmark._io.schema import Saved, fields
 from elmark.elm import _checks
 from elmark.elm._checks import Array
-from elmark.elm.estimators._features import Features, Survey, draw_features, motion_from
-from elmark.elm.estimators._penalty import Evidence, best_penalty, ridge_vector
-from elmark.elm.estimators._samples import Batch, Draw, Samples
-from elmark.elm.solvers._gram import Gram
-from elmark.elm.solvers._layer import SILENT, Layer
-from elmark.elm.solvers._least_squares import solved
+from elmark.elm.estimators import _schema
+from elmark.elm.estimators._features import FeatureLayer
+from elmark.elm.estimators._leave_one_out import LeaveOneOut, Penalties
+from elmark.elm.estimators._samples import Coding, Matrix, Samples, require_valid
+from elmark.elm.estimators._training import Settings, Solution, Training, extended, solution
+from elmark.elm.solvers._layer import SILENT
 from elmark.elm.solvers._neurons import KINDS, random_source
 
-
-class _Pass(NamedTuple):
-    """What one pass over the samples gathers."""
-
-    sums: Gram
-    squares: Array
-    samples: Array
-    """The sum of the counts, and the number that are not zero."""
-    draw: Draw
-
-    def merged(self, other: "_Pass") -> "_Pass":
-        return self.with_sums(self.sums.merged(other.sums), other)
-
-    def with_sums(self, sums: Gram, other: "_Pass") -> "_Pass":
-        squares, samples = self.squares + other.squares, self.samples + other.samples
-        return _Pass(sums, squares, samples, self.draw.merged(other.draw))
+_FEW_ROWS = 256
 
 
-def _gather(
-    layer: Layer, offset: Array, drawn: int, total: _Pass | None, batch: Batch, rows: range
-) -> _Pass:
-    _checks.require_in_range(np.float64, y=batch.T)
-    T, weights = batch.T - offset, None if (batch.weights == 1).all() else batch.weights
-    new = _Pass(
-        layer.extended(SILENT, total.sums if total else None, batch.X, T, weights),
-        np.einsum("i,ij,ij->j", batch.weights, T, T),
-        np.array([batch.counts.sum(), np.count_nonzero(batch.counts)]),
-        Draw.of(drawn, batch, rows),
-    )
-    return total.with_sums(new.sums, new) if total else new
-
-
-def _survey(batch: Batch) -> tuple[Survey, Spread]:
-    _checks.require_in_range(np.float64, y=batch.T, X=batch.X)
-    return Survey.of(batch.X, batch.counts), Spread.of(batch.T, batch.weights)
-
-
-class ELMEstimator(BaseEstimator):  # type: ignore[misc]
+class ELMEstimator(Saved, BaseEstimator):  # type: ignore[misc]
     """The base of the two estimators, which document the parameters."""
 
-    n_neurons: int
+    n_neurons: int | str
     activation: str
     alpha: float | str
     precision: object
     random_state: Any
-    _DRAWN_SAMPLES: ClassVar[int] = 0
-    """How many samples `_learn` returns."""
+    _training: Training
+
+    _FIELDS = fields(
+        "n_features_in_",
+        "feature_names_in_",
+        "alpha_",
+        "linear_alpha_",
+        beta="_beta",
+        training="_training",
+    )
 
     def save(self, path: model_file.FilePath) -> None:
         """Write the estimator to a file that `elmark.load` opens."""
@@ -80,33 +55,48 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
     def export_c(self, path: model_file.FilePath, name: str) -> None:
         """Write the estimator as a C header, whose identifiers begin with `name`."""
         check_is_fitted(self)
-        features, state = Features(*self._features), vars(self)
+        layer = self._training.layer
         export_estimator(
             path,
             name,
-            groups=self._layer.groups,
-            origin=features.origin if features.origin.any() else None,
-            scale=features.scale,
+            groups=layer.groups,
+            inputs=layer.features.inputs,
+            n_columns=self.n_features_in_,
             beta=self._beta,
-            offsets=self._offset,
-            feature_names=state.get("feature_names_in_"),
-            classes=Classes(self.classes_, self._sharpness) if "classes_" in state else None,
+            offsets=self._training.offset,
+            feature_names=getattr(self, "feature_names_in_", None),
+            classes=self._exported_classes(),
         )
 
+    def _exported_classes(self) -> Classes | None:
+        return None
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_layer"}
+        state = super().__getstate__()
+        if self.__sklearn_is_fitted__():
+            state["fields"]["training"] = _schema.stored(self._training)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
+        super().__setstate__(state)
         if self.__sklearn_is_fitted__():
-            self._prepare_layer()
+            self._training = _schema.restored(vars(self)["_training"])
+
+    @classmethod
+    def _from_version_1(cls, attributes: dict[str, Any]) -> dict[str, Any]:
+        if "alpha_" in attributes:
+            parts = map(attributes.pop, ("_features", "_offset", "_evidence"))
+            attributes["_training"] = _schema.from_version_1(*parts)
+            attributes["linear_alpha_"] = attributes["alpha_"]
+        return super()._from_version_1(attributes)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "alpha_")
 
-    def _prepare_layer(self) -> None:
-        features = Features(*self._features)
-        self._layer = features.layer(_checks.as_precision(features.weights.dtype))
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     @contextmanager
     def _transaction(self, restart: bool) -> Iterator[bool]:
@@ -124,12 +114,14 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
             X = real_rows(X, "X")
             if X.ndim != 2 or not len(X):
                 raise ValueError(f"X must have the shape (samples, features), not {X.shape}")
-            validate_data(self, np.zeros((1, X.shape[1])), **options)
+            validated(self, np.zeros((1, X.shape[1])), **options)
             return X
-        if isinstance(X, np.ma.MaskedArray):
-            X = real_array(X, "X")  # scikit-learn would drop the mask
-        y = tuple(real_array(v, "y") if np.ma.is_masked(v) else v for v in y)
-        return validate_data(self, X, *y, ensure_all_finite=False, **options)
+        if sparse.issparse(X):
+            X = sparse.csr_array(cast(Any, X))
+            if not X.has_canonical_format:  # entries that repeat would change a row's hash
+                X = X.copy()
+                X.sum_duplicates()
+        return validated(self, X, *y, accept_sparse=True, ensure_all_finite=False, **options)
 
     def _checked(
         self, X: Any, y: Any, sample_weight: Any, reset: bool, multi_output: bool = False
@@ -142,83 +134,63 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
             )
             if y.ndim not in (1, 2) or (not multi_output and y.shape[1:] not in ((), (1,))):
                 raise ValueError(f"y must have a value for each sample, not the shape {y.shape}")
-            _checks.require_same_length(X=X, y=y)
+            if sparse.issparse(X):  # its rows are all in memory, and so there is room for y
+                y = np.asarray(y)
+            _checks.require_same_length(X=range(X.shape[0]), y=y)
         else:
             options = dict.fromkeys(("multi_output", "y_numeric"), multi_output)
             X, y = self._validated(X, y, reset=reset, **options)
         if sample_weight is not None:
             sample_weight = real_rows(sample_weight, "sample_weight")
             if sample_weight.ndim == 0:
-                sample_weight = np.full(len(X), sample_weight)
-            if (shape := sample_weight.shape) not in ((len(X),), (len(X), 1)):
-                raise ValueError(f"sample_weight must have the shape {(len(X),)}, not {shape}")
+                sample_weight = np.full(len(y), sample_weight)
+            if (shape := sample_weight.shape) not in ((len(y),), (len(y), 1)):
+                raise ValueError(f"sample_weight must have the shape {(len(y),)}, not {shape}")
+            if sparse.issparse(X):
+                sample_weight = np.asarray(sample_weight)
         return X, y, sample_weight
 
-    def _start(self, samples: Samples) -> None:
-        """Draw the neurons, and forget earlier batches."""
+    def _settings(self) -> Settings:
         if self.activation not in KINDS:
             raise ValueError(f"activation must be one of {KINDS}, not {self.activation!r}")
-        count, random = (
-            _checks.as_count(self.n_neurons, "n_neurons"),
+
+        def unless_auto(check: Callable[[Any, str], Any], name: str) -> Any:
+            value = getattr(self, name)
+            is_auto = isinstance(value, str) and value == "auto"
+            return None if is_auto else check(value, f"{name}, unless 'auto',")
+
+        return Settings(
+            unless_auto(_checks.as_count, "n_neurons"),
+            self.activation,
+            unless_auto(_checks.as_nonnegative, "alpha"),
+            _checks.as_precision(self.precision),
             random_source(self.random_state),
         )
-        precision = _checks.as_precision(self.precision)
-        survey, targets = samples.summary(
-            _survey, lambda a, b: (a[0].merged(b[0]), a[1].merged(b[1]))
-        )
-        if not targets.weight.any():
-            raise ValueError("every sample has the weight zero")
-        features = draw_features(survey, self.activation, count, precision, random)
-        self._features: tuple[Any, ...] = tuple(features)
-        self._prepare_layer()
-        # Targets are summed about this, so that a large mean costs no digits.
-        self._offset = targets.mean
-        self._evidence: tuple[Any, ...] = ()
 
-    def _learn(self, samples: Samples, is_first: bool) -> tuple[Array, Batch]:
-        """Add samples and solve. Return the Cholesky factor of the penalised H'H, and a few."""
-        is_automatic = isinstance(self.alpha, str) and self.alpha == "auto"
-        alpha = 0 if is_automatic else _checks.as_nonnegative(self.alpha, "alpha, unless 'auto',")
-        if is_first:
-            self._start(samples)
-        else:
-            self._follow_features(samples)
-        layer = self._layer
-        new = samples.summed(
-            partial(_gather, layer, self._offset, self._DRAWN_SAMPLES), _Pass.merged
-        )
-        evidence = self._with_earlier(new)
-        self._evidence = (*evidence.sums, evidence.squares, evidence.samples)
-        self.alpha_ = best_penalty(evidence, layer.precision) if is_automatic else alpha
-        ridge = ridge_vector(self.alpha_, layer.size)
-        factor, beta = solved(layer.algebra, evidence.sums, ridge, layer.precision)
-        self._beta = beta.astype(layer.precision)
-        return np.asarray(factor.lower), new.draw.batch
+    def _learn(self, samples: Samples, coding: Coding, is_first: bool, is_stream: bool) -> None:
+        """Add samples and solve."""
+        settings = self._settings()
+        earlier = None if is_first else self._training
+        before = Penalties(self.alpha_, self.linear_alpha_) if earlier else Penalties(1, 1)
+        training, subsample = extended(earlier, samples, coding, settings, is_stream)
+        layer, covers_all = training.layer, is_first or training.stream is not None
+        validation = None
+        if subsample.rows and (coding.class_weights is not None or settings.alpha is None):
+            assert training.statistics
+            validation = LeaveOneOut(layer, training.statistics, subsample, coding, training.offset)
+        fitted = solution(training, settings.alpha, validation if covers_all else None, before)
+        self._training, self._beta = training, fitted.beta.astype(layer.precision)
+        self.alpha_: float = fitted.penalties.neurons
+        self.linear_alpha_: float = fitted.penalties.linear
+        if validation:
+            self._calibrate(validation, fitted, covers_all)
 
-    def _follow_features(self, samples: Samples) -> None:
-        known = Features(*self._features)
-        idle = np.flatnonzero(known.scale == 0)
-        origin = known.origin[idle]
-        if not len(idle):
-            return
-        motion = samples.summary(lambda b: motion_from(origin, b.X[:, idle][b.weights > 0]), add)
-        if (features := known.with_new_variation(motion)) is not known:
-            self._features = tuple(features)
-            self._prepare_layer()
+    def _calibrate(self, validation: LeaveOneOut, fitted: Solution, covers_all: bool) -> None:
+        """Learn from the outputs that some samples would get if each were left out."""
 
-    def _with_earlier(self, new: _Pass) -> Evidence:
-        # Weights that were normalised still stand for at least a sample each.
-        sums, samples = self._layer.without_overflow(new.sums), float(new.samples.max())
-        if not self._evidence:
-            return Evidence(sums, new.squares, samples)
-        hh, th, earlier_squares, earlier_samples = self._evidence
-        sums.add(Gram(hh, th))
-        return Evidence(sums, new.squares + earlier_squares, samples + earlier_samples)
-
-    def _predictor(self, finish: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    def _predictor(self, finish: Callable[[Array], Array]) -> Callable[[Matrix], Array]:
         """Return a function of a block of X, which holds no more than it needs of the model."""
-        layer, beta, offset = self._layer, self._beta, self._offset
-        return lambda X: finish(layer.apply(X, beta, SILENT) + offset)
+        return partial(_predicted, self._training.layer, self._beta, self._training.offset, finish)
 
     def _require_fit(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -231,21 +203,48 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
             X = self._validated(X, reset=False)  # takes far longer than a row's prediction
         if not is_large(X):
             return self._predictor(finish)(X)
-        example = finish(self._offset[None])
-        work = 8 * len(self._offset)
-        return mapped(
-            self._predictor(finish), X, example.shape[1:], example.dtype, result_bytes=work
-        )
+        example = finish(self._training.offset[None])
+        return mapped(self._predictor(finish), X, example.shape[1:], example.dtype)
 
     def _has_names(self) -> bool:
         return "feature_names_in_" in vars(self)
 
     @property
+    def n_neurons_(self) -> int:
+        """The number of neurons in use."""
+        self._require_fit()
+        return len(self._training.layer.features.biases)
+
+    @property
     def coef_(self) -> Array:
-        """The output weights, of shape (outputs, neurons)."""
-        return np.asarray(self._beta[:, 1:])
+        """The output weights of the neurons, of shape (outputs, neurons)."""
+        return np.asarray(self._beta[:, -self.n_neurons_ :])
+
+    @property
+    def linear_coef_(self) -> Array:
+        """The slope of each output's linear term in each feature, of shape (outputs, features)."""
+        inputs, beta = self._training.layer.features.inputs, self._beta[:, 1 : -self.n_neurons_]
+        terms, slopes = beta.shape[1], np.zeros((len(beta), self.n_features_in_))
+        slopes[:, inputs.column[:terms]] = beta * inputs.scale[:terms]
+        return slopes
 
     @property
     def intercept_(self) -> Array:
         """The constant of each output."""
-        return np.asarray(self._beta[:, 0] + self._offset)
+        return np.asarray(self._beta[:, 0] + self._training.offset)
+
+
+def _predicted(
+    layer: FeatureLayer, beta: Array, offset: Array, finish: Callable[[Array], Array], X: Matrix
+) -> Array:
+    """Return what `finish` makes of the outputs, of which only a block exists at a time."""
+    if not layer.takes_whole(X):
+        require_valid(X)
+    elif len(X) <= _FEW_ROWS:
+        return finish(layer.apply(X, beta, SILENT) + offset)
+    example = finish(offset[None])
+    result = np.empty((X.shape[0], *example.shape[1:]), example.dtype)
+    for rows, part in layer.parts(X, len(offset)):
+        with rows_numbered(rows.start):
+            result[rows] = finish(layer.apply(part, beta, SILENT) + offset)
+    return result

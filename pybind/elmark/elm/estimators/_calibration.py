@@ -19,7 +19,7 @@ def best_sharpness(scores: Array, targets: Array, weights: Array) -> float:
 
     As in Platt scaling, the one-hot targets are softened, so that the factor stays finite.
     """
-    doubt = 1 / (max(weights.sum(), len(weights)) + 2)
+    doubt = 1 / (len(weights) + 2)
     softened = targets * (1 - doubt) + doubt / targets.shape[1]
 
     def slope(sharpness: float) -> float:

@@ -1,116 +1,79 @@
-"""The estimators' hidden layer: random neurons, sized to the features in whatever units."""
+"""The estimators' hidden layer: a constant, linear terms, and random neurons on scaled inputs."""
 
-import functools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from elmark._data.rows import even_steps
-from elmark._data.spread import Spread
-from elmark.elm._checks import Array, Precision
+from elmark.elm._checks import Array, Precision, as_precision
+from elmark.elm.estimators._inputs import Inputs, Scaling
+from elmark.elm.estimators._samples import Matrix, blocks, dense
 from elmark.elm.solvers._native_layer import NativeLayer
-from elmark.elm.solvers._neurons import RADIAL_NORMS, checked_neurons
-
-_CACHED_VALUES = 1 << 16
-_NEAR_ORIGIN = 4  # scales; a mean within them costs no digits
+from elmark.elm.solvers._neurons import RADIAL_NORMS, Neurons, checked_neurons
 
 
 class Features(NamedTuple):
-    """Neurons of one kind, which see ``(x - origin) * scale``."""
+    """Neurons of one kind, and linear terms of the first `len(linear_biases)` inputs."""
 
     kind: str
-    origin: Array
-    scale: Array
+    inputs: Inputs
+    linear_biases: Array
     weights: Array
     biases: Array
 
-    def layer(self, precision: Precision) -> NativeLayer:
-        """Return a layer of a constant neuron, for the intercept, and then these."""
-        inputs, count = self.weights.shape
-        origin, scale = (np.array(a, np.float64).reshape(inputs) for a in (self.origin, self.scale))
+    @property
+    def is_linear(self) -> Array:
+        """For each column of H after the constant, whether it is a linear term."""
+        return np.arange(len(self.linear_biases) + len(self.biases)) < len(self.linear_biases)
+
+
+class FeatureLayer(NativeLayer):
+    """The layer of `Features`. It takes the columns of X that are in use, as `parts` gives them."""
+
+    def __init__(self, features: Features) -> None:
+        kind, inputs, linear_biases, weights, biases = self.features = features
+        size, terms, precision = len(weights), len(linear_biases), as_precision(weights.dtype)
+        if np.shape(inputs) != (len(Inputs._fields), size):
+            raise ValueError(f"the neurons need {size} inputs")
         groups = [
-            checked_neurons(1, "lin", np.zeros((inputs, 1)), [1], inputs, precision),
-            checked_neurons(count, self.kind, self.weights, self.biases, inputs, precision),
+            checked_neurons(1, "lin", np.zeros((size, 1)), [1], size, precision),
+            checked_neurons(len(biases), kind, weights, biases, size, precision),
         ]
-        return NativeLayer(groups, precision, origin if origin.any() else None, scale)
+        if terms:
+            identity = np.eye(size, terms, dtype=np.uint8)
+            groups.insert(1, Neurons(terms, "lin", identity, linear_biases.astype(precision)))
+        self.columns, places = np.unique(inputs.column, return_inverse=True)
+        super().__init__(groups, precision, inputs._replace(column=places))
 
-    def with_new_variation(self, motion: Array) -> "Features":
-        """Give a scale to the features that were constant until samples with this `motion_from`.
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.features,)
 
-        Earlier samples sat at the origin there, so their sums still hold.
-        """
-        idle, (totals, counts) = np.flatnonzero(self.scale == 0), motion
-        moved = np.isfinite(totals) & (totals > 1e-300)
-        if not moved.any():
-            return self
-        scale = self.scale.copy()
-        scale[idle[moved]] = counts[moved] / totals[moved]
-        return self._replace(scale=scale)
+    def takes_whole(self, X: Matrix) -> bool:
+        """Tell whether the layer reads X as it is."""
+        return not sparse.issparse(X) and X.shape[1] == len(self.columns)
 
-
-def motion_from(origin: Array, X: Array) -> Array:
-    """Return the summed distance of each column from its origin, and how often it is not 0."""
-    distances = np.abs(X - origin)
-    return np.array([distances.sum(axis=0), np.count_nonzero(distances, axis=0)])
-
-
-class Survey(NamedTuple):
-    """Each feature's spread, its least and greatest value, and the weight that is at neither."""
-
-    spread: Spread
-    ends: Array
-    """The least values, and the negated greatest."""
-    away: Array
-    """The weight of the samples above the least value, and of those below the greatest."""
-
-    @classmethod
-    def of(cls, X: Array, weights: Array) -> "Survey":
-        """Describe the samples of positive weight."""
-        steps = even_steps(len(X), _CACHED_VALUES // X.shape[1] + 1)
-        return functools.reduce(cls.merged, (cls._of(X[rows], weights[rows]) for rows in steps))
-
-    @classmethod
-    def _of(cls, X: Array, weights: Array) -> "Survey":
-        if not weights.all():
-            X, weights = X[weights > 0], weights[weights > 0]
-        X = np.asarray(X, np.float64)
-        low, high = X.min(axis=0, initial=np.inf), X.max(axis=0, initial=-np.inf)
-        away = [np.einsum("i,ij->j", weights, is_away) for is_away in (low < X, high > X)]
-        return cls(Spread.of(X, weights), np.array([low, -high]), np.array(away))
-
-    def merged(self, other: "Survey") -> "Survey":
-        """Describe the samples of both."""
-        ends = np.minimum(self.ends, other.ends)
-        ours, theirs = (np.where(p.ends == ends, p.away, p.spread.weight) for p in (self, other))
-        return Survey(self.spread.merged(other.spread), ends, ours + theirs)
-
-    def scaling(self) -> tuple[Array, Array]:
-        """Return each feature's scale factor, and its variance once scaled.
-
-        Dividing by the standard deviation would blow up a feature that mostly rests at its least or
-        greatest value, as pixels, counts and indicators do. So only the other samples count for it.
-        """
-        active = self.away.min(axis=0) / self.spread.weight
-        deviation = self.spread.deviation / np.sqrt(np.where(active > 0, active, np.inf))
-        scale = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 1e-300)
-        return scale, np.where(scale > 0, active, 0)
+    def parts(self, X: Matrix, outputs: int) -> Iterator[tuple[slice, Array]]:
+        """Yield blocks of rows, whose copies and outputs take bounded memory."""
+        is_whole = self.takes_whole(X)
+        for rows in blocks(X.shape[0], outputs + (0 if is_whole else len(self.columns))):
+            yield rows, X[rows] if is_whole else dense(X[rows][:, self.columns])
 
 
 def draw_features(
-    survey: Survey, kind: str, count: int, precision: Precision, random: Any
+    scaling: Scaling, kind: str, count: int, precision: Precision, random: Any
 ) -> Features:
-    """Return `count` random neurons that suit the samples."""
-    mean, (scale, variance) = survey.spread.mean, survey.scaling()
-    # Unless the mean is far away, the neurons move and zeros stay zeros, which the kernels skip.
-    origin = np.where((np.abs(mean) * scale > _NEAR_ORIGIN) | (scale == 0), mean, 0)
-    centre = (mean - origin) * scale
-    if kind in RADIAL_NORMS:
+    """Return `count` random neurons that suit the inputs."""
+    inputs, n_linear, feeds_neurons, mean, variance = scaling
+    if kind in RADIAL_NORMS:  # a distance cannot leave an input out
         W, B = _radial_neurons(variance, RADIAL_NORMS[kind], count, random)
-        W += centre[:, None]
+        W += mean[:, None]
     else:
-        W, B = _ridge_neurons(variance, count, random)
-        B -= np.einsum("i,ij->j", centre, W)
-    return Features(kind, origin, scale, W.astype(precision), B.astype(precision))
+        W, fed = np.zeros((len(mean), count)), np.flatnonzero(feeds_neurons)
+        fed = fed[inputs.column[fed].argsort()]
+        W[fed], B = _ridge_neurons(variance[fed], count, random)
+        B -= np.einsum("i,ij->j", mean, W)
+    return Features(kind, inputs, -mean[:n_linear], W.astype(precision), B.astype(precision))
 
 
 def _log_uniform(low: float, high: float, count: int, random: Any) -> Array:
@@ -123,7 +86,7 @@ def _ridge_neurons(variance: Array, count: int, random: Any) -> tuple[Array, Arr
     fan_in = _log_uniform(inputs**0.4, inputs, count, random)
     connected = random.uniform(size=(inputs, count)) * inputs < fan_in
     connected[random.choice(inputs, count), np.arange(count)] = True
-    gains = _log_uniform(0.25, 2, count, random)  # the deviation of a neuron's input
+    gains = _log_uniform(0.5, 2.5, count, random)  # the deviation of a neuron's input
     spread = np.sqrt(connected.sum(axis=0) * (variance.mean() or 1))
     W = random.standard_normal((inputs, count)) * connected * (gains / spread)
     return W, np.hypot(gains, 0.5) * random.standard_normal(count)

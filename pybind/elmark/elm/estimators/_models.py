@@ -10,36 +10,46 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from elmark._core.arrays import error_at, real_array, require_finite
 from elmark._data.rows import Rows, is_large, summed
+from elmark._data.validation import complete_targets
+from elmark._io.export.elm import Classes
+from elmark._io.schema import fields
 from elmark.elm._checks import Array, as_weights
 from elmark.elm.estimators._base import ELMEstimator
 from elmark.elm.estimators._calibration import best_sharpness, probabilities
-from elmark.elm.estimators._samples import Batch, Samples, sample_counts
+from elmark.elm.estimators._leave_one_out import LeaveOneOut
+from elmark.elm.estimators._samples import Coding, Samples, sample_counts
 from elmark.elm.estimators._scores import accuracy, determination
-from elmark.elm.solvers._layer import SILENT
+from elmark.elm.estimators._training import Solution
 
 
 class ELMRegressor(MultiOutputMixin, RegressorMixin, ELMEstimator):  # type: ignore[misc]
-    """Ridge regression, with an intercept, on random neurons. Features need no scaling.
+    """Ridge regression on random neurons and linear terms. Features need no preprocessing.
 
     Parameters
     ----------
-    n_neurons : int
-        Training takes time in proportion to its square.
-    activation : {"tanh", "sigm", "lin", "rbf_l1", "rbf_l2", "rbf_linf"}
+    n_neurons : int or "auto"
+        "auto" follows the size of the table, from 500 to 4,000. Training takes time in proportion
+        to its square.
+    activation : {"tanh", "sigm", "relu", "lin", "rbf_l1", "rbf_l2", "rbf_linf"}
     alpha : float or "auto"
-        The ridge penalty. "auto" chooses it from the training data.
+        The ridge penalty. "auto" chooses one for the neurons and one for the linear terms, by
+        leave-one-out error.
     precision : {"double", "single"}
     random_state : int, RandomState or Generator, optional
 
     Attributes
     ----------
-    alpha_ : float
-        The penalty in use.
+    alpha_, linear_alpha_ : float
+        The penalties in use, on the neurons and on the linear terms.
+    n_neurons_ : int
+        The number of neurons in use.
     """
+
+    _FIELDS = fields(**ELMEstimator._FIELDS, is_vector="_is_vector")
 
     def __init__(
         self,
-        n_neurons: int = 500,
+        n_neurons: int | str = "auto",
         *,
         activation: str = "tanh",
         alpha: float | str = "auto",
@@ -57,7 +67,7 @@ class ELMRegressor(MultiOutputMixin, RegressorMixin, ELMEstimator):  # type: ign
         return self._fit(X, y, sample_weight, restart=True)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to these samples and all earlier ones. The first batch sets the features' scales."""
+        """Fit to these samples and all earlier ones."""
         return self._fit(X, y, sample_weight, restart=False)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, restart: bool) -> Self:
@@ -65,14 +75,16 @@ class ELMRegressor(MultiOutputMixin, RegressorMixin, ELMEstimator):  # type: ign
             samples = self._samples(X, y, sample_weight, is_first)
             if is_first:
                 self._is_vector = samples.y.ndim == 1
-            self._learn(samples, is_first)
+            self._learn(samples, Coding(), is_first, not restart)
         return self
 
     def _samples(self, X: Any, y: Any, sample_weight: Any, is_first: bool) -> Samples:
         X, y, sample_weight = self._checked(X, y, sample_weight, is_first, multi_output=True)
         columns = y.shape[1] if y.ndim > 1 else 1
-        if not is_first and columns != len(self._offset):
-            raise ValueError(f"y has {columns} columns, and had {len(self._offset)} before")
+        if not is_first and columns != len(self._training.offset):
+            raise ValueError(
+                f"y has {columns} columns, and had {len(self._training.offset)} before"
+            )
         return Samples(X, y, sample_weight, _real_targets)
 
     def predict(self, X: Any) -> Rows:
@@ -83,13 +95,13 @@ class ELMRegressor(MultiOutputMixin, RegressorMixin, ELMEstimator):  # type: ign
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the coefficient of determination, R²."""
         if not is_large(X):
-            return float(super().score(X, y, sample_weight))
+            return float(super().score(X, complete_targets(y), sample_weight))
         self._require_fit()
         return determination(self._samples(X, y, sample_weight, False), self._predictor(np.asarray))
 
 
-def _real_targets(y: Array, counts: Array) -> tuple[Array, Array]:
-    return real_array(y, "y").reshape(len(y), -1).astype(np.float64), counts
+def _real_targets(y: Array) -> Array:
+    return real_array(y, "y").reshape(len(y), -1).astype(np.float64)
 
 
 class ELMClassifier(ClassifierMixin, ELMEstimator):  # type: ignore[misc]
@@ -106,15 +118,22 @@ class ELMClassifier(ClassifierMixin, ELMEstimator):  # type: ignore[misc]
     ----------
     classes_ : ndarray
         The labels, in the order of the columns of `predict_proba`.
-    alpha_ : float
-        The penalty in use.
+    alpha_, linear_alpha_ : float
+        The penalties in use, on the neurons and on the linear terms.
+    n_neurons_ : int
+        The number of neurons in use.
     """
 
-    _DRAWN_SAMPLES = 2000  # for the calibration
+    _FIELDS = fields(
+        "classes_",
+        **ELMEstimator._FIELDS,
+        sharpness="_sharpness",
+        calibrated_samples="_calibrated_samples",
+    )
 
     def __init__(
         self,
-        n_neurons: int = 500,
+        n_neurons: int | str = "auto",
         *,
         activation: str = "tanh",
         alpha: float | str = "auto",
@@ -136,7 +155,7 @@ class ELMClassifier(ClassifierMixin, ELMEstimator):  # type: ignore[misc]
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Fit to these samples and all earlier ones.
 
-        The first call lists all `classes`, and its batch sets the features' scales.
+        The first call lists all `classes`.
         """
         if self.class_weight == "balanced":
             raise ValueError("class_weight='balanced' needs all samples at once; give a dict")
@@ -157,8 +176,8 @@ class ELMClassifier(ClassifierMixin, ELMEstimator):  # type: ignore[misc]
                 self._sharpness, self._calibrated_samples = 1.0, 0
             elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
                 raise ValueError(f"classes differs from that of the first call, {self.classes_}")
-            encode = partial(_one_hot, self.classes_, self._class_weights(totals))
-            self._calibrate(*self._learn(Samples(X, y, sample_weight, encode), is_first))
+            samples = Samples(X, y, sample_weight, partial(_class_indices, self.classes_))
+            self._learn(samples, Coding(self._class_weights(totals)), is_first, not restart)
         return self
 
     def _class_weights(self, totals: Array) -> Array:
@@ -174,18 +193,14 @@ class ELMClassifier(ClassifierMixin, ELMEstimator):  # type: ignore[misc]
             raise ValueError(f"class_weight names {unknown}, but the classes are {labels}")
         return as_weights([given.get(label, 1) for label in labels], "class_weight", len(labels))
 
-    def _calibrate(self, factor: Array, batch: Batch) -> None:
-        """Fit the softmax to the scores that some samples would get if each were left out."""
-        X, T, weights, counts = batch
-        if len(X) == 0:
-            return
-        q = self._layer.algebra.substitute(factor, self._layer.hidden(X))
-        leverages = np.einsum("ij,ij->i", q, q) * weights / np.maximum(counts, 1)
-        residuals = T - self._offset - self._layer.apply(X, self._beta, SILENT)
-        scores = T - residuals / np.maximum(1 - leverages, 1e-12)[:, None]
-        self._calibrated_samples += len(X)
-        share = len(X) / self._calibrated_samples
-        self._sharpness *= (best_sharpness(scores, T, weights) / self._sharpness) ** share
+    def _calibrate(self, validation: LeaveOneOut, fitted: Solution, covers_all: bool) -> None:
+        scores = validation.outputs(fitted.factor, fitted.beta)
+        self._calibrated_samples = len(scores) + (0 if covers_all else self._calibrated_samples)
+        best = best_sharpness(scores, validation.targets, validation.weights)
+        self._sharpness *= (best / self._sharpness) ** (len(scores) / self._calibrated_samples)
+
+    def _exported_classes(self) -> Classes:
+        return Classes(self.classes_, self._sharpness)
 
     def decision_function(self, X: Any) -> Rows:
         """Return each class's score; with two classes, how far the second leads the first."""
@@ -209,15 +224,15 @@ class ELMClassifier(ClassifierMixin, ELMEstimator):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of right labels."""
         if not is_large(X):
-            return float(super().score(X, y, sample_weight))
+            return float(super().score(X, complete_targets(y), sample_weight))
         labeller, arrays = self._labeller(), self._checked(X, y, sample_weight, False)
-        samples = Samples(*arrays, lambda y, counts: (_labels(y), counts))
+        samples = Samples(*arrays, _labels)
         return accuracy(samples, self._predictor(labeller))
 
 
 def _labels(y: Array) -> Array:
     """Return a block of y as a vector, in which no label is missing."""
-    labels = (real_array(y, "y") if np.ma.is_masked(y) else np.asarray(y)).ravel()
+    labels = complete_targets(y).ravel()
     if labels.dtype.kind == "f":
         require_finite(labels, "y")
     return labels
@@ -232,12 +247,10 @@ def _merged_labels(*parts: tuple[Array, Array]) -> tuple[Array, Array]:
     return _weights_by_label(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _one_hot(classes: Array, class_weights: Array, y: Array, counts: Array) -> tuple[Array, Array]:
+def _class_indices(classes: Array, y: Array) -> Array:
     labels = _labels(y)
     known = np.isin(labels, classes)
     if not known.all():
         index = known.argmin()
         raise error_at("y", (index,), f"is {labels[index]}, which is not in {classes}")
-    codes = np.searchsorted(classes, labels)
-    T = np.equal.outer(codes, np.arange(len(classes))).astype(np.float64)
-    return T, counts * class_weights[codes]
+    return np.searchsorted(classes, labels)[:, None]

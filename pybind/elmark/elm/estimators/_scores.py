@@ -14,7 +14,7 @@ def accuracy(samples: Samples, predict: Callable[[Array], Array]) -> float:
     """Return the weighted share of right labels. The targets of `samples` are the labels."""
 
     def count(batch: Batch) -> Array:
-        return np.array([batch.counts[predict(batch.X) == batch.T].sum(), batch.counts.sum()])
+        return np.array([batch.counts[predict(batch.X) == batch.y].sum(), batch.counts.sum()])
 
     right, total = samples.summary(count, operator.add)
     return float(right) / _positive(total)
@@ -24,9 +24,9 @@ def determination(samples: Samples, predict: Callable[[Array], Array]) -> float:
     """Return R², averaged over the outputs as scikit-learn does."""
 
     def describe(batch: Batch) -> tuple[Array, Spread]:
-        require_in_range(np.float64, y=batch.T)
-        errors = batch.T - predict(batch.X)
-        return np.einsum("i,ij->j", batch.counts, errors**2), Spread.of(batch.T, batch.counts)
+        require_in_range(np.float64, y=batch.y)
+        errors = batch.y - predict(batch.X)
+        return np.einsum("i,ij->j", batch.counts, errors**2), Spread.of(batch.y, batch.counts)
 
     missed, spread = samples.summary(describe, lambda a, b: (a[0] + b[0], a[1].merged(b[1])))
     total = _positive(spread.weight[0]) * spread.deviation**2

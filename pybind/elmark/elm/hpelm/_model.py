@@ -11,6 +11,7 @@ from elmark._data.rows import Rows, summed
 from elmark._io import model_file
 from elmark._io.export.elm import export_network
 from elmark._io.model_file import FilePath
+from elmark._io.schema import FORMAT_VERSION, Saved
 from elmark.elm import _checks
 from elmark.elm._checks import Array, Precision
 from elmark.elm.hpelm._flags import Flags, as_classification, check_keywords, parse_flags
@@ -20,15 +21,16 @@ from elmark.elm.hpelm._training_data import TrainingData, sums_by_class
 from elmark.elm.selection._size import Selection, Selector
 from elmark.elm.solvers._layer import Pace
 from elmark.elm.solvers._losses import Task, balanced_weights, class_counts
-from elmark.elm.solvers._neurons import KINDS, random_source, with_random_defaults
+from elmark.elm.solvers._neurons import HPELM_KINDS, random_source, with_random_defaults
 
 _ACCELERATORS = {"none": None, "": None, "basic": "basic", "gpu": "GPU"}
 _KEPT_ON_LOAD = ("accelerator", "precision", "batch", "tprint")
 _ARGUMENTS = ("inputs", "outputs", "classification", "w", "norm", "random_state", *_KEPT_ON_LOAD)
 _NOT_SAVED = {"accelerator": None, "data": None}
+_FIELD_NAMES = ("w_is_given", "neurons", "B", "error_curve", "data")
 
 
-class ELM:
+class ELM(Saved):
     """An extreme learning machine: a random hidden layer, and least-squares output weights.
 
     A method that raises, on bad data or on Ctrl-C, leaves the model as it was. Samples may be
@@ -63,7 +65,7 @@ class ELM:
         After structure selection, entry i is the validation error with i + 1 neurons.
     """
 
-    flist = KINDS
+    flist = HPELM_KINDS
     _SAVED_AS: ClassVar[str] = "ELM"
 
     def __init__(
@@ -165,7 +167,7 @@ class ELM:
         number : int
             How many. Without `W`, there are at most as many "lin" neurons as inputs.
         func : str or ufunc
-            One of `flist`, or a function to apply to ``X @ W + B``.
+            One of hpelm's `flist`, "relu", or a function to apply to ``X @ W + B``.
         W : array of shape (inputs, number), optional
             Weights, or the centres of "rbf" neurons. Random by default; "lin" copies the inputs.
         B : array of shape (number,), optional
@@ -314,7 +316,7 @@ class ELM:
     def save(self, fname: FilePath) -> None:
         """Write the model to a file: without its training data and its accelerator."""
         kind = getattr(elmark, self._SAVED_AS)
-        model_file.save(_restored(self.__getstate__() | _NOT_SAVED, kind), fname)
+        model_file.save(_restored(self._values() | _NOT_SAVED, kind), fname)
 
     def export_c(self, path: FilePath, name: str) -> None:
         """Write the model as a C header, whose identifiers begin with `name`."""
@@ -329,7 +331,7 @@ class ELM:
         if is_pickle:
             saved = read_hpelm_file(fname)
         elif isinstance(model := model_file.load(fname), ELM):
-            saved = model.__getstate__()
+            saved = model._values()
         else:
             raise ValueError(f"{fname} holds a {type(model).__name__}; open it with elmark.load")
         kept = {name: getattr(self, name) for name in _KEPT_ON_LOAD}
@@ -340,6 +342,18 @@ class ELM:
         vars(self).update(vars(loaded))
 
     def __getstate__(self) -> dict[str, Any]:
+        return self._from_version_1(self._values())
+
+    @classmethod
+    def _from_version_1(cls, attributes: dict[str, Any]) -> dict[str, Any]:
+        """Version 1 held the settings and the fields in one dictionary."""
+        settings = {name: attributes[name] for name in _ARGUMENTS}
+        fields = {name: attributes[name] for name in _FIELD_NAMES}
+        if isinstance(fields["data"], tuple):
+            fields["data"] = TrainingData(*fields["data"]).stored()
+        return {"format": FORMAT_VERSION, "settings": settings, "fields": fields, "extra": {}}
+
+    def _values(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _KEPT_ON_LOAD} | {
             "inputs": self.nnet.inputs,
             "outputs": self.nnet.outputs,
@@ -351,23 +365,27 @@ class ELM:
             "neurons": [tuple(group) for group in self.nnet.neurons],
             "B": self.nnet.B,
             "error_curve": self.error_curve,
-            "data": None if self.nnet.data.is_empty() else self.nnet.data,
+            "data": None if self.nnet.data.is_empty() else self.nnet.data.stored(),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        state = self._current(state)
+        self._restore(state["settings"] | state["fields"])
+
+    def _restore(self, state: dict[str, Any]) -> None:
         ELM.__init__(self, **{name: state[name] for name in _ARGUMENTS})
         self._weights_are_given = bool(state["w_is_given"])
         self.error_curve = state["error_curve"]
         self.nnet.set_neurons(state["neurons"])
         if state["B"] is not None:
             self.nnet.set_B(state["B"])
-        if isinstance(state["data"], TrainingData):
-            self.nnet.data = state["data"]
+        if state["data"]:
+            self.nnet.data = TrainingData.restored(state["data"])
 
 
 def _restored(state: dict[str, Any], kind: type[ELM] = ELM) -> ELM:
     model = kind.__new__(kind)
-    model.__setstate__(state)
+    model._restore(state)
     return model
 
 

@@ -23,6 +23,19 @@ class TrainingData(NamedTuple):
     sums: Gram | None = None
     classes: Mapping[int, tuple[int, Gram]] = {}
 
+    def stored(self) -> dict[str, Any]:
+        """Return plain values, for a pickle."""
+        classes = {label: (count, *sums) for label, (count, sums) in self.classes.items()}
+        return {"gram": self.sums and tuple(self.sums), "classes": classes}
+
+    @classmethod
+    def restored(cls, field: dict[str, Any]) -> "TrainingData":
+        """Undo `stored`."""
+        classes = {
+            label: (count, Gram(*sums)) for label, (count, *sums) in field["classes"].items()
+        }
+        return cls(field["gram"] and Gram(*field["gram"]), classes)
+
     def is_empty(self) -> bool:
         """Tell whether there are no samples."""
         return self.sums is None and not self.classes

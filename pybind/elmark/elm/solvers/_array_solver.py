@@ -115,6 +115,8 @@ class ArrayLayer(Layer):
             xp.reciprocal(values, out=values)
         elif func == "tanh":
             xp.tanh(values, out=values)
+        elif func == "relu":
+            xp.maximum(values, 0, out=values)
         elif func != "lin":
             self._apply_ufunc(func, values)
         return values

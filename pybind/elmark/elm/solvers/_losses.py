@@ -75,9 +75,12 @@ class Task(NamedTuple):
         T, Y, by_class = readable(T), readable(Y), self.classification == "wc"
         loss_sum = np.empty((2, T.shape[1]) if by_class else 2)
         code = _CODES[self.classification]
-        check(
-            lib.elmark_elm_tally(code, [matrix(T)], [matrix(Y)], by_class, double_pointer(loss_sum))
-        )
+        result = double_pointer(loss_sum)
+        try:
+            check(lib.elmark_elm_tally(code, [matrix(T)], [matrix(Y)], by_class, result))
+        except ValueError:
+            require_in_range(np.float64, T=T, Y=Y)  # whose error holds the row as data
+            raise
         return loss_sum
 
     def error(self, loss_sum: Array) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 
 from elmark._core.blas import one_blas_thread
 from elmark._core.native import (
+    NULL,
     CData,
     check,
     double_pointer,
@@ -19,7 +20,7 @@ from elmark._core.native import (
     pointer,
     readable,
 )
-from elmark.elm._checks import Array, Precision
+from elmark.elm._checks import Array, Precision, require_in_range
 from elmark.elm.solvers._gram import Gram
 from elmark.elm.solvers._layer import Layer, Pace
 from elmark.elm.solvers._native_algebra import NativeAlgebra, view
@@ -33,18 +34,16 @@ _new_sums = maker("elmark_sums *")
 class NativeLayer(Layer):
     """Projects, activates and sums in one pass, with no use for batches.
 
-    Its neurons see ``(x - origin) * scale``.
+    `inputs` has an array for each field of ``elmark_input``. Without it, the neurons see X itself.
     """
 
     def __init__(
         self,
         groups: Sequence[Neurons],
         precision: Precision,
-        origin: Array | None = None,
-        scale: Array | None = None,
+        inputs: Sequence[Array] | None = None,
     ) -> None:
         super().__init__(groups, precision, NativeAlgebra())
-        self._origin, self._scale = origin, scale
         row_flops = self.size * (self.size + 2 * len(groups[0].W))
         self._step_rows = (_STEP_FLOPS // row_flops // _STEP_UNIT + 1) * _STEP_UNIT
         self._type = element_type(np.dtype(precision))
@@ -53,19 +52,22 @@ class NativeLayer(Layer):
         ]
         handle = new("elmark_elm **")
         c_groups = new("elmark_neurons[]", fields)
-        check(
-            lib.elmark_elm_create(
-                self._type, c_groups, len(groups), pointer(origin), pointer(scale), handle
-            )
-        )
+        neurons = (self._type, c_groups, len(groups))
+        self._x_precision = precision if inputs is None else np.float64
+        if inputs is None:
+            check(lib.elmark_elm_create(*neurons, NULL, NULL, handle))
+        else:
+            c_inputs = new("elmark_input[]", list(zip(*(a.tolist() for a in inputs), strict=True)))
+            columns = int(inputs[0].max()) + 1
+            check(lib.elmark_elm_create_with_inputs(*neurons, c_inputs, columns, handle))
         self._handle = own(handle[0], lib.elmark_elm_destroy)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.groups, self.precision, self._origin, self._scale)
+        return type(self), (self.groups, self.precision)
 
     def hidden(self, X: Array) -> Array:
         X, H = readable(X), np.empty((len(X), self.size), self.precision)
-        check(lib.elmark_elm_project(self._handle, view(X), pointer(H)))
+        self._check(lib.elmark_elm_project(self._handle, view(X), pointer(H)), X)
         return H
 
     def in_order(self, neurons: Array) -> Callable[[Array], Array]:
@@ -73,7 +75,7 @@ class NativeLayer(Layer):
             return super().in_order(neurons)
         _, func, W, B = self.groups[0]  # moving the weights once spares moving all of H
         group = Neurons(len(neurons), func, W.take(neurons, axis=1), B[neurons])
-        return type(self)([group], self.precision, self._origin, self._scale).hidden
+        return type(self)([group], self.precision).hidden
 
     def apply(self, X: Array, beta: Array | None, pace: Pace) -> Array:
         if beta is None:
@@ -84,8 +86,16 @@ class NativeLayer(Layer):
             raise ValueError(
                 f"there are {self.size} neurons, and output weights for another number"
             )
-        check(lib.elmark_elm_predict(self._handle, view(X), pointer(beta), len(beta), pointer(Y)))
+        status = lib.elmark_elm_predict(self._handle, view(X), pointer(beta), len(beta), pointer(Y))
+        self._check(status, X)
         return Y
+
+    def _check(self, status: int, X: Array) -> None:
+        try:
+            check(status)
+        except ValueError:
+            require_in_range(self._x_precision, X=X)  # whose error holds the row as data
+            raise
 
     def _training_rows(self, pace: Pace) -> int:
         return self._step_rows

@@ -8,7 +8,8 @@ import numpy as np
 
 from elmark.elm._checks import Array, Precision, as_count, as_shape, require_in_range
 
-KINDS = ("lin", "sigm", "tanh", "rbf_l1", "rbf_l2", "rbf_linf")
+HPELM_KINDS = ("lin", "sigm", "tanh", "rbf_l1", "rbf_l2", "rbf_linf")
+KINDS = (*HPELM_KINDS, "relu")
 RADIAL_NORMS = {"rbf_l1": 1, "rbf_l2": 2, "rbf_linf": np.inf}
 
 

@@ -1,4 +1,4 @@
-"""Chooses the ridge penalty from the sums alone, so that it works on a stream too.
+"""Chooses the ridge penalty from the Gram matrix alone, for a fit that has kept no rows.
 
 The penalty under which the targets are most probable (the evidence) is a safe start, but smooths
 too much where there is little noise. From there, generalised cross-validation lowers it for as long
@@ -24,25 +24,30 @@ _LEAST_WHEN_INTERPOLATING = 1e-5
 _CLEAR_GAIN = 0.002  # in the logarithm of the error
 
 
-class Evidence(NamedTuple):
-    """The sums, each output's weighted sum of squares, and the number of samples."""
+class Statistics(NamedTuple):
+    """The sufficient statistics of a ridge fit: H'H, T'H and each output's sum of squares."""
 
-    sums: Gram
+    gram: Gram
     squares: Array
-    samples: float
+
+    def merged(self, other: "Statistics") -> "Statistics":
+        """Return those of the samples of both, and change neither."""
+        return Statistics(self.gram.merged(other.gram), self.squares + other.squares)
 
 
-def ridge_vector(penalty: float, neurons: int) -> Array:
-    """Return what the penalty adds to the diagonal of H'H."""
-    return penalty * (np.arange(neurons) > 0)
+def least_penalty(precision: Precision, neurons: int) -> float:
+    """Return the least penalty that rounding does not blur, relative to the diagonal of H'H."""
+    return _NOISE_MARGIN * noise_level(precision, neurons)
 
 
-def best_penalty(evidence: Evidence, precision: Precision) -> float:
-    """Return the best of the penalties half a decade apart. Each trial is one factorisation."""
-    (hh, th), squares, samples = evidence
+def best_penalty(
+    statistics: Statistics, samples: float, ridge: Array, precision: Precision
+) -> float:
+    """Return the best factor for `ridge`, to half a decade. Each trial is one factorisation."""
+    (hh, th), squares = statistics
     algebra, neurons = NativeAlgebra(), len(hh)
     noise = noise_level(precision, neurons)
-    least = max(_NOISE_MARGIN * noise, _LEAST_WHEN_INTERPOLATING if neurons >= samples else 0)
+    least = max(least_penalty(precision, neurons), _LEAST_WHEN_INTERPOLATING * (neurons >= samples))
     penalties = _CANDIDATES[least <= _CANDIDATES] * hh.diagonal().mean()
     if not (squares > 0).any() or samples <= 1:
         return float(penalties[-1])
@@ -51,10 +56,10 @@ def best_penalty(evidence: Evidence, precision: Precision) -> float:
     def trial(index: int) -> Array:
         """Return the mean log of the penalised squared errors, and log det(I + H'H / penalty)."""
         penalty = penalties[index]
-        factor = next(factors(algebra, hh, ridge_vector(penalty, neurons), precision)).lower
+        factor = next(factors(algebra, hh, penalty * ridge, precision)).lower
         unexplained = squares - (algebra.substitute(factor, th) ** 2).sum(axis=1)
         misfit = np.log(np.maximum(unexplained, noise * squares)[squares > 0]).mean()
-        return np.array([misfit, np.log(factor.diagonal()[1:] ** 2 / penalty).sum()])
+        return np.array([misfit, np.log(factor.diagonal()[1:] ** 2 / (penalty * ridge[1:])).sum()])
 
     def validation_error(index: int) -> float:
         """Return the log of the score between two candidates, or NaN where it is unreliable.
@@ -68,7 +73,7 @@ def best_penalty(evidence: Evidence, precision: Precision) -> float:
             return np.nan
         return float((lower + upper)[0] / 2 + np.log((1 - penalty_share) / (1 - leverage) ** 2))
 
-    best = _minimum(lambda i: (samples - 1) * trial(i)[0] + trial(i)[1], len(penalties))
+    best = minimum(lambda i: (samples - 1) * trial(i)[0] + trial(i)[1], len(penalties))
     while 0 < best < len(penalties) - 1:
         if not validation_error(best - 1) < validation_error(best) - _CLEAR_GAIN:
             break
@@ -76,7 +81,7 @@ def best_penalty(evidence: Evidence, precision: Precision) -> float:
     return float(penalties[best])
 
 
-def _minimum(cost: Callable[[int], float], count: int) -> int:
+def minimum(cost: Callable[[int], float], count: int) -> int:
     """Return where a function of range(count) that falls and then rises is least."""
     low, high, best = -1, count, count // 2
     while high - low > 2:

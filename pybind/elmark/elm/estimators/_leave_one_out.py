@@ -1,0 +1,138 @@
+"""Chooses the penalties of the neurons and of the linear terms by leave-one-out error (PRESS).
+
+A row is left out with its weight and its copies, so that neither passes for evidence. Up to
+`_MOST_ROWS` distinct rows are all left out in turn. Of more, some give the ratio of left-out error
+to training error, and the Gram matrix gives the training error of all.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from elmark._core.blas import one_blas_thread
+from elmark.elm._checks import Array
+from elmark.elm.estimators._evidence import Statistics, least_penalty, minimum
+from elmark.elm.estimators._features import FeatureLayer
+from elmark.elm.estimators._samples import Coding, dense
+from elmark.elm.estimators._subsample import Subsample
+from elmark.elm.solvers._least_squares import factors, noise_level
+
+_MOST_ROWS = 1024
+_TALL = 8  # rows for each neuron, from which the penalty matters less and half as many rows do
+_CANDIDATES = 10 ** np.arange(-13, 3.1, 0.5)  # times the total weight
+_CLEAR_GAIN = 0.002  # in the logarithm of the error
+_MOVES = ((2, 0), (-2, 0), (0, 3), (0, -3))  # among the candidates, for neurons and linear terms
+
+
+class Penalties(NamedTuple):
+    """The ridge penalties of the neurons and of the linear terms."""
+
+    neurons: float
+    linear: float
+
+    def ridge(self, is_linear: Array) -> Array:
+        """Return what they add to the diagonal of H'H. The constant has none."""
+        return np.concatenate([[0], np.where(is_linear, self.linear, self.neurons)])
+
+
+class LeaveOneOut:
+    """Rows of a subsample that is part of `statistics`, and their errors if each were left out."""
+
+    def __init__(
+        self,
+        layer: FeatureLayer,
+        statistics: Statistics,
+        subsample: Subsample,
+        coding: Coding,
+        offset: Array,
+    ) -> None:
+        self._layer, self._statistics = layer, statistics
+        self._is_pooled = coding.class_weights is not None
+        X = dense(subsample.batch.X[:, layer.columns])
+        self._is_exact = subsample.is_complete and len(X) <= _MOST_ROWS
+        is_tall = not subsample.is_complete and subsample.rows > _TALL * layer.size
+        rows, shares = _stratified(layer, X, subsample.batch.y, _MOST_ROWS // (2 if is_tall else 1))
+        batch = subsample.batch.taken(rows)
+        self._hidden = layer.hidden(X[rows])
+        # The noise of a few very heavy rows must not decide.
+        counts = np.minimum(batch.counts, np.quantile(batch.counts, 0.99)) * shares
+        self.targets = coding.targets(batch)
+        self.weights = coding.weights(batch._replace(counts=counts))
+        self._centred = self.targets - offset
+        left_out = subsample.gram_counts / subsample.independent_counts(layer.columns)
+        self._left_out = coding.weights(batch._replace(counts=left_out[rows]))
+
+    def _residuals(self, factor: Array, beta: Array) -> tuple[Array, Array]:
+        """Return the training residuals, and by what leaving each row out multiplies them."""
+        q = self._layer.algebra.substitute(factor, self._hidden)
+        leverages = np.einsum("ij,ij->i", q, q) * self._left_out
+        with one_blas_thread():
+            residuals = self._centred - self._hidden @ beta.T
+        return residuals, 1 / np.maximum(1 - leverages, 1e-12)
+
+    def outputs(self, factor: Array, beta: Array) -> Array:
+        """Return what each row would get from a fit without it."""
+        residuals, gains = self._residuals(factor, beta)
+        return np.asarray(self.targets - residuals * gains[:, None])
+
+    def _log_error(self, penalties: Penalties) -> float:
+        layer, ((hh, th), squares) = self._layer, self._statistics
+        ridge = penalties.ridge(layer.features.is_linear)
+        factor, floor = next(factors(layer.algebra, hh, ridge, layer.precision))
+        beta = layer.algebra.solve(factor, th)
+        residuals, gains = self._residuals(factor, beta)
+        weights = self.weights * [gains**2, np.ones_like(gains)]
+        errors = np.vstack([
+            np.einsum("ki,ij->kj", weights, residuals**2),
+            squares - (beta * (th + beta * (ridge + floor))).sum(axis=1),
+            squares,
+        ])  # fmt: skip
+        # Classes share one scale. Real targets each have their own, and the logarithm removes it.
+        errors = errors.sum(axis=1, keepdims=True) if self._is_pooled else errors[:, squares > 0]
+        left_out, trained, trained_all, total = np.maximum(errors, np.finfo(float).tiny)
+        if self._is_exact:
+            return float(np.log(left_out).mean())
+        trained_all = np.maximum(trained_all, noise_level(layer.precision, len(hh)) * total)
+        return float((np.log(left_out / trained) + np.log(trained_all)).mean())
+
+    def best_penalties(self) -> Penalties:
+        """Search one penalty for both by golden section, and then each by compass search."""
+        (hh, _), squares = self._statistics
+        least = least_penalty(self._layer.precision, len(hh)) * hh.diagonal().mean()
+        candidates = [float(c) for c in _CANDIDATES * hh[0, 0] if c >= least]
+        if not (squares > 0).any() or len(self.weights) < 2:
+            return Penalties(candidates[-1], candidates[-1])
+
+        @functools.cache
+        def error(i: int, j: int) -> float:
+            if not (0 <= i < len(candidates) and 0 <= j < len(candidates)):
+                return np.inf
+            return self._log_error(Penalties(candidates[i], candidates[j]))
+
+        # Rounding noise must not settle a tie, as where the linear terms leave no error.
+        i = j = minimum(lambda k: error(k, k) + 1e-6 * k, len(candidates))
+        start = None
+        while start != (i, j):
+            start = i, j
+            for di, dj in _MOVES:
+                while error(i + di, j + dj) < error(i, j) - _CLEAR_GAIN:
+                    i, j = i + di, j + dj
+        return Penalties(candidates[i], candidates[j])
+
+
+def _stratified(layer: FeatureLayer, X: Array, y: Array, count: int) -> tuple[Array, Array]:
+    """Return up to `count` rows, and how many each stands for.
+
+    The outermost rows, whose leverage is high, are all taken, and the rest at even steps.
+    """
+    if len(X) <= count:
+        return np.arange(len(X)), np.ones(len(X))
+    features = layer.features
+    probe = features._replace(weights=features.weights[:, :1], biases=features.biases[:1])
+    H = FeatureLayer(probe).hidden(X)
+    order = np.lexsort([y[:, 0], -np.einsum("ij,ij->i", H, H)])  # unlike hashes, free of units
+    outer = count // 4
+    step = (len(X) - outer) / (count - outer)
+    inner = outer + ((np.arange(count - outer) + 0.5) * step).astype(np.intp)
+    return order[np.r_[:outer, inner]], np.repeat([1, step], [outer, count - outer])
