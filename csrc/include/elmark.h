@@ -217,6 +217,7 @@ typedef struct {
     /* NULL, unless the frames are a stretch of one sequence. Not for streams, best paths or
      * log_beta. */
     const elmark_seams *seams;
+    int64_t sequences_before; /* if these are some of many; for messages */
 } elmark_sequences;
 
 /* A checked copy of a model's parameters, in the forms that the kernels read. Banded, sparse and
@@ -348,6 +349,10 @@ typedef struct {
     /* For elmark_hmm_em_step: nonzero learns from the best path alone, which takes T more values.
      */
     int best_path_only;
+    /* NULL, or D - R steps of the grids that the features lie on, with 0 for none. Unless
+     * `min_variance` is set, no variance then falls below step^2 / 12; nor does a step take one
+     * with k degrees of freedom below 2^-(k + 1) of its squared scale. */
+    const double *resolutions;
 } elmark_update;
 
 /* One step of Baum-Welch. `log_prob` is the score before it, or that of the best path. `weights` is

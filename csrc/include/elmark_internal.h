@@ -15,20 +15,40 @@ int elmark_offsets(const int64_t *lengths, int64_t n_sequences, int64_t n_frames
 
 /* ---- Fitting hidden Markov models ---- */
 
-/* What one run of EM with momentum remembers. Start with `n_steps` 0. */
-typedef struct {
-    double *previous;  /* room for all the values that are estimated */
-    double least_gain; /* not negative */
-    double log_prob;   /* the score that the latest step began from */
-    int n_steps;
-} elmark_momentum;
+/* elmark_hmm_expected_counts for `n_models` models of one shape, side by side. The structs describe
+ * the first, and each array of parameters or counts has a first axis for the models. Of several
+ * models, one that is invalid or finds the data impossible gets the score -inf and no counts. */
+int elmark_hmm_batch_counts(int64_t n_models, const elmark_chain *chain,
+                            const elmark_emissions *emissions, elmark_type precision,
+                            const elmark_sequences *data, double *log_probs,
+                            const elmark_counts *counts);
 
-/* elmark_hmm_em_step for an update in place, which first repeats the move of the step before. If
- * that gains no more than `least_gain`, it is undone, and two plain steps follow. With a prior all
- * steps are plain. */
-int elmark_hmm_momentum_step(const elmark_chain *chain, const elmark_emissions *emissions,
-                             const elmark_sequences *data, const elmark_update *update,
-                             elmark_momentum *momentum, double *weights);
+/* The emissions' part of the counts, for valid frames with given posteriors: either `labels`,
+ * n_sets x T emitters with -1 for none, or `weights`, n_sets x T x E. Each array of `counts` has a
+ * first axis for the sets. */
+int elmark_emission_statistics(int64_t n_sets, const elmark_emissions *emissions,
+                               const elmark_matrix *frames, const int64_t *labels,
+                               const double *weights, const elmark_counts *counts);
+
+/* One parameter of several models. Each has `size` values in `n_rows` rows. */
+typedef struct {
+    int64_t n_models, size, n_rows;
+    const int64_t *starts; /* of the rows, and `size` last; NULL for rows of one width */
+} elmark_row_layout;
+
+/* The mode of each row's Dirichlet posterior; a row without counts keeps its values. `prior` is
+ * NULL or has `size` values. With `keeps_zeros` it revives no zero. Nothing is checked. */
+void elmark_estimate_distributions(const elmark_row_layout *rows, const double *previous,
+                                   const double *counts, const double *prior, int keeps_zeros,
+                                   double *out);
+
+typedef enum { ELMARK_REAL, ELMARK_POSITIVE, ELMARK_SIMPLEX } elmark_constraint;
+
+/* Repeats the step from `before` to `now` for each model that `moves`, as far as the constraint
+ * allows. Nothing is checked. */
+void elmark_extrapolate(elmark_constraint constraint, const elmark_row_layout *rows,
+                        const uint8_t *moves, const double *before, const double *now,
+                        double *ahead);
 
 /* Raises `update->covariances` in place to their floors. `emissions` gives the sizes alone. */
 int elmark_hmm_floor_covariances(const elmark_emissions *emissions, const elmark_update *update);
@@ -74,12 +94,6 @@ int elmark_cluster(const elmark_clustering *task, int64_t *labels);
  * their mean or 0, and their squared deviations from it. `scatter` may be NULL. */
 int elmark_group_moments(const double *values, int64_t count, int width, const int64_t *labels,
                          int n_groups, double *seen, double *means, double *scatter);
-
-/* For each label and span, n_groups x n_spans: by how many standard errors its points, less their
- * mean, go with the sum of that many such residuals before them. Memory: a copy of the points. */
-int elmark_residual_persistence(const float *points, int64_t count, int width,
-                                const int64_t *labels, int n_groups, const int *spans, int n_spans,
-                                double *errors);
 
 /* ---- Extreme learning machines ---- */
 

@@ -60,6 +60,19 @@ int elmark_reestimate_gaussians(const m_step *step);
 double elmark_relative_floor(const elmark_update *update, int64_t feature);
 /* The number of variances or matrices that are stored. */
 int64_t elmark_count_covariances(const elmark_emissions *given);
-int elmark_floor(const elmark_emissions *given, const elmark_update *update, double *covariances);
+/* `weights` is NULL, or the number of values behind each variance, or of frames behind a matrix. */
+int elmark_floor(const elmark_emissions *given, const elmark_update *update, const double *weights,
+                 double *covariances);
+
+/* Each frame has a label, or a weight for each emitter. */
+typedef struct {
+    const elmark_matrix *frames;
+    const int64_t *labels;
+    const double *weights;
+} weighted_frames;
+
+typedef struct {
+    int (*accumulate)(const emissions *family, const weighted_frames *data, double *sums);
+} statistics_kernel;
 
 #endif

@@ -158,7 +158,7 @@ static int estimate(void *context, int64_t task) {
     if (!update->covariances)
         return ELMARK_OK;
     divide_scatter(self);
-    return elmark_floor(self->step->emissions, update, self->scatter);
+    return elmark_floor(self->step->emissions, update, self->exposure, self->scatter);
 }
 
 static void deliver(double *to, const double *values, int64_t count) {

@@ -1,9 +1,11 @@
 plain_sources += files(
+  'batch.c',
   'em_step.c',
   'floors.c',
   'gaussians.c',
-  'momentum.c',
+  'extrapolation.c',
   'reestimate.c',
   'regression.c',
   'summary.c',
 )
+kernel_sources += files('statistics.c')

@@ -116,12 +116,20 @@ static int check_prior(const double *prior, int64_t count, const char *name) {
     return elmark_report(elmark_poll_after(prior ? count : 0));
 }
 
-static int check_priors(const elmark_chain *chain, const elmark_emissions *given,
-                        const elmark_update *update) {
+static int check_chain(const elmark_chain *chain, const elmark_counts *counts,
+                       const elmark_update *update) {
+    REQUIRE(chain && chain->startprob && chain->transmat, "the chain lacks startprob or transmat");
+    REQUIRE(!update->transmat || chain->kind != ELMARK_LOGISTIC,
+            "logistic transitions have no closed M-step");
+    REQUIRE((counts->start || !update->startprob) && (counts->transitions || !update->transmat),
+            "the counts lack the sums of the chain");
     int64_t n = chain->n_states, n_tables = chain->kind == ELMARK_TABLES ? chain->n_inputs : 1;
     int64_t entries = chain->row_starts ? chain->row_starts[n] : n_tables * n * n;
     TRY(check_prior(update->startprob_prior, update->startprob ? n : 0, "startprob_prior"));
-    TRY(check_prior(update->transmat_prior, update->transmat ? entries : 0, "transmat_prior"));
+    return check_prior(update->transmat_prior, update->transmat ? entries : 0, "transmat_prior");
+}
+
+static int check_priors(const elmark_emissions *given, const elmark_update *update) {
     if (!updates_emissions(update))
         return ELMARK_OK;
     int64_t count = count_emitting(given), outputs = given->n_features - given->n_regressors;
@@ -139,16 +147,24 @@ int elmark_hmm_reestimate(const elmark_chain *chain, const elmark_emissions *giv
                           const elmark_counts *counts, const elmark_update *update) {
     m_step step = {given, counts, update};
     TRY(elmark_check_m_step(&step));
-    REQUIRE(chain && chain->startprob && chain->transmat, "the chain lacks startprob or transmat");
-    REQUIRE(!update->transmat || chain->kind != ELMARK_LOGISTIC,
-            "logistic transitions have no closed M-step");
-    REQUIRE((counts->start || !update->startprob) && (counts->transitions || !update->transmat),
-            "the counts lack the sums of the chain");
-    TRY(check_priors(chain, given, update));
+    bool updates_chain = update->startprob || update->transmat;
+    if (updates_chain)
+        TRY(check_chain(chain, counts, update));
+    TRY(check_priors(given, update));
     fpmode mode = fpmode_enter(KEEP_DENORMALS);
     int status = updates_emissions(update) ? estimate_emissions(&step) : ELMARK_OK;
-    if (status == ELMARK_OK)
+    if (status == ELMARK_OK && updates_chain)
         estimate_chain(chain, counts, update);
     fpmode_restore(mode);
     return elmark_report(status);
+}
+
+void elmark_estimate_distributions(const elmark_row_layout *rows, const double *previous,
+                                   const double *counts, const double *prior, int keeps_zeros,
+                                   double *out) {
+    fpmode mode = fpmode_enter(KEEP_DENORMALS);
+    for (int64_t at = 0; at < rows->n_models * rows->size; at += rows->size)
+        estimate_rows((distributions){previous + at, counts + at, prior, out + at, keeps_zeros},
+                      rows->n_rows, rows->size / rows->n_rows, rows->starts);
+    fpmode_restore(mode);
 }

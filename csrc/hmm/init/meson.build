@@ -4,7 +4,6 @@ plain_sources += files(
   'kmeans.c',
   'merge.c',
   'mixture.c',
-  'residuals.c',
 )
 kernel_sources += files(
   'blocks.c',

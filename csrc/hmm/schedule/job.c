@@ -46,6 +46,7 @@ int elmark_job_init(job *self, const elmark_hmm *hmm, const elmark_sequences *da
         REQUIRE_AT_ROW(data->labels[t] >= -1 && data->labels[t] < family->n_emitters, "states", t,
                        "states[{row}] is %lld; it must be from 0 to %d, or -1 if unknown",
                        (long long)data->labels[t], family->n_emitters - 1);
+    self->sequences_before = data->sequences_before;
     if (!data->seams)
         return ELMARK_OK;
     REQUIRE(self->n_sequences == 1 && frames > 0, "seams need one sequence of at least one frame");
@@ -262,7 +263,8 @@ int elmark_job_run(job *self, bool may_be_impossible) {
             status, name, frame,
             "sequence %lld has probability zero under the model: no state that it can be "
             "in%s can emit its frame %lld (row {row} of %s)",
-            (long long)sequence, self->labels ? ", given the known states," : "",
+            (long long)(self->sequences_before + sequence),
+            self->labels ? ", given the known states," : "",
             (long long)(self->boundaries.frames_before + frame - max64(self->offsets[sequence], 0)),
             name);
     } else {

@@ -38,6 +38,7 @@ typedef struct {
     /* Where the one sequence goes on beyond the frames, its offset is -1 or T + 1. If the inputs
      * have no row for the frame after the last, `next_prediction` lacks the step to it. */
     elmark_seams boundaries;
+    uint64_t sequences_before; /* for messages */
     /* NULL, or what rounding took from each value of `prediction`, then room for the same of
      * `next_prediction`. Over thousands of boundaries it would add up, in a very unlikely state. */
     double *residuals;

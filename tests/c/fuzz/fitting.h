@@ -22,6 +22,7 @@ static elmark_update make_update(const model_shape *s) {
     update.covariances_weight = prior(s->n_covariances / (s->is_full ? outputs * outputs : 1));
     update.coefficients = s->regressors ? wanted(components * outputs * s->regressors) : NULL;
     update.scales = or_null(reals(outputs, 0.5, 2));
+    update.resolutions = pick(2) ? reals(outputs, 0, 1) : NULL;
     update.min_variance = pick(2) * *reals(1, 0, 0.1);
     update.fixed_intercepts = s->regressors && (update.means || fault()) && pick(2);
     update.best_path_only = pick(4) == 0;
@@ -72,13 +73,12 @@ static void fuzz_em_step(void) {
     if (input.is_faulty)
         return;
 
-    /* With no emissions to estimate, the chain alone needs room. */
-    elmark_update in_place = {.transmat = (double *)chain.transmat, .precision = update.precision};
-    elmark_momentum momentum = {.previous = array(s.entries, sizeof(double))};
-    for (int step = 0; update.transmat && step < 5; step++)
-        if (!succeeds(elmark_hmm_momentum_step(&chain, &emissions, &data, or_null(&in_place),
-                                               or_null(&momentum), NULL)))
-            return;
+    elmark_counts counts = make_counts(&s, NULL);
+    succeeds(elmark_hmm_batch_counts(1, &chain, &emissions, update.precision, &data, &log_prob,
+                                     &counts));
+    if (s.family != ELMARK_LOG_LIKELIHOODS)
+        succeeds(elmark_emission_statistics(1, &emissions, &data.frames, NULL,
+                                            reals(data.frames.rows * s.emitters, 0, 1), &counts));
 }
 
 static int64_t *indices(int count, int low, int limit) {
@@ -117,11 +117,6 @@ static void fuzz_summaries(void) {
                                   or_null(indices(rows, 0, groups)), or_no_size(groups),
                                   or_null(array(groups * width, 8)),
                                   or_null(array(groups * width, 8)), wanted(groups * width)));
-
-    int spans[] = {1, or_no_size(8)};
-    succeeds(elmark_residual_persistence(
-        or_null(points), or_no_size(rows), or_no_size(width), or_null(indices(rows, 0, groups)),
-        or_no_size(groups), or_null(spans), or_no_size(2), or_null(array(groups * 2, 8))));
 
     elmark_matrix frames = matrix(values, rows, width, false);
     succeeds(elmark_feature_scales(or_null(&frames), or_null(array(width, 8))));
