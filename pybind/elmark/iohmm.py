@@ -2,25 +2,35 @@
 
 import functools
 import itertools
+import math
 import operator
-import sys
 import warnings
-from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from elmark._core.arrays import Doubles, IntArray
+from elmark._core.parameters import shaped
 from elmark._core.sequences import Sequences
 from elmark._io import model_file
+from elmark._io.export.hmm import export_hmm
 from elmark._io.schema import Saved
-from elmark.hmm import CategoricalHMM, ConvergenceMonitor, _settings
-from elmark.hmm._em import iterate
+from elmark.distributions._categorical import Categorical
+from elmark.distributions._part import Parameters, as_batch, take
+from elmark.hmm._model import Model
+from elmark.hmm.estimators import _settings
+from elmark.hmm.fit._em import EM
+from elmark.hmm.fit._steps import Steps
+from elmark.hmm.inference._prepared import Prepared
+from elmark.hmm.transitions._start import Start
+from elmark.hmm.transitions._table import Tables
 
 Labels: TypeAlias = Iterable[Hashable]
+
+_PARAMETERS = frozenset(("startprob", "transmat", "emissionprob"))
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -46,7 +56,7 @@ class IOHMM(Saved):
     transmat: Doubles
     emissionprob: Doubles
 
-    _UNSAVED = frozenset({"_model", "_codes"})
+    _UNSAVED = frozenset({"_prepared", "_codes"})
 
     def __init__(
         self,
@@ -65,7 +75,7 @@ class IOHMM(Saved):
             transmat=_frozen(transmat, "transmat", (k, n, n)),
             emissionprob=_frozen(emissionprob, "emissionprob", (n, d)),
         )
-        self._model._prepared()
+        _ = self._prepared  # checks the values
 
     @classmethod
     def init(
@@ -81,18 +91,19 @@ class IOHMM(Saved):
 
     def score(self, xs: Labels, ys: Labels) -> float:
         """Return log P(ys | xs), which is -inf if the model cannot produce them."""
-        return self._model._prepared()[1].score(self._read(xs, ys))
+        return self._prepared.score(self._read(xs, ys))
 
     def viterbi(self, xs: Labels, ys: Labels) -> tuple[list[Hashable], float]:
         """Return the most probable states, and log P(states, ys | xs)."""
-        log_prob, path = self._model._prepared()[1].viterbi(self._read(xs, ys))
+        log_prob, path = self._prepared.viterbi(self._read(xs, ys))
         return _decode(path, self.states), log_prob
 
     def with_emission(self, xs: Labels, ys: Labels) -> Self:
         """Return a model that emits as `ys` do along the Viterbi path; other states are kept."""
-        estimator = self._estimator(params="e", training="viterbi")
-        next(iterate(estimator, self._read(xs, ys), ConvergenceMonitor(None, 1)))
-        return self._with_parameters_of(estimator)
+        model = replace(self._prepared.model, learned=frozenset(["emissionprob"]))
+        em = self._em(Steps(model, self._read(xs, ys), best_path_only=True))
+        em.step()
+        return self._with(take(em.batch, 0))
 
     def baum_welch(self, xs: Labels, ys: Labels) -> Iterator[tuple[Self, float]]:
         """Return an endless, lazy iterator of ever better models, each with its own `score`.
@@ -108,7 +119,9 @@ class IOHMM(Saved):
         if _is_endless(xs):
             raise ValueError("xs is endless; cut it with itertools.islice")
         inputs = self._encode_inputs(_listed(xs))
-        frames, path = self._model.sample(len(inputs), random_state, inputs=inputs)
+        prepared, rng = self._prepared, _settings.generator(random_state)
+        path = prepared.sample_states(rng.random(len(inputs)), -1, inputs)
+        frames = prepared.model.emissions.sample(prepared.parameters, path, rng)
         return _decode(path, self.states), _decode(frames[:, 0], self.outputs)
 
     def save(self, path: model_file.FilePath) -> None:
@@ -120,10 +133,12 @@ class IOHMM(Saved):
 
         In C a label is its index in `name_input_labels`, `name_labels` or `name_output_labels`.
         """
-        from elmark._io.export.hmm import export_hmm
-
-        labels = {"input_labels": self.inputs, "labels": self.states, "output_labels": self.outputs}
-        export_hmm(self._estimator(), path, name, **labels)
+        strings = {
+            "input_labels": self.inputs,
+            "labels": self.states,
+            "output_labels": self.outputs,
+        }
+        export_hmm(self._prepared.engine, path, name, None, **strings)
 
     def __eq__(self, other: object) -> bool:
         return self._key() == other._key() if isinstance(other, IOHMM) else NotImplemented
@@ -139,38 +154,33 @@ class IOHMM(Saved):
         return self.inputs, self.states, self.outputs, *(array.tobytes() for array in arrays)
 
     @functools.cached_property
-    def _model(self) -> CategoricalHMM:
-        """The estimator that answers queries, and is never fitted."""
-        return self._estimator()
+    def _prepared(self) -> Prepared:
+        parts = Start(), Tables(), Categorical()
+        model = Model(len(self.states), *parts, np.dtype(np.float64), _PARAMETERS)
+        return Prepared(model, {name: getattr(self, name) for name in _PARAMETERS})
 
     @functools.cached_property
     def _codes(self) -> dict[str, dict[Hashable, int]]:
         alphabets = {"inputs": self.inputs, "outputs": self.outputs}
         return {name: dict(zip(labels, itertools.count())) for name, labels in alphabets.items()}
 
-    def _estimator(self, **settings: Any) -> CategoricalHMM:
-        model = CategoricalHMM(len(self.states), transitions="table", **settings)
-        model.startprob_, model.transmat_ = self.startprob, self.transmat
-        model.emissionprob_ = self.emissionprob
-        return model
+    def _em(self, steps: Steps) -> EM:
+        return EM(steps, as_batch(self._prepared.parameters), 0, n_plain=math.inf)
 
-    def _with_parameters_of(self, model: CategoricalHMM) -> Self:
+    def _with(self, parameters: Parameters) -> Self:
         """Return a model with the same labels. What EM gives needs no checks."""
         twin = object.__new__(type(self))
-        vars(twin).update(self.__getstate__()["settings"])
-        for name in ("startprob", "transmat", "emissionprob"):
-            vars(twin)[name] = _frozen(getattr(model, f"{name}_"), name, getattr(self, name).shape)
+        vars(twin).update(inputs=self.inputs, states=self.states, outputs=self.outputs)
+        vars(twin).update((name, _frozen(v, name, v.shape)) for name, v in parameters.items())
         return twin
 
     def _improvements(self, data: Sequences) -> Iterator[tuple[Self, float]]:
-        estimator, monitor = self._estimator(), ConvergenceMonitor(None, sys.maxsize)
-        monitor.history = deque(maxlen=1)
-        model = None
-        # Each step scores the model that the one before has made.
-        for _ in iterate(estimator, data, monitor):
-            if model is not None:
-                yield model, monitor.history[-1]
-            model = self._with_parameters_of(estimator)
+        em = self._em(Steps(self._prepared.model, data))
+        em.step()
+        while True:
+            model = self._with(take(em.batch, 0))
+            em.step()  # scores the model that the step before has made
+            yield model, float(em.log_prob[0])
 
     def _read(self, xs: Labels, ys: Labels) -> Sequences:
         inputs, outputs = _cut(xs, ys)
@@ -197,7 +207,7 @@ def _alphabets(*alphabets: Labels) -> dict[str, tuple[Hashable, ...]]:
 
 
 def _frozen(values: object, name: str, shape: tuple[int, ...]) -> Doubles:
-    array = _settings.shaped(values, name, shape).copy()
+    array = shaped(values, name, shape).copy()
     array.flags.writeable = False
     return array
 

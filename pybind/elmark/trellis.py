@@ -48,7 +48,8 @@ def _prepare(
     if frames.ndim != 2:
         raise ValueError(f"loglik must have shape (frames, states), not {frames.shape}")
     dtype = "f" if frames.dtype.char == "f" else "d"
-    engine = reused(_prepare, _engine, startprob, transmat, dtype)
+    model = startprob, transmat, dtype
+    engine = reused(_prepare, model, lambda: _engine(*model))
     return engine, Sequences(frames, lengths, None, inputs)
 
 

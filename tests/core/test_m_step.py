@@ -4,12 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from elmark._core.engine import Counts, Emissions, Engine, Family
+from elmark._core.engine import Emissions, Engine, Family
+from elmark._core.fitting import Floors, feature_scales, floored, pseudo_inverse, statistics
 from elmark._core.sequences import Sequences
-from elmark._core.trainer import Trainer, floored
 from elmark._data.frames import row_sum_range
-from elmark.hmm._covariance import feature_scales
-from elmark.hmm._linear import pseudo_inverse
 
 DOUBLE = np.dtype(np.float64)
 
@@ -30,7 +28,8 @@ def test_floors_lift_the_low_directions_alone(n):
     whitened = np.array([scatter(rng, n, rank) for rank in (0, 1, n // 2, 3 * n)])
     values, vectors = np.linalg.eigh(whitened)
     expected = (vectors * np.maximum(values, 1)[:, None]) @ vectors.mT
-    result = floored(whitened * units, "full", {"scales": scales, "min_variance": 0}, DOUBLE)
+    batch = Emissions(Family.GAUSSIAN, np.zeros((1, 4, n)), (whitened * units)[None])
+    result = floored(batch._replace(covariance_type="full"), Floors(scales))[0]
     assert_allclose(result / units, expected, atol=1e-11)
 
 
@@ -69,16 +68,27 @@ def test_row_sums_pass_over_what_is_not_finite():
     assert row_sum_range(np.full((3, 1), np.nan)) == (np.inf, -np.inf)
 
 
-def test_the_counts_of_batches_add_up_to_a_whole_step():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(300, 2))
-    X[rng.random(X.shape) < 0.2] = np.nan
-    emissions = Emissions(Family.GAUSSIAN, np.array([[-1, 0], [1, 1]]), np.ones((2, 2)))
-    model = [0.5, 0.5], [[0.9, 0.1], [0.3, 0.7]], emissions
-    learned = "startprob", "transmat", "means", "covariances"
-    whole, summed = (Trainer(*model, learned, {"scales": np.ones(2)}, DOUBLE) for _ in range(2))
-    whole.step(Sequences(X, [100, 200]))
-    parts = [Engine(*model).expected_counts(Sequences(part)) for part in (X[:100], X[100:])]
-    summed.reestimate(Counts(*(a if a is None else a + b for a, b in zip(*parts, strict=True))))
-    for field in learned:
-        assert_allclose(summed.estimates[field], whole.estimates[field], 1e-12)
+@pytest.mark.parametrize("n_frames", [1, 5, 17, 300, 1000])
+@pytest.mark.parametrize("kind", ["diag", "full", "poisson", "categorical"])
+def test_statistics_from_given_posteriors_are_those_of_the_e_step(backend, kind, n_frames):
+    rng = np.random.default_rng(n_frames)
+    X = rng.poisson(1, (n_frames, 1 if kind == "categorical" else 2)).clip(max=1).astype(float)
+    X[1::5, 0] = np.nan
+    means = np.array([[0.25, 0.75], [0.6, 0.4]])
+    emissions = {
+        "diag": Emissions(Family.GAUSSIAN, means, np.ones((2, 2)), covariance_type="diag"),
+        "full": Emissions(
+            Family.GAUSSIAN, means, np.eye(2) + means[:, :1, None], covariance_type="full"
+        ),
+        "poisson": Emissions(Family.POISSON, means),
+        "categorical": Emissions(Family.CATEGORICAL, means),
+    }[kind]
+    engine = Engine([0.5, 0.5], [[0.9, 0.1], [0.3, 0.7]], emissions)
+    labels = rng.integers(2, size=n_frames)
+    for known in (None, labels):
+        counts = engine.expected_counts(Sequences(X, labels=known), posteriors=True)
+        given = counts.posteriors if known is None else labels
+        sums = statistics(emissions, X, np.stack([0 * given, given]))
+        for name in ("weights", "first", "second", "missing"):
+            if (expected := getattr(counts, name)) is not None:
+                assert_allclose(getattr(sums, name)[1], expected, 1e-12, 1e-12, err_msg=name)

@@ -21,6 +21,7 @@ from hmm_models import (
     with_parameters,
 )
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
 from threadpoolctl import threadpool_limits
 
@@ -360,12 +361,50 @@ class TestEstimatorProtocol:
             {"state_labels": ["a", "a"]},
             {"transmat_prior": np.nan},
             {"params": None},
+            {"params": "STMC"},
+            {"init_params": "xyz"},
+            {"startprob_prior": -1},
+            {"transmat_prior": [[1, -2], [1, 1]]},
+            {"means_weight": -1},
+            {"covars_prior": -1},
+            {"covars_weight": -1},
         ],
         ids=str,
     )
     def test_a_bad_setting_is_named(self, setting):
         with pytest.raises(ValueError, match=next(iter(setting))):
             hmm.GaussianHMM(**{"n_components": 2} | setting).fit(two_level())
+
+    @pytest.mark.parametrize(
+        "model",
+        [
+            hmm.PoissonHMM(2, lambdas_prior=-1),
+            hmm.PoissonHMM(2, lambdas_weight=-1),
+            hmm.CategoricalHMM(2, emissionprob_prior=-1),
+            hmm.GMMHMM(2, 2, weights_prior=-1),
+            hmm.GMMHMM(2, 2, covars_weight=-1),
+            hmm.GMMHMM(2, 2, covars_prior=-9),
+        ],
+        ids=str,
+    )
+    def test_a_negative_prior_is_refused(self, model):
+        with pytest.raises(ValueError, match="negative"):
+            model.fit(np.arange(40) % 7)
+
+    @pytest.mark.parametrize("method", ["fit", "score"])
+    def test_labels_are_not_taken_for_lengths(self, method):
+        X, y = load_iris(return_X_y=True)
+        with pytest.raises(ValueError, match="states="):
+            getattr(hmm.GaussianHMM(3).fit(X), method)(X, y)
+
+    @pytest.mark.parametrize(
+        "X", [[0, 1, 2, 1], [[0], [1], [2]], np.ones((5, 1)), [np.ones((4, 1))]]
+    )
+    def test_symbols_are_not_taken_for_counts(self, X):
+        for call in (hmm.MultinomialHMM(2).fit, random_model("multinomial").score):
+            if np.shape(X) != (4,) or call.__name__ == "fit":  # four counts are one frame
+                with pytest.raises(ValueError, match="use CategoricalHMM"):
+                    call(X)
 
     @pytest.mark.parametrize(
         ("kind", "covars"),

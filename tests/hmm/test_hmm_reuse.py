@@ -15,6 +15,8 @@ from numpy.testing import assert_array_equal
 import elmark
 from elmark import hmm, trellis
 
+DISTRIBUTIONS = ("startprob_", "transmat_", "emissionprob_", "weights_")
+
 
 class InHalves(hmm.ConvergenceMonitor):
     """A monitor of the user's makes a fit take its E-steps and M-steps apart."""
@@ -35,11 +37,11 @@ def test_every_change_in_place_is_seen(family):
     else:
         model, U = random_model(family), None
         X = model.sample(50, 0)[0]
-    for name in (*model._PARAMETERS.values(), "transition_coef_", "input_origin_"):
+    for name in (*model._ATTRIBUTES.values(), "transition_coef_", "input_origin_"):
         if (values := getattr(model, name, None)) is None:
             continue
         before = model.score(X, inputs=U)
-        values[...] = np.roll(values, 1, -1) if name in model._DISTRIBUTIONS else values * 1.1
+        values[...] = np.roll(values, 1, -1) if name in DISTRIBUTIONS else values * 1.1
         assert before != model.score(X, inputs=U) == copy.deepcopy(model).score(X, inputs=U), name
 
 
@@ -92,7 +94,7 @@ def test_inference_leaves_no_trace_on_the_model():
     before = pickle.dumps(model)
     model.score([[1, 2, 3, 4]])
     assert pickle.dumps(model) == before
-    alive = weakref.ref(model), weakref.ref(model._prepared()[1])
+    alive = weakref.ref(model), weakref.ref(model._prepared().engine)
     del model
     gc.collect()
     assert [reference() for reference in alive] == [None, None]
@@ -196,7 +198,7 @@ def test_a_prepared_model_does_not_hold_what_its_parameters_were_views_of():
 @pytest.mark.parametrize("index", [(..., 0), None])
 def test_fit_blames_a_parameter_that_lacks_an_axis(family, index):
     model = random_model(family)
-    X, name = model.sample(20, 0)[0], model._PARAMETERS[model._KEY]
+    X, name = model.sample(20, 0)[0], model._ATTRIBUTES[model._key()]
     setattr(model, name, getattr(model, name)[index] if index else 1.0)
     with pytest.raises(ValueError, match=f"{name} must have shape"):
         model.fit(X)

@@ -15,8 +15,7 @@ from hmm_models import (
 from numpy.testing import assert_allclose, assert_array_equal
 
 from elmark import hmm
-from elmark.hmm._cluster import cluster, group_moments, on_grid, subdivide
-from elmark.hmm._doubt import are_lasting, leave_only_noise
+from elmark._core.clustering import cluster, group_moments, on_grid, subdivide
 
 
 def mixture(transmat, means):
@@ -62,14 +61,6 @@ class TestClusters:
         assert_array_equal(seen, [[2, 1], [0, 0], [1, 1]])
         assert_array_equal(means, [[1e9 + 2, 7], [0, 0], [5, 5]])
         assert_array_equal(scatter, [[2, 0], [0, 0], [0, 0]])
-
-
-def test_a_state_that_covers_two_regimes_is_doubted():
-    x, states = gauss([0, 1.5, 6], [1, 0, 0], sticky(3, 0.9)).sample(2000, 0)
-    assert are_lasting(states, 3)
-    assert not are_lasting(states, 4)
-    assert leave_only_noise(on_grid(x), states, 3)
-    assert not leave_only_noise(on_grid(x), states // 2, 2)
 
 
 class TestMixtures:

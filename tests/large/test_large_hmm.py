@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from elmark import hmm
 from elmark._data import stored
-from elmark.hmm import _excerpt
+from elmark.hmm.init import _subsample
 from large_data import die_once
 
 da = pytest.importorskip("dask.array")
@@ -118,7 +118,7 @@ def test_fits(case, model, extras, large, sample, rng):
 
 def test_the_start_finds_a_rare_regime_in_a_long_sequence(large, rng, monkeypatch):
     monkeypatch.setattr(stored, "BLOCK_BYTES", 1 << 16)
-    monkeypatch.setattr(_excerpt, "_MOST_WINDOWS", 500)
+    monkeypatch.setattr(_subsample, "_MOST_WINDOWS", 500)
     X = rng.normal(np.repeat([0.0, 5, 0, 40, 5], [15_000, 15_000, 9000, 70, 15_000]))
     rows = large(X)
     rows = rows.rechunk(9000) if isinstance(rows, da.Array) else rows
@@ -183,7 +183,7 @@ def test_a_family_of_the_users(is_independent, large, rng, monkeypatch):
     model, local = (Walk(2, n_iter=2).fit(data, LENGTHS) for data in (large(X), X))
     assert_same_fit(model, local)
     assert_array_equal(model.predict(large(X), LENGTHS), local.predict(X, LENGTHS))
-    monkeypatch.setattr(_excerpt, "_VALUES_FOR_HOOKS", 500)
+    monkeypatch.setattr(_subsample, "_VALUES_FOR_HOOKS", 500)
     assert Walk(2, n_iter=1).fit(large(X), LENGTHS).variances_.min() > 0
 
 
@@ -216,7 +216,7 @@ def test_errors_name_their_place_in_the_whole(large, sample):
 @pytest.mark.parametrize("place", ["hdf5", "memory map"])
 def test_memory_does_not_grow_with_the_sequence(place, dataset_of, rng, tmp_path, monkeypatch):
     monkeypatch.setattr(stored, "BLOCK_BYTES", 1 << 18)
-    monkeypatch.setattr(_excerpt, "_MOST_WINDOWS", 1 << 12)
+    monkeypatch.setattr(_subsample, "_MOST_WINDOWS", 1 << 12)
     X = rng.normal(np.repeat([0.0, 5] * 500, 2000))
     np.save(tmp_path / "X.npy", X)
     rows = dataset_of(X) if place == "hdf5" else np.load(tmp_path / "X.npy", mmap_mode="r")

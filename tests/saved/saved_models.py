@@ -46,6 +46,8 @@ def hmm_case(kind, X, inputs=None, states=None, attributes=(), **settings):
             "converged": model.monitor_.converged,
         }
         model.set_params(init_params="", n_iter=1, n_init=1)
+        if hasattr(model, "min_covar"):
+            model.min_covar = 0  # the same floors in every release
         model.fit(X[:45], inputs=None if inputs is None else inputs[:45])
         return answers | {"score after one more step": model.score(X, inputs=inputs)}
 

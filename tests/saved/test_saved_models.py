@@ -1,3 +1,4 @@
+import io
 import json
 import pickle
 from pathlib import Path
@@ -50,6 +51,17 @@ def test_every_type_comes_back_exactly(name, tmp_path):
     expected = public_attributes(model), plain(ask(model))
     for copy in copies:
         np.testing.assert_equal((public_attributes(copy), plain(ask(copy))), expected)
+
+
+def test_files_and_pickles_hold_stated_fields_and_public_names_alone():
+    class Strict(pickle.Unpickler):
+        def find_class(self, module, name):
+            assert not module.startswith("elmark") or PUBLIC_MODULES[name] == module
+            return super().find_class(module, name)
+
+    for path in FILES:
+        model = elmark.load(path)
+        assert not Strict(io.BytesIO(pickle.dumps(model))).load().__getstate__()["extra"], path
 
 
 def test_every_type_has_a_file():

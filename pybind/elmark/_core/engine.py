@@ -5,12 +5,13 @@ N counts states, E emitters and T frames; elmark.h defines each result.
 
 import operator
 import threading
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from elmark._core.arrays import Doubles, IntArray, Reals
+from elmark._core.counts import Counts, count_shapes, zero_counts
 from elmark._core.native import (
     NULL,
     CData,
@@ -24,38 +25,27 @@ from elmark._core.native import (
     own,
     pointer,
 )
-from elmark._core.parameters import Emissions, Family, Logistic, Parameters
+from elmark._core.parameters import (
+    Emissions,
+    Family,
+    Logistic,
+    Sparse,
+    chain_fields,
+    checked_chain,
+    checked_emissions,
+    emission_fields,
+)
 from elmark._core.runtime import require_memory
 from elmark._core.sequences import Sequences, input_rows
 
-__all__ = ["Counts", "Emissions", "Engine", "Family", "Logistic", "Stream"]
+__all__ = ["Emissions", "Engine", "Family", "Logistic", "Stream"]
 
 _MAX_INT = 2**31 - 1
 _new_handle, _new_double = maker("elmark_hmm **"), maker("double *")
 
 
-class Counts(NamedTuple):
-    """The sufficient statistics of one E-step. What was not asked for is None."""
-
-    log_prob: float
-    start: Doubles
-    transitions: Any
-    """Shaped like the matrix, the tables or the logistic coefficients; sparse if the matrix is."""
-    weights: Doubles | None
-    """Shaped like the means, without their last axis."""
-    first: Doubles | None
-    """Shaped like the means."""
-    second: Doubles | None
-    """Shaped like the means; with one more axis of D for matrices and for a regression."""
-    posteriors: Reals | None
-    curvature: Doubles | None
-    """(N, N, 1 + K, 1 + K), for logistic transitions."""
-    missing: Doubles | None
-    """Shaped like the means: the weight with which each feature was imputed; see elmark.h."""
-
-
 class Engine:
-    """A checked, immutable copy of a model's parameters, which `Parameters` describes.
+    """A checked, immutable copy of a model's parameters, which `Chain` and `Emissions` describe.
 
     `dtype`, float64 or float32, is the precision of the arithmetic and of per-frame results.
     """
@@ -68,17 +58,17 @@ class Engine:
         emitter_of_state: NDArray[np.integer[Any]] | None = None,
         dtype: DTypeLike = np.float64,
     ) -> None:
-        self.arguments = startprob, transmat, emissions, emitter_of_state, dtype
-        given = Parameters(startprob, transmat, emissions, emitter_of_state)
-        self.dtype, self.n_states, self.n_emitters = (
-            np.dtype(dtype),
-            given.n_states,
-            given.n_emitters,
-        )
-        self._sparse, self._is_logistic = given.sparse, given.is_logistic
-        self._transition_shape, self._moment_shapes = given.transmat.shape, given.moment_shapes
+        chain = checked_chain(startprob, transmat, emitter_of_state)
+        self.dtype = np.dtype(dtype)
+        self.n_states, self.n_emitters = len(chain.startprob), chain.n_emitters
+        emissions = checked_emissions(emissions, self.n_emitters)
+        self.arguments = *chain[:2], emissions, chain.emitter_of_state, dtype
+        self._count_shapes = count_shapes(chain, emissions)
+        self._pattern = chain.transmat[1:] if hasattr(transmat, "tocsr") else None
+        self._sparse_kind = transmat.tocsr()[:0] if self._pattern else None
+        model = [chain_fields(chain)], [emission_fields(emissions, self.n_emitters)]
         handle = _new_handle()
-        check(lib.elmark_hmm_create(given.chain, given.emissions, element_type(self.dtype), handle))
+        check(lib.elmark_hmm_create(*model, element_type(self.dtype), handle))
         self.handle = own(handle[0], lib.elmark_hmm_destroy)
 
     def detached(self) -> Self:
@@ -170,24 +160,22 @@ class Engine:
         emissions: bool = True,
         posteriors: bool = False,
     ) -> Counts:
-        """Run one E-step, and gather what the flags ask for."""
-        moments = [np.empty(shape) for shape in self._moment_shapes] if emissions else []
-        shape = self._transition_shape
-        arrays: list[Any] = [
-            np.empty(self.n_states),
-            np.empty(shape) if transitions else None,
-            *moments,
-            *[None] * (3 - len(moments)),
-            self._table(len(data), self.n_emitters) if posteriors else None,
-            np.empty((*shape, shape[-1])) if transitions and self._is_logistic else None,
-            np.empty(self._moment_shapes[1]) if moments else None,
-        ]
-        log_prob = self._run(lib.elmark_hmm_expected_counts, data, [tuple(map(pointer, arrays))])
-        if transitions and (pattern := self._sparse) is not None:
-            arrays[1] = type(pattern)(
-                (arrays[1], pattern.indices.copy(), pattern.indptr.copy()), pattern.shape
-            )
-        return Counts(log_prob, *arrays)
+        """Run one E-step, and gather what the flags ask for.
+
+        The transitions of a SciPy matrix come as one.
+        """
+        shapes = self._count_shapes
+        if not transitions:
+            shapes = shapes._replace(transitions=None, curvature=None)
+        if not emissions:
+            shapes = shapes._replace(weights=None, first=None, second=None, missing=None)
+        table = self._table(len(data), self.n_emitters) if posteriors else None
+        counts = zero_counts(shapes)._replace(posteriors=table)
+        log_prob = self._run(lib.elmark_hmm_expected_counts, data, [counts.fields()])
+        steps = counts.transitions
+        if transitions and self._pattern:
+            steps = Sparse(steps, *self._pattern).to_scipy(self._sparse_kind)
+        return counts._replace(log_prob=log_prob, transitions=steps)
 
     def sample_states(
         self, uniforms: Doubles, first_state: int = -1, inputs: object = None

@@ -1,23 +1,19 @@
 """A hidden Markov model's parameters, as the structs of the C core.
 
 Shapes are checked here and values in C. N counts states, E emitters, M mixture components and
-D features.
+D features. In a *batch*, every array of parameters has a further first axis, for the models.
 """
 
 import enum
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._core.arrays import Doubles, doubles, real_array
-from elmark._core.native import NULL, double_pointer, lib, maker, pointer
+from elmark._core.arrays import Doubles, IntArray, doubles
+from elmark._core.native import NULL, double_pointer, lib, pointer
 
 MATRIX_TYPES = ("tied", "full")
-
-_DOUBLE = np.dtype(np.float64)
-_new_chain, _new_emissions = maker("elmark_chain *"), maker("elmark_emissions *")
 
 
 class Family(enum.IntEnum):
@@ -34,9 +30,9 @@ class Emissions(NamedTuple):
     """Emission parameters. With the defaults, the frames are log-likelihoods themselves."""
 
     family: Family = Family.LOG_LIKELIHOODS
-    means: Doubles | None = None
+    means: Any = None
     """(E, D) probabilities, rates or means; (E, M, D) for mixtures."""
-    covariances: Doubles | None = None
+    covariances: Any = None
     """In the `covariance_shape` of their type."""
     weights: Doubles | None = None
     """(E, M); optional if M is 1."""
@@ -54,20 +50,57 @@ class Emissions(NamedTuple):
 class Logistic(NamedTuple):
     """Transitions whose logits are linear in K covariates."""
 
-    coefficients: Doubles
+    entries: Doubles
     """(N, N, 1 + K): the intercept first, which is -inf for a forbidden step."""
     origin: Doubles | None = None
     """(K,): subtracted from the covariates."""
 
 
-def copied(values: Any, name: str) -> Doubles:
-    """Return `doubles` that share no memory with `values`."""
-    if type(values) is np.ndarray and values.dtype == _DOUBLE:
-        return values.copy()
-    return real_array(values, name).astype(np.float64, order="C", subok=False)
+class Sparse(NamedTuple):
+    """A square matrix in compressed sparse rows."""
+
+    entries: Doubles
+    columns: NDArray[np.intc]
+    row_starts: IntArray
+
+    @classmethod
+    def of(cls, matrix: Any) -> Self:
+        """Return a copy of a SciPy matrix."""
+        rows = matrix.tocsr(copy=True)
+        rows.sum_duplicates()
+        pattern = rows.indices.astype(np.intc), rows.indptr.astype(np.int64)
+        return cls(doubles(rows.data, "transmat"), *pattern)
+
+    def to_scipy(self, like: Any = None) -> Any:
+        """Return a copy in SciPy's CSR format: a matrix if `like` is one, and else an array."""
+        import scipy.sparse
+
+        kind = scipy.sparse.csr_matrix if scipy.sparse.isspmatrix(like) else scipy.sparse.csr_array
+        return kind(tuple(self), (len(self.row_starts) - 1,) * 2, copy=True)
 
 
-def covariance_shape(kind: str, means_shape: tuple[int, ...]) -> tuple[int, ...]:
+class Chain(NamedTuple):
+    """The Markov chain that the core runs."""
+
+    startprob: Doubles
+    transmat: Any
+    """(N, N), (K, N, N) tables, `Sparse` or `Logistic`."""
+    emitter_of_state: NDArray[np.intc] | None = None
+    """Ties the emissions of states. Paths, labels and posteriors then speak of emitters."""
+
+    @property
+    def entries(self) -> Doubles:
+        """The values behind the transitions."""
+        values: Doubles = self.transmat[0] if isinstance(self.transmat, tuple) else self.transmat
+        return values
+
+    @property
+    def n_emitters(self) -> int:
+        ties = self.emitter_of_state
+        return int(self.startprob.shape[-1] if ties is None else ties.max() + 1)
+
+
+def covariance_shape(kind: str, means_shape: tuple[Any, ...]) -> tuple[Any, ...]:
     """Return the shape in which covariances are stored. "tied" shares the last leading axis."""
     if kind == "diag":
         return means_shape
@@ -76,123 +109,97 @@ def covariance_shape(kind: str, means_shape: tuple[int, ...]) -> tuple[int, ...]
     return means_shape[:-2] + means_shape[-1:] * 2 if kind == "tied" else means_shape[:-1]
 
 
-def misshapen(name: str, shape: tuple[int, ...], wanted: object) -> ValueError:
-    """Return the error for an array of the wrong shape."""
-    return ValueError(f"{name} must have shape {wanted}, not {shape}")
+def shaped(values: object, name: str, shape: tuple[int | None, ...]) -> Doubles:
+    """Return a parameter as doubles. None, last in `shape`, stands for any number of features."""
+    array = doubles(values, name)
+    if array.shape != shape and (
+        shape[-1] is not None or array.shape[:-1] != shape[:-1] or not array.size
+    ):
+        wanted = str(shape).replace("None", "n_features")
+        raise ValueError(f"{name} must have shape {wanted}, not {array.shape}")
+    return array
 
 
-class Parameters:
-    """The structs `chain` and `emissions`, and under their fields' names the arrays behind them.
+def checked_chain(startprob: object, transmat: Any, emitter_of_state: Any = None) -> Chain:
+    """Return one chain with arrays of the types and shapes that C will read."""
+    start = doubles(startprob, "startprob")
+    if start.ndim != 1:
+        raise ValueError(f"startprob must be one-dimensional, not of shape {start.shape}")
+    n = len(start)
+    wanted: tuple[int, ...] = (n, n)
+    if type(transmat) is Logistic:
+        entries = shaped(transmat.entries, "the transition coefficients", (n, n, None))
+        origin, shape = transmat.origin, wanted
+        origin = None if origin is None else shaped(origin, "the origin", (entries.shape[2] - 1,))
+        transmat = Logistic(entries, origin)
+    elif type(transmat) is Sparse:
+        shape = (len(transmat.row_starts) - 1,) * 2
+    elif hasattr(transmat, "tocsr"):
+        shape, transmat = transmat.shape, Sparse.of(transmat)
+    else:
+        transmat = doubles(transmat, "transmat")
+        shape, wanted = transmat.shape, (len(transmat), n, n) if transmat.ndim == 3 else wanted
+    if shape != wanted:
+        raise ValueError(f"transmat must have shape {wanted} to match startprob, not {shape}")
+    if emitter_of_state is not None:
+        emitter_of_state = np.ascontiguousarray(emitter_of_state, dtype=np.intc).reshape(n)
+    return Chain(start, transmat, emitter_of_state)
 
-    Parameters
-    ----------
-    startprob : (N,) array
-    transmat : (N, N) array, scipy.sparse matrix, (K, N, N) tables, or Logistic
-    emissions : Emissions
-    emitter_of_state : (N,) array of int, optional
-        Ties the emissions of states. Paths, labels and posteriors then speak of emitters.
-    read : `doubles` or `copied`
-    """
 
-    sparse: Any = None
-    """The matrix as CSR, if it is sparse; `transmat` is then its stored entries."""
-    is_logistic = False
-    moment_shapes: tuple[tuple[int, ...], ...] = ()
-    """Of the weights, the first and any second moments that an E-step gives."""
+def checked_emissions(emissions: Emissions, n_emitters: int) -> Emissions:
+    """Return the emissions of one model with arrays of the types and shapes that C will read."""
+    family, means, covariances, weights, centres, coefficients, kind = emissions
+    if family == Family.LOG_LIKELIHOODS:
+        return emissions
+    means = doubles(means, "means")
+    outputs = shape = means.shape
+    if not 2 <= len(shape) <= 2 + (family == Family.GAUSSIAN) or shape[0] != n_emitters:
+        raise ValueError(f"emissions of shape {shape} do not fit {n_emitters} states")
+    if family != Family.GAUSSIAN:
+        return Emissions(family, means)
+    if coefficients is not None:
+        n_regressors = coefficients.shape[-1]
+        outputs = (*shape[:-1], shape[-1] - n_regressors)
+        coefficients = shaped(coefficients, "coefficients", (*outputs, n_regressors))
+    weights = None if weights is None else shaped(weights, "weights", shape[:-1])
+    centres = None if centres is None else shaped(centres, "centres", shape)
+    kind = kind or ("full" if np.ndim(covariances) > len(shape) else "diag")
+    covariances = shaped(covariances, "covars", covariance_shape(kind, outputs))
+    return Emissions(family, means, covariances, weights, centres, coefficients, kind)
 
-    def __init__(
-        self,
-        startprob: object,
-        transmat: Any,
-        emissions: Emissions,
-        emitter_of_state: NDArray[np.integer[Any]] | None = None,
-        read: Callable[[Any, str], Doubles] = doubles,
-    ) -> None:
-        self._read = read
-        # The values of the structs' leading fields, which hold the arrays alive.
-        self.chain_fields = self._chain_fields(startprob, transmat, emitter_of_state)
-        self.emission_fields = self._emission_fields(emissions)
-        self.chain = _new_chain(self.chain_fields)
-        self.emissions = _new_emissions(self.emission_fields)
 
-    def _chain_fields(
-        self, startprob: object, transmat: Any, emitter_of_state: NDArray[Any] | None
-    ) -> tuple[Any, ...]:
-        start = self.startprob = self._read(startprob, "startprob")
-        if start.ndim != 1:
-            raise ValueError(f"startprob must be one-dimensional, not of shape {start.shape}")
-        n = self.n_states = self.n_emitters = len(start)
-        row_starts = columns = emitters = origin = NULL
-        kind, n_inputs = lib.ELMARK_FIXED, 0
-        shape: tuple[int, ...] = (n, n)
-        if type(transmat) is Logistic:
-            values = self._read(transmat.coefficients, "the transition coefficients")
-            kind, n_inputs = lib.ELMARK_LOGISTIC, values.shape[-1] - 1 if values.ndim else 0
-            if transmat.origin is not None:
-                origin = double_pointer(self._shaped(transmat.origin, "the origin", (n_inputs,)))
-            transmat, shape, self.is_logistic = values, (n, n, 1 + n_inputs), True
-        elif hasattr(transmat, "tocsr"):
-            self.sparse = transmat = transmat.tocsr(copy=True)
-            transmat.sum_duplicates()
-            row_starts = pointer(transmat.indptr.astype(np.int64))
-            columns = pointer(transmat.indices.astype(np.intc))
-            values = transmat.data = doubles(transmat.data, "transmat")
-        else:
-            transmat = values = self._read(transmat, "transmat")
-            if values.ndim == 3:
-                kind, n_inputs, shape = lib.ELMARK_TABLES, len(values), (len(values), n, n)
-        if transmat.shape != shape:
-            raise misshapen("transmat", transmat.shape, f"{shape} to match startprob")
-        if emitter_of_state is not None:
-            emitter_of_state = np.ascontiguousarray(emitter_of_state, dtype=np.intc).reshape(n)
-            emitters, self.n_emitters = pointer(emitter_of_state), int(emitter_of_state.max()) + 1
-        self.transmat = values
-        arrays = double_pointer(start), double_pointer(values), row_starts, columns, emitters
-        return (n, *arrays, kind, n_inputs, origin)
+def chain_fields(chain: Chain) -> tuple[Any, ...]:
+    """Return the fields of an ``elmark_chain``, which keep its arrays alive; batches too."""
+    start, steps, ties = chain
+    arrays = start.shape[-1], double_pointer(start), double_pointer(chain.entries)
+    if type(steps) is Sparse:
+        return *arrays, pointer(steps.row_starts), pointer(steps.columns), pointer(ties)
+    if type(steps) is Logistic:
+        inputs = lib.ELMARK_LOGISTIC, steps.entries.shape[-1] - 1, pointer(steps.origin)
+        return *arrays, NULL, NULL, pointer(ties), *inputs
+    if steps.ndim == start.ndim + 2:
+        return *arrays, NULL, NULL, pointer(ties), lib.ELMARK_TABLES, steps.shape[-3]
+    return arrays if ties is None else (*arrays, NULL, NULL, pointer(ties))
 
-    def _emission_fields(self, emissions: Emissions) -> tuple[Any, ...]:
-        family, n = emissions.family, self.n_emitters
-        if family == lib.ELMARK_LOG_LIKELIHOODS:
-            return (family, n, n)
-        means = self.means = self._read(emissions.means, "means")
-        shape, is_gaussian = means.shape, family == lib.ELMARK_GAUSSIAN
-        if not 2 <= len(shape) <= 2 + is_gaussian or shape[0] != n:
-            raise ValueError(f"emissions of shape {shape} do not fit {n} states")
-        self.moment_shapes = (shape[:-1], shape)
-        fields = (family, n, shape[-1], double_pointer(means))
-        return fields + self._gaussian_fields(emissions, shape) if is_gaussian else fields
 
-    def _gaussian_fields(self, emissions: Emissions, shape: tuple[int, ...]) -> tuple[Any, ...]:
-        _, _, covariances, weights, centres, coefficients, kind = emissions
-        to_weights = to_centres = to_coefficients = NULL
-        outputs, n_regressors = shape, 0
-        if coefficients is not None:
-            n_regressors = coefficients.shape[-1]
-            outputs = (*shape[:-1], shape[-1] - n_regressors)
-            self.coefficients = self._shaped(coefficients, "coefficients", (*outputs, n_regressors))
-            to_coefficients = double_pointer(self.coefficients)
-        if weights is not None:
-            self.weights = self._shaped(weights, "weights", shape[:-1])
-            to_weights = double_pointer(self.weights)
-        if centres is not None:
-            to_centres = double_pointer(self._shaped(centres, "centres", shape))
-        kind = kind or ("full" if np.ndim(covariances) > len(shape) else "diag")  # type: ignore[arg-type]
-        self.covariances = self._shaped(covariances, "covars", covariance_shape(kind, outputs))
-        is_full = kind in MATRIX_TYPES
-        self.moment_shapes += (shape + shape[-1:] if is_full or n_regressors else shape,)
-        return (
-            shape[1] if len(shape) == 3 else 1,
-            to_weights,
-            is_full,
-            double_pointer(self.covariances),
-            to_centres,
-            n_regressors,
-            to_coefficients,
-            outputs[-1] if kind == "spherical" else outputs[-2] if kind == "tied" else 0,
-        )
-
-    def _shaped(self, values: object, name: str, shape: tuple[int, ...]) -> Doubles:
-        array = self._read(values, name)
-        if array.shape != shape:
-            raise misshapen(name, array.shape, shape)
-        return array
+def emission_fields(emissions: Emissions, n_emitters: int, n_axes: int = 0) -> tuple[Any, ...]:
+    """Return the fields of an ``elmark_emissions``, for arrays with `n_axes` more in front."""
+    family, means, covariances, weights, centres, coefficients, kind = emissions
+    if means is None:
+        return family, n_emitters, n_emitters
+    shape = means.shape[n_axes:]
+    fields = family, n_emitters, shape[-1], double_pointer(means)
+    if covariances is None:
+        return fields
+    n_regressors = 0 if coefficients is None else coefficients.shape[-1]
+    return (
+        *fields,
+        shape[1] if len(shape) == 3 else 1,
+        pointer(weights),
+        kind in MATRIX_TYPES,
+        double_pointer(covariances),
+        pointer(centres),
+        n_regressors,
+        pointer(coefficients),
+        shape[-1] - n_regressors if kind == "spherical" else shape[-2] if kind == "tied" else 0,
+    )

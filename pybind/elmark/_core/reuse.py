@@ -15,21 +15,21 @@ from elmark._core.native import lib
 _Result = TypeVar("_Result")
 
 # Beyond this, building costs little beside using, and the memory is better given back.
-_MOST_BYTES = 1 << 20
+MOST_BYTES = 1 << 20
 _MOST_ITEMS = 16
 _IMMUTABLE = frozenset({type(None), str, int, float})
 _latest: dict[int, tuple[list[Any], Any, object]] = {}
 
 
-def reused(owner: object, build: Callable[..., _Result], *arguments: Any) -> _Result:
-    """Return ``build(*arguments)``, which must depend on nothing else and never be changed."""
-    marks = [build, lib.elmark_backend()]
-    if not _add_marks(marks, arguments):
-        return build(*arguments)
+def reused(owner: object, values: Sequence[Any], build: Callable[[], _Result]) -> _Result:
+    """Return ``build()``, which must depend on `values` alone and never be changed."""
+    marks = [lib.elmark_backend()]
+    if not _add_marks(marks, values):
+        return build()
     place = id(owner)
     entry = _latest.get(place)
     if entry is None or entry[0] != marks:
-        entry = _latest[place] = marks, build(*arguments), _undertaker(owner, place)
+        entry = _latest[place] = marks, build(), _undertaker(owner, place)
     result: _Result = entry[1]
     return result
 
@@ -45,7 +45,7 @@ def _add_marks(marks: list[Any], values: Sequence[Any]) -> bool:
         kind = type(value)
         if kind in _IMMUTABLE:
             marks.append(value)
-        elif kind is np.ndarray and value.nbytes <= _MOST_BYTES and not value.dtype.hasobject:
+        elif kind is np.ndarray and value.nbytes <= MOST_BYTES and not value.dtype.hasobject:
             marks.append((value.shape, value.dtype, value.tobytes()))
         elif kind in (np.int64, np.float64):
             marks.append(value.item())  # NumPy would compare it with each item of another mark

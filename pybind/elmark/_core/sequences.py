@@ -1,6 +1,6 @@
 """Ragged batches of sequences, as the C core takes them."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -91,6 +91,19 @@ class Sequences:
 
     def __len__(self) -> int:
         return len(self.frames)
+
+    def replaced(self, **arrays: Any) -> Self:
+        """Return the same sequences with other `frames`, `labels` or `inputs`."""
+        kept: dict[str, Any] = {"frames": self.frames, "labels": self.labels, "inputs": self.inputs}
+        return type(self)(lengths=None if self.offsets is None else self.lengths, **kept | arrays)
+
+    def sequence(self, rows: slice) -> "Sequences":
+        """Return the sequence that has these rows, under its number in messages."""
+        arrays = (None if array is None else array[rows] for array in (self.labels, self.inputs))
+        one = Sequences(self.frames[rows], None, *arrays)
+        index = np.searchsorted(np.asarray(self.offsets), rows.start, "right") - 1
+        one.struct.sequences_before = self.struct.sequences_before + index
+        return one
 
     @property
     def lengths(self) -> NDArray[np.int64]:

@@ -9,10 +9,7 @@ from numpy.typing import NDArray
 
 from elmark._core.arrays import real_array
 from elmark._core.native import check, lib, matrix, new, readable
-from elmark._core.sequences import Sequences
 from elmark._core.tables import is_table
-from elmark._data.columns import column_names as column_names
-from elmark._data.columns import require_columns as require_columns
 from elmark._data.rows import even_steps, is_large, rows_at_once, summed, unpacked
 
 Frames: TypeAlias = NDArray[Any]
@@ -112,11 +109,6 @@ def _as_matrix(array: NDArray[Any], name: str, width: int | None) -> Frames:
     if not array.shape[1]:
         raise ValueError(f"{name} has no columns")
     return array
-
-
-def with_labels(data: Sequences, labels: object) -> Sequences:
-    """Return the same data with other known states."""
-    return type(data)(data.frames, data.lengths, labels, data.inputs)
 
 
 def blocks(frames: Frames) -> Iterator[tuple[int, Frames]]:

@@ -1,0 +1,182 @@
+"""The halves of a step of EM, for a batch of models: each array has a first axis for the models."""
+
+import enum
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elmark._core.arrays import Doubles, IntArray, doubles
+from elmark._core.counts import Counts, count_shapes, zero_counts
+from elmark._core.native import (
+    NULL,
+    check,
+    double_pointer,
+    element_type,
+    lib,
+    matrix,
+    pointer,
+    readable,
+)
+from elmark._core.parameters import Chain, Emissions, chain_fields, emission_fields
+from elmark._core.sequences import Sequences
+
+MAX_RECOUNTS: int = lib.ELMARK_MAX_RECOUNTS
+
+
+class Constraint(enum.IntEnum):
+    """The values that a parameter may take."""
+
+    REAL = lib.ELMARK_REAL
+    POSITIVE = lib.ELMARK_POSITIVE
+    SIMPLEX = lib.ELMARK_SIMPLEX
+    """Each row is a distribution."""
+
+
+class Floors(NamedTuple):
+    """What bounds the variances of Gaussians from below; ``elmark_update`` defines each."""
+
+    scales: Doubles
+    resolutions: Doubles | None = None
+    min_variance: float = 0.0
+    dtype: np.dtype[Any] = np.dtype(np.float64)
+    """The precision of the E-step."""
+
+    def fields(self) -> dict[str, Any]:
+        return {
+            "scales": double_pointer(self.scales),
+            "resolutions": pointer(self.resolutions),
+            "min_variance": self.min_variance,
+            "precision": element_type(self.dtype),
+        }
+
+
+def expected_counts(
+    chain: Chain, emissions: Emissions, dtype: np.dtype[Any], data: Sequences, shapes: Counts
+) -> Counts:
+    """Run the E-step of each model. Of several, one that fails gets the score -inf."""
+    n_models = len(chain.startprob)
+    counts = zero_counts(shapes._replace(log_prob=(n_models,)))
+    model = [chain_fields(chain)], [emission_fields(emissions, chain.n_emitters, 1)]
+    outputs = double_pointer(counts.log_prob), [counts.fields()]
+    check(lib.elmark_hmm_batch_counts(n_models, *model, element_type(dtype), data.struct, *outputs))
+    return counts
+
+
+def statistics(emissions: Emissions, frames: NDArray[Any], posteriors: NDArray[Any]) -> Counts:
+    """Return one model's sums over valid frames, for each of K sets of posteriors.
+
+    These are (K, T) emitters, with -1 for none, or (K, T, E) weights.
+    """
+    n_emitters, frames = len(emissions.means), readable(frames)
+    if posteriors.shape[1:] not in ((len(frames),), (len(frames), n_emitters)):
+        wanted = len(frames), n_emitters
+        raise ValueError(f"posteriors must have shape {wanted}, not {posteriors.shape[1:]}")
+    if posteriors.ndim == 2:
+        given = pointer(np.ascontiguousarray(posteriors, np.int64)), NULL
+    else:
+        given = NULL, double_pointer(doubles(posteriors, "posteriors"))
+    counts = zero_counts(count_shapes(None, emissions), posteriors.shape[:1])
+    model = [emission_fields(emissions, n_emitters)], [matrix(frames)]
+    check(lib.elmark_emission_statistics(len(posteriors), *model, *given, [counts.fields()]))
+    return counts
+
+
+def _layout(values: Doubles, row_starts: IntArray | None) -> list[tuple[Any, ...]]:
+    size = values.size // len(values)
+    if row_starts is None:
+        return [(len(values), size, size // values.shape[-1])]
+    return [(len(values), size, len(row_starts) - 1, pointer(row_starts))]
+
+
+def estimate_distributions(
+    previous: Doubles,
+    counts: Doubles,
+    prior: Doubles | None,
+    row_starts: IntArray | None = None,
+    *,
+    keeps_zeros: bool = True,
+) -> Doubles:
+    """Return the mode of each row's Dirichlet posterior. All models share the `prior`."""
+    if counts.shape != previous.shape or (prior is not None and prior.shape != counts.shape[1:]):
+        raise ValueError(f"counts must have shape {previous.shape[1:]}, not {counts.shape[1:]}")
+    result = np.empty(previous.shape)
+    arrays = double_pointer(previous), double_pointer(counts), pointer(prior)
+    layout = _layout(previous, row_starts)
+    lib.elmark_estimate_distributions(layout, *arrays, keeps_zeros, double_pointer(result))
+    return result
+
+
+def extrapolate(
+    constraint: Constraint,
+    before: Doubles,
+    now: Doubles,
+    moves: NDArray[np.bool_],
+    row_starts: IntArray | None = None,
+) -> Doubles:
+    """Repeat the step from `before` to `now` for each model that `moves`, within a constraint."""
+    assert before.shape == now.shape
+    assert len(moves) == len(now)
+    ahead = np.empty(now.shape)
+    arrays = pointer(moves.view(np.uint8)), *map(double_pointer, (before, now, ahead))
+    lib.elmark_extrapolate(constraint, _layout(now, row_starts), *arrays)
+    return ahead
+
+
+def _as_one_model(emissions: Emissions) -> list[tuple[Any, ...]]:
+    """Describe a batch as one model, since the M-step treats each emitter on its own."""
+    n_models, n_emitters = emissions.means.shape[:2]
+    return [emission_fields(emissions, n_models * n_emitters, 1)]
+
+
+def reestimate(
+    emissions: Emissions,
+    counts: Counts,
+    learned: Collection[str],
+    priors: Mapping[str, Doubles],
+    options: dict[str, Any],
+) -> dict[str, Doubles]:
+    """Return the estimates of the `learned` fields. All go by their names in ``elmark_update``."""
+    estimates = {name: np.empty(getattr(emissions, name).shape) for name in learned}
+    update = options | {name: double_pointer(array) for name, array in estimates.items()}
+    for name, prior in priors.items():
+        update[name] = double_pointer(np.tile(prior.ravel(), len(emissions.means)))
+    check(lib.elmark_hmm_reestimate(NULL, _as_one_model(emissions), [counts.fields()], [update]))
+    return estimates
+
+
+def better_centres(emissions: Emissions, counts: Counts, floors: Floors) -> Doubles | None:
+    """Return points to take the moments about again, if rounding has spoiled these."""
+    centres = np.empty(emissions.means.shape)
+    room = double_pointer(centres)
+    update = floors.fields() | {"means": room, "covariances": room}  # neither is written
+    moved = lib.elmark_hmm_recentre(_as_one_model(emissions), [counts.fields()], [update], room)
+    return centres if check(moved) else None
+
+
+def floored(emissions: Emissions, floors: Floors) -> Doubles:
+    """Return the covariances, raised to their floors."""
+    result: Doubles = emissions.covariances.copy()
+    update = floors.fields() | {"covariances": double_pointer(result)}
+    check(lib.elmark_hmm_floor_covariances(_as_one_model(emissions), [update]))
+    return result
+
+
+def feature_scales(frames: NDArray[Any]) -> Doubles:
+    """Return about the standard deviation that each column has within a state."""
+    frames, scales = readable(frames), np.empty(frames.shape[1])
+    check(lib.elmark_feature_scales([matrix(frames)], double_pointer(scales)))
+    return scales
+
+
+def pseudo_inverse(matrices: Doubles, squares: Doubles, dtype: np.dtype[Any]) -> Doubles:
+    """Invert positive semidefinite matrices, leaving out the directions that the data do not fix.
+
+    `squares` are the sums of squares, taken in `dtype`, that each row came from.
+    """
+    inverses, n = np.array(matrices, np.float64, order="C"), matrices.shape[-1]
+    squares = doubles(np.broadcast_to(squares, matrices.shape[:-1]), "squares")
+    arrays = double_pointer(inverses), double_pointer(squares)
+    check(lib.elmark_pseudo_inverses(squares.size // max(n, 1), n, *arrays, element_type(dtype)))
+    return inverses

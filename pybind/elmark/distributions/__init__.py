@@ -1,0 +1,1 @@
+"""What the states of a hidden Markov model emit. Each family is one file."""

@@ -1,0 +1,87 @@
+"""One symbol a frame."""
+
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from elmark._core.arrays import Doubles, IntArray
+from elmark._core.counts import Counts
+from elmark._core.fitting import Constraint, estimate_distributions
+from elmark._core.parameters import Emissions, Family
+from elmark._core.sequences import Sequences
+from elmark._data.frames import Frames, row_sum_range, rows_by_label
+from elmark.distributions._features import by_company, filled
+from elmark.distributions._part import MAX_TABLE_SIZE, Parameters
+from elmark.distributions._protocol import Distribution, Moments, Shapes
+
+_REACHES = (6, 1, 24)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Categorical(Distribution):
+    """Its prior is the concentration of a Dirichlet distribution."""
+
+    n_symbols: int | None = None
+
+    constraints: ClassVar[Mapping[str, Constraint]] = {"emissionprob": Constraint.SIMPLEX}
+    frames_are_symbols: ClassVar[bool] = True
+    frames_per_clue: ClassVar[int] = 4
+
+    def shapes(self, n_states: int, n_features: int | None) -> Shapes:
+        return {"emissionprob": (n_states, self.n_symbols or n_features)}
+
+    def to_core(self, parameters: Parameters) -> Emissions:
+        return Emissions(Family.CATEGORICAL, parameters["emissionprob"])
+
+    def sample(self, parameters: Parameters, states: IntArray, rng: np.random.Generator) -> Frames:
+        return draw(parameters["emissionprob"], states, rng)[:, None]
+
+    def moments(self, parameters: Parameters) -> Moments | None:
+        table = parameters["emissionprob"]
+        return table, table * (1 - table)
+
+    def for_data(self, data: Sequences, n_states: int, dtype: np.dtype[Any]) -> Self:
+        # The core refuses an infinite symbol, and says where it is.
+        count = self.n_symbols or int(max(row_sum_range(data.frames)[1], 0)) + 1
+        if count * n_states > MAX_TABLE_SIZE:
+            raise ValueError(
+                f"symbols up to {count - 1} need an emission table of more than "
+                f"{MAX_TABLE_SIZE:,} entries; number them from 0, as np.unique(X, "
+                "return_inverse=True) does"
+            )
+        return replace(self, n_symbols=count)
+
+    def update(self, batch: Parameters, counts: Counts, learned: Set[str]) -> Parameters:
+        table, prior = batch["emissionprob"], self.priors.get("means_prior")
+        return {
+            "emissionprob": estimate_distributions(table, counts.first, prior, keeps_zeros=False)
+        }
+
+    def neutral(self, frames: Doubles, n_states: int) -> Parameters:
+        assert self.n_symbols
+        return {"emissionprob": np.full((n_states, self.n_symbols), 1 / self.n_symbols)}
+
+    def features(self, frames: Doubles, n_states: int) -> Iterator[Doubles]:
+        return by_company(filled(frames)[:, 0].astype(np.int64), n_states, _REACHES)
+
+    def from_labels(self, frames: Doubles, *partitions: Any) -> Parameters:
+        """Keep every probability above zero, where EM would leave it."""
+        table = super().from_labels(frames, *partitions)["emissionprob"]
+        share = 1 / (len(frames) + 1)
+        for row in table.reshape(-1, table.shape[-1]) if table.size > 1 << 22 else [table]:
+            row *= 1 - share  # a large table goes by rows, so that Ctrl-C is heard
+            row += share / table.shape[-1]
+        return {"emissionprob": table}
+
+
+def draw(distributions: Doubles, rows: IntArray, rng: np.random.Generator) -> IntArray:
+    """Return one draw from each of ``distributions[rows]``."""
+    cumulative = distributions.cumsum(axis=1)
+    cumulative /= cumulative[:, -1:]
+    uniforms = rng.random(len(rows))
+    draws = np.empty(len(rows), dtype=np.int64)
+    for row, where in rows_by_label(rows):
+        draws[where] = cumulative[row].searchsorted(uniforms[where], side="right")
+    return draws

@@ -1,0 +1,39 @@
+"""The four covariance types.
+
+Means have the shape (..., D). Covariances are *compact* as a model stores them, or *expanded* to
+(..., D) variances or (..., D, D) matrices, one for each mean.
+"""
+
+import numpy as np
+
+from elmark._core.arrays import Doubles
+from elmark._core.parameters import MATRIX_TYPES, covariance_shape
+
+TYPES = ("spherical", "diag", "tied", "full")
+
+
+def expand(compact: Doubles, kind: str, means_shape: tuple[int, ...]) -> Doubles:
+    """Return one covariance for each mean."""
+    if kind == "spherical":
+        return compact[..., None].repeat(means_shape[-1], axis=-1)
+    if kind == "tied":
+        return compact[..., None, :, :].repeat(means_shape[-2], axis=-3)
+    return compact
+
+
+def variances(compact: Doubles, kind: str, means_shape: tuple[int, ...]) -> Doubles:
+    """Return the variance of each feature, in the shape of the means."""
+    if kind == "spherical":
+        return expand(compact, kind, means_shape)
+    values = compact.diagonal(axis1=-2, axis2=-1) if kind in MATRIX_TYPES else compact
+    return np.broadcast_to(values[..., None, :], means_shape) if kind == "tied" else values
+
+
+def uncorrelated(feature_variances: Doubles, kind: str, means_shape: tuple[int, ...]) -> Doubles:
+    """Return compact covariances that all have these variances."""
+    compact = np.empty(covariance_shape(kind, means_shape))
+    if kind in MATRIX_TYPES:
+        compact[...] = np.diag(feature_variances)
+    else:
+        compact[...] = feature_variances.mean() if kind == "spherical" else feature_variances
+    return compact

@@ -1,0 +1,140 @@
+"""What a model needs of an emission family. N counts states, T frames and D features."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+
+from elmark._core.arrays import Doubles, IntArray
+from elmark._core.counts import Counts
+from elmark._core.fitting import statistics
+from elmark._core.parameters import Emissions
+from elmark._core.sequences import Sequences
+from elmark._data.frames import Frames
+from elmark._data.rows import Rows
+from elmark.distributions._features import standardised
+from elmark.distributions._part import Parameters, Part, as_batch
+
+Shapes: TypeAlias = dict[str, tuple[int | None, ...]]
+Moments: TypeAlias = tuple[Doubles, Doubles]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Distribution(Part):
+    """An emission family. This base has no parameters: its frames are log-likelihoods."""
+
+    priors: Mapping[str, Doubles] = field(default_factory=dict)
+    """By their names in ``elmark_update``, and in the shapes that it describes."""
+
+    frames_are_symbols: ClassVar[bool] = False
+    takes_inputs: ClassVar[bool] = False
+    frames_per_clue: ClassVar[int] = 1
+    """About how many frames it takes to say as much of the state as a real number does."""
+
+    @property
+    def has_prior(self) -> bool:
+        return bool(self.priors)
+
+    # Inference.
+
+    def shapes(self, n_states: int, n_features: int | None) -> Shapes:
+        """Return the shape of each parameter. The last axis of the first counts the features."""
+        return {}
+
+    def to_core(self, parameters: Parameters) -> Emissions:
+        """Return one model or a batch as the core takes it."""
+        return Emissions()
+
+    def n_columns(self, parameters: Parameters) -> int | None:
+        """Return the number of columns that X must have, if the parameters say."""
+        if self.frames_are_symbols:
+            return 1
+        return next((int(parameters[name].shape[-1]) for name in self.constraints), None)
+
+    def core_frames(self, frames: Rows, inputs: Rows) -> Rows:
+        """Return the frames as the core takes them."""
+        return frames
+
+    def outputs(self, frames: Rows) -> Rows:
+        """Undo `core_frames`."""
+        return frames
+
+    def sample(self, parameters: Parameters, states: IntArray, rng: np.random.Generator) -> Frames:
+        """Return a frame for each of `states`, but for `input_effects`."""
+        return np.empty((len(states), 0))
+
+    def moments(self, parameters: Parameters) -> Moments | None:
+        """Return the mean and the variance of each feature in each state, if they are known."""
+        return None
+
+    def input_effects(self, parameters: Parameters, inputs: Frames, name: str) -> Doubles | None:
+        """Return what each row of inputs adds to the mean of each state, (T, N, D)."""
+        return None
+
+    # Fitting.
+
+    def for_data(self, data: Sequences, n_states: int, dtype: np.dtype[Any]) -> Self:
+        """Return the family with what a fit needs to know of its data as a whole."""
+        return self
+
+    def better_centres(self, batch: Parameters, counts: Counts) -> Doubles | None:
+        """Return points to take the statistics about again, if rounding has spoiled these."""
+        return None
+
+    def tolerance(self, n_frames: int, n_states: int, n_values: int) -> float:
+        """Return the gain at which EM stops by default, for parameters of `n_values` values.
+
+        Each parameter gains half a nat by fitting noise, beside which this is nothing.
+        """
+        size = n_values + n_states**2
+        return 1e-7 * max(n_frames, size * min(size, 100))
+
+    def spurious_gain(self, batch: Parameters, counts: Counts) -> Doubles | float:
+        """Return the part of each log-likelihood that is owed to a floor and not to a good fit."""
+        return 0.0
+
+    def advice(self, parameters: Parameters) -> str | None:
+        """Return what a user should hear of a finished fit."""
+        return None
+
+    # Initialisation, from a subsample in memory.
+
+    def n_clusters(self, n_states: int) -> int:
+        """Return the number of distinct things that emit frames."""
+        return n_states
+
+    def neutral(self, frames: Doubles, n_states: int) -> Parameters:
+        """Return equal states that roughly suit the frames, and find no valid frame impossible."""
+        return {}
+
+    def features(self, frames: Doubles, n_states: int) -> Iterator[Doubles]:
+        """Yield sets of features in which the frames of one state may lie close together."""
+        yield standardised(frames)
+
+    def from_labels(
+        self,
+        frames: Doubles,
+        labels: IntArray,
+        n_states: int,
+        blend: Doubles,
+        rng: np.random.Generator,
+    ) -> Parameters:
+        """Return a batch with a model for each row of `labels`, which gives each frame a state.
+
+        Each state of model k also takes ``blend[k] / n_states`` of all frames.
+        """
+        neutral = self.neutral(frames, n_states)
+        counts = blended(statistics(self.to_core(neutral), frames, labels), blend)
+        batch = as_batch(neutral, len(labels))
+        return replace(self, priors={}).update(batch, counts, self.constraints.keys())
+
+
+def blended(counts: Counts, blend: Doubles) -> Counts:
+    """Add to each emitter's sums a share of the mean sums of its model."""
+
+    def mixed(sums: Doubles) -> Doubles:
+        shares = blend.reshape(-1, *[1] * (sums.ndim - 1)) / sums.shape[1]
+        return np.asarray(sums + shares * np.add.reduce(sums, 1, keepdims=True))
+
+    return Counts._make(None if sums is None else mixed(sums) for sums in counts)

@@ -1,0 +1,1 @@
+"""Improves the parameters of a model."""

@@ -1,0 +1,94 @@
+"""EM with momentum, for a batch of models.
+
+A step first repeats the move of the one before (Nesterov's extrapolation), so that along a ridge
+the moves add up and about the square root of the usual number of steps is needed. Where that gains
+too little it is undone, and two plain steps follow (the restart of O'Donoghue and Candès, 2015).
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from elmark._core.arrays import Doubles
+from elmark._core.counts import Counts
+from elmark.distributions._part import Parameters, take
+from elmark.hmm.fit._monitor import ConvergenceMonitor
+from elmark.hmm.fit._steps import Steps
+
+_PLAIN_STEPS = 2
+
+
+class EM:
+    """A run of EM. Its steps after the first `n_plain` have momentum if that gains `least_gain`.
+
+    Attributes
+    ----------
+    batch : the parameters after each model's latest step
+    log_prob, gain : the score that each began that step from, and its rise over the one before
+    counts : those of the latest E-step that any model took a step from
+    """
+
+    counts: Counts
+
+    def __init__(
+        self, steps: Steps, batch: Parameters, least_gain: float, n_plain: float = 0
+    ) -> None:
+        self.steps, self.batch, self._before = steps, batch, batch
+        self._least_gain = max(least_gain, 0)
+        # With a prior the score is not what EM raises, and cannot confirm a move.
+        has_prior = any(part.has_prior for part, _ in steps.model.learners)
+        n_models = len(batch["startprob"])
+        self.log_prob, self.gain = np.full(n_models, -np.inf), np.full(n_models, np.inf)
+        wait = math.inf if has_prior or steps.best_path_only else n_plain + _PLAIN_STEPS
+        self._wait: Doubles = np.full(n_models, float(wait))
+
+    def step(self) -> bool:
+        """Take a step, and tell whether any model has kept it."""
+        moves = self._wait <= 0
+        is_plain, point = not np.count_nonzero(moves), self.batch
+        try:
+            if not is_plain:
+                point = self.steps.model.extrapolate(self._before, point, moves, self.counts)
+            counts = self.steps.expect(point)
+        except ValueError:
+            if is_plain:
+                raise
+            self._wait[:] = _PLAIN_STEPS
+            return False
+        with np.errstate(invalid="ignore"):
+            gain = counts.log_prob - self.log_prob
+        is_undone = moves & ~(gain > self._least_gain)
+        self._wait -= 1
+        if n_undone := np.count_nonzero(is_undone):
+            self._wait[is_undone] = _PLAIN_STEPS
+            if n_undone == len(moves):
+                return False
+        updated = self.steps.maximise(point, counts)
+        if n_undone:
+            for name in self.steps.model.learned:
+                updated[name][is_undone] = self.batch[name][is_undone]
+            counts.log_prob[is_undone], gain[is_undone] = (
+                self.log_prob[is_undone],
+                self.gain[is_undone],
+            )
+        self._before, self.batch, self.counts = self.batch, updated, counts
+        self.log_prob, self.gain = counts.log_prob, gain
+        return True
+
+    def keep(self, models: Any) -> None:
+        """Go on with some of the models alone."""
+        self.batch, self._before = take(self.batch, models), take(self._before, models)
+        self.counts = Counts._make(None if sums is None else sums[models] for sums in self.counts)
+        self.log_prob, self.gain = self.log_prob[models], self.gain[models]
+        self._wait = self._wait[models]
+
+    def run(self, monitor: ConvergenceMonitor) -> Iterator[None]:
+        """Improve one model until `monitor` stops it, and yield after each step."""
+        while monitor.iter < monitor.n_iter:
+            if self.step():
+                monitor.report(float(self.log_prob[0]))
+                yield
+                if monitor.converged:
+                    return

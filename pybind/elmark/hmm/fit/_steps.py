@@ -1,0 +1,88 @@
+"""The E-step and the M-step of a batch of models, on data in memory, in a file or in Dask."""
+
+from typing import cast
+
+import numpy as np
+
+from elmark._core import fitting
+from elmark._core.arrays import Doubles
+from elmark._core.counts import Counts, count_shapes
+from elmark._core.engine import Engine
+from elmark._core.sequences import Sequences
+from elmark._data.blocks import Blocks
+from elmark.distributions._part import Parameters, take
+from elmark.hmm._model import Model
+from elmark.hmm.inference._blocks import BlockEngine
+from elmark.hmm.inference._prepared import Prepared
+
+
+class Steps:
+    """With `best_path_only` they are those of Viterbi training, for a batch of one."""
+
+    def __init__(self, model: Model, data: Sequences, *, best_path_only: bool = False) -> None:
+        self.model, self.data, self.best_path_only = model, data, best_path_only
+
+    def current(self, batch: Parameters) -> Parameters:
+        """Return the parameters after a step, which others than the driver may have changed."""
+        return batch
+
+    def prepared(self, batch: Parameters) -> Prepared:
+        """Return a batch of one, ready for inference."""
+        return Prepared(self.model, take(batch, 0))
+
+    def expect(self, batch: Parameters) -> Counts:
+        """Return the log-likelihood and the sufficient statistics of each model."""
+        data = self.data
+        if self.best_path_only:
+            data = data.replaced(labels=self.prepared(batch).viterbi(data)[1])
+        counts = self._count(batch, data, None)
+        for _ in range(fitting.MAX_RECOUNTS if counts.second is not None else 0):
+            if (centres := self.model.emissions.better_centres(batch, counts)) is None:
+                break
+            counts = self._count(batch, data, centres)._replace(centres=centres)
+        return counts
+
+    def maximise(self, batch: Parameters, counts: Counts) -> Parameters:
+        """Return the models that the statistics of `batch` lead to."""
+        return self.model.update(batch, counts, self.score if len(counts.log_prob) == 1 else None)
+
+    def score(self, batch: Parameters) -> float:
+        """Return what the steps raise, but for priors, for a batch of one."""
+        prepared = self.prepared(batch)
+        return (
+            float(prepared.viterbi(self.data)[0])
+            if self.best_path_only
+            else prepared.score(self.data)
+        )
+
+    def _count(self, batch: Parameters, data: Sequences, centres: Doubles | None) -> Counts:
+        model = self.model
+        chain, emissions = model.chain(batch), model.emissions.to_core(batch)
+        if centres is not None:
+            emissions = emissions._replace(centres=centres)
+        has_steps, has_moments = model.learns(model.transitions), model.learns(model.emissions)
+        if isinstance(data, Blocks):
+            counts = stacked(
+                [
+                    self._block_engine(
+                        take(batch, k), centres if centres is None else centres[k]
+                    ).expected_counts(data, transitions=has_steps, emissions=has_moments)
+                    for k in range(len(chain.startprob))
+                ]
+            )
+        else:
+            shapes = count_shapes(chain, emissions if has_moments else None, steps=has_steps)
+            counts = fitting.expected_counts(chain, emissions, model.dtype, data, shapes)
+        return model.transitions.fold(batch, counts)
+
+    def _block_engine(self, parameters: Parameters, centres: Doubles | None) -> Engine:
+        start, steps, ties = self.model.chain(parameters)
+        emissions = self.model.emissions.to_core(parameters)._replace(centres=centres)
+        return cast(Engine, BlockEngine(Engine(start, steps, emissions, ties, self.model.dtype)))
+
+
+def stacked(counts: list[Counts]) -> Counts:
+    """Return the counts of several models as those of a batch."""
+    return Counts._make(
+        None if each[0] is None else np.stack(each) for each in zip(*counts, strict=True)
+    )

@@ -1,0 +1,1 @@
+"""Runs a model on data: in memory, in blocks, or as a stream."""

@@ -1,0 +1,1 @@
+"""The Markov chain of a model: its start and its kinds of transitions."""
