@@ -13,7 +13,7 @@ import elmark
 from elmark import ELMClassifier, ELMRegressor
 
 
-@parametrize_with_checks([ELMRegressor(100), ELMClassifier(100)])
+@parametrize_with_checks([ELMRegressor(), ELMClassifier()])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -147,5 +147,5 @@ def test_files_round_trip_and_training_goes_on(rng, tmp_path):
 def test_mnist_with_defaults(data_dir):
     with np.load(data_dir / "mnist.npz") as data:
         X, X_test = (data[name].reshape(-1, 784) for name in ("x_train", "x_test"))
-        model = ELMClassifier(n_neurons=4000, random_state=0).fit(X, data["y_train"])
+        model = ELMClassifier(random_state=0).fit(X, data["y_train"])
         assert model.score(X_test, data["y_test"]) >= 0.965

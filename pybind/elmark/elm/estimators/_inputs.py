@@ -15,7 +15,7 @@ from elmark._data.spread import Spread
 from elmark.elm._checks import LARGEST_VALUE, Array
 from elmark.elm.estimators._samples import Batch, Coding, Matrix, blocks, dense
 
-MOST_COLUMNS = 8192
+_MOST_COLUMNS = 8192
 _LEVELS = ndtr(np.linspace(-2.3, 2.3, 21))  # the bulk runs from 1% to 99%
 _CORE = [4, 16]  # 8% and 92%: after the asinh, what lies a range beyond these is an outlier
 _FENCE = 2  # ranges of the bulk, beyond each of its ends
@@ -90,7 +90,7 @@ def fit_scaling(batch: Batch, coding: Coding, most_linear: int) -> Scaling:
     if len(columns) > most_linear:  # sure independence screening (Fan and Lv 2008)
         order = np.argsort(-_relevance(X, T), kind="stable")
         is_linear[order[most_linear:]] = False
-        columns = np.sort(order[:MOST_COLUMNS])
+        columns = np.sort(order[:_MOST_COLUMNS])
     steps = even_steps(len(columns), _CACHED_VALUES // len(T) + 1)
     parts = [_column_inputs(dense(X[:, columns[some]]).astype(np.float64), T) for some in steps]
     straight, bent = np.concatenate(parts, axis=2)

@@ -21,6 +21,8 @@ from elmark.elm.solvers._least_squares import factors, noise_level
 _MOST_ROWS = 1024
 _TALL = 8  # rows for each neuron, from which the penalty matters less and half as many rows do
 _CANDIDATES = 10 ** np.arange(-13, 3.1, 0.5)  # times the total weight
+_STABLE = 2e-5  # likewise; a penalty that leaves the solve well conditioned
+_GREATEST_GAIN = 1e9  # of a left-out residual; beyond it, rounding hides 1 - leverage
 _CLEAR_GAIN = 0.002  # in the logarithm of the error
 _MOVES = ((2, 0), (-2, 0), (0, 3), (0, -3))  # among the candidates, for neurons and linear terms
 
@@ -69,7 +71,7 @@ class LeaveOneOut:
         leverages = np.einsum("ij,ij->i", q, q) * self._left_out
         with one_blas_thread():
             residuals = self._centred - self._hidden @ beta.T
-        return residuals, 1 / np.maximum(1 - leverages, 1e-12)
+        return residuals, 1 / np.maximum(1 - leverages, 1 / _GREATEST_GAIN)
 
     def outputs(self, factor: Array, beta: Array) -> Array:
         """Return what each row would get from a fit without it."""
@@ -82,6 +84,8 @@ class LeaveOneOut:
         factor, floor = next(factors(layer.algebra, hh, ridge, layer.precision))
         beta = layer.algebra.solve(factor, th)
         residuals, gains = self._residuals(factor, beta)
+        if gains.max() > _GREATEST_GAIN / 2:
+            return np.inf
         weights = self.weights * [gains**2, np.ones_like(gains)]
         errors = np.vstack([
             np.einsum("ki,ij->kj", weights, residuals**2),
@@ -118,6 +122,14 @@ class LeaveOneOut:
             for di, dj in _MOVES:
                 while error(i + di, j + dj) < error(i, j) - _CLEAR_GAIN:
                     i, j = i + di, j + dj
+        # Where the fit interpolates, the error levels off, and a lower penalty only adds rounding.
+        limit, stable = (
+            error(i, j) + _CLEAR_GAIN,
+            int(np.searchsorted(candidates, _STABLE * hh[0, 0])),
+        )
+        if self._is_exact and min(i, j) < stable:
+            raised = ((max(i, k), max(j, k)) for k in range(stable, -1, -1))
+            i, j = next(pair for pair in raised if error(*pair) < limit)
         return Penalties(candidates[i], candidates[j])
 
 
