@@ -124,6 +124,7 @@ int elmark_hmm_forward_backward(const elmark_hmm *hmm, const elmark_sequences *d
                                 double *log_prob, void *log_alpha, void *log_c, void *log_beta) {
     job work;
     TRY(start(&work, hmm, data, log_alpha ? log_c : NULL));
+    REQUIRE(!is_graph(&hmm->chain), "a graph of log weights gives no scaled variables");
     REQUIRE(!log_beta || hmm->chain.kind != ELMARK_LOGISTIC,
             "logistic transitions give no log_beta");
     REQUIRE(!log_beta || !is_block(&work), "a stretch of a sequence gives no log_beta");

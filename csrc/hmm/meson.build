@@ -1,6 +1,7 @@
 plain_sources += files(
   'array_mul.c',
   'best_paths.c',
+  'graph.c',
   'inference.c',
   'model.c',
   'offsets.c',

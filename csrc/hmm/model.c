@@ -28,10 +28,17 @@ static int prepare(elmark_hmm *hmm, const elmark_chain *given_chain,
         hmm->chain = (chain){0};
         TRY(prepare_chain(hmm, given_chain, ELMARK_FLOAT64));
     }
-    REQUIRE(given_emissions->n_emitters == hmm->chain.n_emitters,
+    int n_emitters = given_emissions->n_emitters;
+    if (is_graph(&hmm->chain) && hmm->chain.emitter_of_state && n_emitters <= ELMARK_MAX_STATES &&
+        n_emitters > hmm->chain.n_emitters)
+        hmm->chain.n_emitters = n_emitters; /* no state reads the last ones */
+    REQUIRE(n_emitters == hmm->chain.n_emitters,
             "the chain has %d emitters, but the emissions have %d", hmm->chain.n_emitters,
-            given_emissions->n_emitters);
-    return elmark_emissions_create(given_emissions, hmm->chain.precision, &hmm->emissions);
+            n_emitters);
+    TRY(elmark_emissions_create(given_emissions, hmm->chain.precision, &hmm->emissions));
+    if (is_graph(&hmm->chain) && given_emissions->family == ELMARK_LOG_LIKELIHOODS)
+        hmm->emissions->frames_name = "scores";
+    return ELMARK_OK;
 }
 
 int elmark_hmm_create(const elmark_chain *given_chain, const elmark_emissions *given_emissions,

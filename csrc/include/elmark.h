@@ -129,10 +129,11 @@ enum {
  */
 typedef enum {
     ELMARK_FIXED,
-    ELMARK_TABLES,  /* input t is a symbol below K, and picks one of the K x N x N in transmat */
-    ELMARK_LOGISTIC /* input t is K covariates; transmat is N x N x (1 + K), an intercept and their
+    ELMARK_TABLES,   /* input t is a symbol below K, and picks one of the K x N x N in transmat */
+    ELMARK_LOGISTIC, /* input t is K covariates; transmat is N x N x (1 + K), an intercept and their
                        coefficients for each step, and each row of logits goes through a softmax.
                        An intercept of -inf forbids its step. */
+    ELMARK_LOG_WEIGHTS /* fixed, and not probabilities: see "Graphs" below */
 } elmark_transitions;
 
 /* The hidden Markov chain. Each distribution must sum to 1 within 1e-4, and is used as given. */
@@ -153,6 +154,7 @@ typedef struct {
     elmark_transitions kind;
     int n_inputs;               /* K */
     const double *input_origin; /* NULL, or K values that are subtracted from the covariates */
+    const double *end;          /* NULL, or N log weights; read for ELMARK_LOG_WEIGHTS alone */
 } elmark_chain;
 
 typedef enum {
@@ -312,6 +314,55 @@ int elmark_hmm_expected_counts(const elmark_hmm *hmm, const elmark_sequences *da
  * rows. */
 int elmark_hmm_sample_states(const elmark_hmm *hmm, int64_t count, int first_state,
                              const elmark_matrix *inputs, const double *uniforms, int64_t *states);
+
+/* ---- Graphs ----
+ *
+ * In a chain of ELMARK_LOG_WEIGHTS, startprob, transmat and end are log weights that need not be
+ * normalised, and -inf forbids. A path weighs the sum of its start, its transitions, its end and
+ * each frame's score, and Z is the sum of exp(weight) over all paths. An empty sequence has Z = 1.
+ *
+ * With any emissions, the functions above give log Z for `log_prob`; all but
+ * elmark_hmm_forward_backward, elmark_hmm_best_paths, elmark_hmm_sample_states and streams take a
+ * graph. Those below need ELMARK_LOG_LIKELIHOODS. Its E emitters are the columns of the scores;
+ * with emitter_of_state they may outnumber the states. Each gives one double for each sequence. */
+
+/* How B sequences lie in rows. Results for each frame lie in the same way. */
+typedef enum {
+    ELMARK_PACKED,      /* one after another */
+    ELMARK_BATCH_MAJOR, /* B x T, each padded to T frames; the padding is not read */
+    ELMARK_TIME_MAJOR   /* T x B, likewise */
+} elmark_layout;
+
+typedef struct {
+    elmark_matrix scores; /* E columns; -inf is allowed */
+    elmark_layout layout;
+    int64_t n_sequences;
+    const int64_t *lengths; /* NULL if they are equal and there is no padding */
+} elmark_batch;
+
+/* log Z, which may be -inf. The other functions then give ELMARK_IMPOSSIBLE. */
+int elmark_graph_log_partition(const elmark_hmm *graph, const elmark_batch *batch, double *log_z);
+/* The weight of the best path, and its state for each row; -1 in the padding. */
+int elmark_graph_viterbi(const elmark_hmm *graph, const elmark_batch *batch, double *best,
+                         int64_t *path);
+/* P(state at t), N values for each row; 0 in the padding. */
+int elmark_graph_posteriors(const elmark_hmm *graph, const elmark_batch *batch, double *log_z,
+                            void *posteriors);
+
+/* The derivatives of the sum of the sequences' results. Each is overwritten, or skipped if NULL. */
+typedef struct {
+    const double *weights;             /* input: NULL, or each sequence's factor in the sum */
+    double *start, *transitions, *end; /* N; shaped like transmat; N */
+    void *scores;                      /* E values for each row; 0 in the padding */
+} elmark_gradient;
+
+/* The gradient of log Z, which is the expected number of uses of each weight and score. */
+int elmark_graph_expected_counts(const elmark_hmm *graph, const elmark_batch *batch, double *log_z,
+                                 const elmark_gradient *gradient);
+/* The loss of a conditional random field: log Z less the weight of `path`, which has a state for
+ * each row. `gradient` may be NULL. A forbidden path is ELMARK_INVALID. */
+int elmark_graph_path_loss(const elmark_hmm *graph, const elmark_batch *batch, double *losses,
+                           const int64_t *path, const elmark_gradient *gradient);
 
 /* ---- Fitting hidden Markov models ----
  *

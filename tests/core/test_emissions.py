@@ -1,11 +1,11 @@
 """Each family's likelihoods and statistics, against scipy's densities and the reference."""
 
 import numpy as np
-import problems
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
+import problems
 import reference
 from elmark._core.engine import Emissions, Engine, Family
 from elmark._core.sequences import Sequences

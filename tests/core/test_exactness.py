@@ -3,11 +3,11 @@
 import functools
 
 import numpy as np
-import problems
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
 
+import problems
 import reference
 from elmark import trellis
 from elmark._core.engine import Emissions, Engine, Family

@@ -3,11 +3,11 @@
 import functools
 
 import numpy as np
-import problems
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+import problems
 import reference
 from elmark import trellis
 from elmark._core.engine import Emissions, Engine, Family, Logistic

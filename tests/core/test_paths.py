@@ -1,11 +1,11 @@
 """The k best paths, sampled paths, and streams."""
 
 import numpy as np
-import problems
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+import problems
 import reference
 from elmark._core.engine import Emissions, Engine, Family
 from elmark._core.sequences import Sequences

@@ -1,11 +1,11 @@
 """Inputs on which rounding errors could grow large."""
 
 import numpy as np
-import problems
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
+import problems
 from elmark import trellis
 
 

@@ -8,12 +8,12 @@ import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import problems
 import pytest
 import threadpoolctl
 from numpy.testing import assert_allclose
 
 import elmark
+import problems
 from elmark import trellis
 from elmark._core.engine import Emissions, Engine, Family
 from elmark._core.sequences import Sequences

@@ -3,10 +3,10 @@
 import itertools
 
 import numpy as np
-import problems
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import problems
 from elmark._core.engine import Emissions, Engine, Logistic
 from elmark._core.native import new, pointer
 from elmark._core.sequences import Sequences

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "hmm/chain/inputs.h"
+#include "hmm/chain/weights.h"
 #include "hmm/probabilities.h"
 #include "linalg/logarithm.h"
 #include "runtime/dispatch.h"
@@ -40,22 +41,25 @@ static int check(const elmark_chain *given, elmark_type precision) {
     int64_t n = given->n_states;
     REQUIRE(n >= 1 && n <= ELMARK_MAX_STATES, "the number of states must be from 1 to %d, not %d",
             ELMARK_MAX_STATES, given->n_states);
-    TRY(elmark_check_distribution(given->startprob, n, "startprob", -1, NULL));
-    const int64_t *starts = given->row_starts;
-    if (given->kind != ELMARK_FIXED)
+    bool graph = given->kind == ELMARK_LOG_WEIGHTS;
+    if (!graph)
+        TRY(elmark_check_distribution(given->startprob, n, "startprob", -1, NULL));
+    if (given->kind != ELMARK_FIXED && !graph)
         TRY(elmark_check_varying(given, precision));
-    if (starts)
+    if (given->row_starts)
         TRY(check_sparse_rows(given));
-    for (int64_t i = 0; i < n; i++) {
+    for (int i = 0, limit = graph ? ELMARK_MAX_STATES : (int)n; i < n; i++) {
         int emitter = given->emitter_of_state ? given->emitter_of_state[i] : 0;
-        REQUIRE(emitter >= 0 && emitter < n, "emitter_of_state[%d] is %d; it must be from 0 to %d",
-                (int)i, emitter, (int)n - 1);
+        REQUIRE(emitter >= 0 && emitter < limit,
+                "emitter_of_state[%d] is %d; it must be from 0 to %d", i, emitter, limit - 1);
     }
     return ELMARK_OK;
 }
 
-/* After compression, which leaves a sparse matrix little to check. */
-static int check_rows(const chain *self) {
+/* Checks the rows after compression, which leaves a sparse matrix little to check. */
+static int store_probabilities(chain *self, const elmark_chain *given) {
+    memcpy(self->start, given->startprob, self->n_states * sizeof(double));
+    elmark_logarithms(self->start, self->n_states, self->log_start);
     for (int64_t i = 0; self->kind == ELMARK_FIXED && i < self->n_states; i++) {
         int64_t first = row_start(self, i);
         TRY(elmark_check_distribution(self->values + first, row_start(self, i + 1) - first,
@@ -97,7 +101,7 @@ static int64_t count_nonzero(const double *values, int64_t count, double *smalle
 
 typedef struct {
     chain *self;
-    bool sparse, tied, shifted;
+    bool sparse, tied, shifted, graph, has_end;
 } storage;
 
 static void lay_out(arena *memory, void *owner) {
@@ -107,6 +111,12 @@ static void lay_out(arena *memory, void *owner) {
     self->start = arena_take(memory, n, sizeof(double));
     self->log_start = arena_take(memory, n, sizeof(double));
     self->values = arena_take(memory, entries, sizeof(double));
+    if (plan->graph)
+        self->log_values = arena_take(memory, entries, sizeof(double));
+    if (plan->has_end) {
+        self->end = arena_take(memory, n, sizeof(double));
+        self->log_end = arena_take(memory, n, sizeof(double));
+    }
     if (plan->tied)
         self->emitter_of_state = arena_take(memory, n, sizeof(int));
     if (plan->shifted)
@@ -140,7 +150,8 @@ static bool is_band(const chain *self) {
     int64_t spanned = 0;
     for (int i = 0; i < self->n_states; i++) {
         int64_t first = self->row_starts[i], last = self->row_starts[i + 1] - 1;
-        int64_t width = max64(self->columns[last], i) - min64(self->columns[first], i);
+        int64_t width =
+            last < first ? 0 : max64(self->columns[last], i) - min64(self->columns[first], i);
         spanned += width + BAND_ROWS;
     }
     return spanned <= 2 * self->n_entries;
@@ -158,7 +169,7 @@ static bool has_origin_state(const chain *self, double *entered) {
     }
     for (int i = 0; i < n; i++) {
         int64_t e = entered[i] == 0 ? elmark_chain_entry(self, i, i) : -1;
-        if (n > 1 && e >= 0 && column_of(self, i, e) == i && self->values[e] > 0)
+        if (n > 1 && e >= 0 && self->values[e] > 0)
             return true;
     }
     return false;
@@ -189,6 +200,59 @@ static bool try_jump(chain *self, bool by_row) {
     return true;
 }
 
+/* `values` stands for the given transmat: itself, or a graph's scaled weights. */
+static int build(chain *self, const elmark_chain *given, const double *values) {
+    int64_t n = given->n_states;
+    bool graph = given->kind == ELMARK_LOG_WEIGHTS;
+    self->kind = graph ? ELMARK_FIXED : given->kind;
+    bool fixed = self->kind == ELMARK_FIXED, logistic = self->kind == ELMARK_LOGISTIC;
+    self->n_inputs = fixed ? 0 : given->n_inputs;
+    int64_t depth = fixed ? 1 : self->n_inputs + logistic;
+    self->n_entries = self->given_dense ? n * n * depth : given->row_starts[n];
+    int64_t nonzero = logistic ? 0 : count_nonzero(values, self->n_entries, &self->smallest);
+    bool large = fixed && n >= MIN_STRUCTURED_STATES;
+    bool compressible = self->given_dense && large && nonzero <= n * n / SPARSITY;
+    self->n_entries = compressible ? nonzero : self->n_entries;
+    self->n_cells = fixed ? self->n_entries : n * n * (logistic ? depth + SOFTMAX_OPERATIONS : 1);
+
+    storage plan = {self,
+                    compressible || !self->given_dense,
+                    given->emitter_of_state != NULL,
+                    logistic && given->input_origin,
+                    graph,
+                    graph && given->end};
+    if (!(self->memory = arena_allocate_lasting(lay_out, &plan)))
+        return elmark_report(ELMARK_NO_MEMORY);
+    if (compressible)
+        compress(self, values);
+    else
+        memcpy(self->values, values, self->n_entries * sizeof(double));
+    if (!self->given_dense) {
+        memcpy(self->row_starts, given->row_starts, (n + 1) * sizeof(int64_t));
+        memcpy(self->columns, given->columns, self->n_entries * sizeof(int));
+    }
+    self->has_zeros = !logistic && (plan.sparse || nonzero < self->n_entries);
+    self->has_origin_state = self->has_zeros && has_origin_state(self, self->log_start);
+    TRY(graph ? elmark_store_log_weights(self, given) : store_probabilities(self, given));
+    if (plan.shifted)
+        memcpy(self->input_origin, given->input_origin, self->n_inputs * sizeof(double));
+    if (plan.tied) {
+        memcpy(self->emitter_of_state, given->emitter_of_state, n * sizeof(int));
+        self->n_emitters = 0;
+        for (int i = 0; i < n; i++)
+            if (self->emitter_of_state[i] >= self->n_emitters)
+                self->n_emitters = self->emitter_of_state[i] + 1;
+    }
+    bool underflows = graph && self->smallest <= DBL_MIN;
+    bool jumps =
+        !plan.sparse && large && !underflows && (try_jump(self, true) || try_jump(self, false));
+    if (!jumps)
+        self->jump_from = self->jump_to = NULL;
+    self->is_band = plan.sparse && is_band(self);
+    self->use_edges = plan.sparse || jumps;
+    return ELMARK_OK;
+}
+
 int elmark_chain_init(chain *self, const elmark_chain *given, elmark_type precision,
                       int vector_width) {
     TRY(check(given, precision));
@@ -199,51 +263,16 @@ int elmark_chain_init(chain *self, const elmark_chain *given, elmark_type precis
                     .vector_width = vector_width,
                     .softmax = elmark_softmax(ELMARK_FLOAT64),
                     .given_dense = !given->row_starts};
-    bool fixed = given->kind == ELMARK_FIXED, logistic = given->kind == ELMARK_LOGISTIC;
-    self->kind = given->kind;
-    self->n_inputs = fixed ? 0 : given->n_inputs;
-    int64_t depth = fixed ? 1 : self->n_inputs + logistic;
-    self->n_entries = self->given_dense ? n * n * depth : given->row_starts[n];
-    int64_t nonzero =
-        logistic ? 0 : count_nonzero(given->transmat, self->n_entries, &self->smallest);
-    bool large = fixed && n >= MIN_STRUCTURED_STATES;
-    bool compressible = self->given_dense && large && nonzero <= n * n / SPARSITY;
-    self->n_entries = compressible ? nonzero : self->n_entries;
-    self->n_cells = fixed ? self->n_entries : n * n * (logistic ? depth + SOFTMAX_OPERATIONS : 1);
-
-    storage plan = {self, compressible || !self->given_dense, given->emitter_of_state != NULL,
-                    logistic && given->input_origin};
-    if (!(self->memory = arena_allocate_lasting(lay_out, &plan)))
-        return elmark_report(ELMARK_NO_MEMORY);
-    memcpy(self->start, given->startprob, n * sizeof(double));
-
-    if (compressible)
-        compress(self, given->transmat);
-    else
-        memcpy(self->values, given->transmat, self->n_entries * sizeof(double));
-    if (!self->given_dense) {
-        memcpy(self->row_starts, given->row_starts, (n + 1) * sizeof(int64_t));
-        memcpy(self->columns, given->columns, self->n_entries * sizeof(int));
-    }
-    TRY(check_rows(self));
-    self->has_zeros = !logistic && (plan.sparse || nonzero < self->n_entries);
-    self->has_origin_state = self->has_zeros && has_origin_state(self, self->log_start);
-    elmark_logarithms(self->start, n, self->log_start);
-    if (plan.shifted)
-        memcpy(self->input_origin, given->input_origin, self->n_inputs * sizeof(double));
-    if (plan.tied) {
-        memcpy(self->emitter_of_state, given->emitter_of_state, n * sizeof(int));
-        self->n_emitters = 0;
-        for (int i = 0; i < n; i++)
-            if (self->emitter_of_state[i] >= self->n_emitters)
-                self->n_emitters = self->emitter_of_state[i] + 1;
-    }
-    bool jumps = !plan.sparse && large && (try_jump(self, true) || try_jump(self, false));
-    if (!jumps)
-        self->jump_from = self->jump_to = NULL;
-    self->is_band = plan.sparse && is_band(self);
-    self->use_edges = plan.sparse || jumps;
-    return ELMARK_OK;
+    if (given->kind != ELMARK_LOG_WEIGHTS)
+        return build(self, given, given->transmat);
+    int64_t count = self->given_dense ? n * n : given->row_starts[n];
+    double *values = elmark_allocate_lasting((count + 1) * sizeof(double));
+    int status = values ? elmark_scale_transitions(given, values, &self->step_shift)
+                        : elmark_report(ELMARK_NO_MEMORY);
+    if (status == ELMARK_OK)
+        status = build(self, given, values);
+    elmark_release(values);
+    return status;
 }
 
 void elmark_chain_free(chain *self) {
@@ -269,7 +298,7 @@ int64_t elmark_chain_entry(const chain *self, int from, int to) {
         else
             high = middle;
     }
-    return low;
+    return low == high && self->columns[low] == to ? low : -1;
 }
 
 static void export_transitions(const chain *self, const double *per_entry, double *out) {

@@ -1,4 +1,4 @@
-/* A model's start and transition probabilities: one exact copy, and the forms that kernels read. */
+/* A model's start and transitions: one exact copy, and the forms that kernels read. */
 #ifndef ELMARK_CHAIN_H
 #define ELMARK_CHAIN_H
 
@@ -44,6 +44,11 @@ typedef struct {
     double smallest; /* of the values above zero */
     bool has_zeros;
 
+    /* A graph alone; see weights.h. Its kind is ELMARK_FIXED. */
+    double *log_values;
+    double *end, *log_end; /* NULL if there are none; a factor of the last frame's likelihoods */
+    double start_shift, step_shift, end_shift; /* taken from the logarithms */
+
     /* A stay-or-jump matrix is jump_from[i] * jump_to[j] but for a few larger entries. NULL for
      * others. */
     double *jump_from, *jump_to;
@@ -63,6 +68,14 @@ typedef struct {
 int elmark_chain_init(chain *self, const elmark_chain *given, elmark_type precision,
                       int vector_width);
 void elmark_chain_free(chain *self);
+
+static inline bool is_graph(const chain *self) { return self->log_values != NULL; }
+
+/* What a graph's shifts take from the log weight of every path through so many frames. */
+static inline double shift_of_sequence(const chain *self, int64_t length) {
+    return length ? self->start_shift + (double)(length - 1) * self->step_shift + self->end_shift
+                  : 0;
+}
 
 static inline int64_t row_start(const chain *self, int64_t row) {
     return self->row_starts ? self->row_starts[row] : row * self->n_states;
@@ -90,14 +103,16 @@ static inline int64_t covariate_pairs(const chain *self) {
     return self->kind == ELMARK_LOGISTIC ? (self->n_inputs + 1) * (self->n_inputs + 2) / 2 : 0;
 }
 
-/* The chain's statistics are N start counts, one count per entry, and the lower triangles of the
- * logistic curvature. */
+/* The chain's statistics are N start counts, one count per entry, and then a graph's N end counts
+ * or the lower triangles of the logistic curvature. */
+static inline int64_t end_counts(const chain *self) { return self->n_states + self->n_entries; }
+
 static inline int64_t chain_statistics(const chain *self) {
-    return self->n_states + self->n_entries +
+    return end_counts(self) + (is_graph(self) ? self->n_states : 0) +
            covariate_pairs(self) * self->n_states * self->n_states;
 }
 
-/* Where the transition, which must be stored, is in `values`. */
+/* Where the transition is in `values`; -1 if it is not stored. */
 int64_t elmark_chain_entry(const chain *self, int from, int to);
 
 void elmark_chain_export(const chain *self, const double *statistics, const elmark_counts *out);

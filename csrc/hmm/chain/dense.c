@@ -10,12 +10,12 @@ int64_t elmark_chain_dense_stride(const chain *self) {
 enum { BAND = 8 }; /* rows transposed together: one cache line of the source */
 
 /* Rows [first, first + rows) of one table's view; `table` is NULL for the identity. */
-static void read_band(const chain *self, const double *table, direction way, int64_t first,
-                      int64_t rows, int64_t stride, double *band) {
+static void read_band(const chain *self, const double *table, double absent, direction way,
+                      int64_t first, int64_t rows, int64_t stride, double *band) {
     int64_t n = self->n_states;
     for (int64_t r = 0; r < rows; r++) {
         int64_t filled = table ? n : 0;
-        memset(band + r * stride + filled, 0, (stride - filled) * sizeof(double));
+        fill_doubles(band + r * stride + filled, stride - filled, absent);
         if (!table)
             band[r * stride + first + r] = 1;
         else if (way == BACKWARD)
@@ -51,14 +51,16 @@ static void *build_dense(const chain *self, direction way, number_form form) {
         return NULL;
     }
     double *bounds = band + BAND * stride;
-    for (int64_t i = 0; i < n_bounds; i++)
-        bounds[i] = -INFINITY;
+    fill_doubles(bounds, n_bounds, -INFINITY);
+    bool from_logs = reads_logs(self, form);
+    const double *values = from_logs ? self->log_values : self->values;
     for (int64_t k = 0; k < n_tables; k++) {
         for (int64_t first = 0; first < n; first += BAND) {
             int64_t rows = min64(BAND, n - first);
-            read_band(self, k * n * n < self->n_entries ? self->values + k * n * n : NULL, way,
-                      first, rows, stride, band);
-            put(self, band, rows * stride, form, view, (k * n + first) * stride);
+            read_band(self, k * n * n < self->n_entries ? values + k * n * n : NULL,
+                      from_logs ? -INFINITY : 0, way, first, rows, stride, band);
+            put(self, band, rows * stride, from_logs ? PROBABILITIES : form, view,
+                (k * n + first) * stride);
             for (int64_t row = first; n_bounds && row < first + rows; row++)
                 bound_row(band + (row - first) * stride, n, row, bounds + row,
                           bounds + stride + row);

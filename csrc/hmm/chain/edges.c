@@ -6,7 +6,7 @@ typedef struct {
     direction way;
     number_form form;
     int width;
-    bool diagonal, for_band, with_jump;
+    bool diagonal, for_band, with_jump, from_logs;
     int64_t n_blocks, n_terms;
     /* The entries that become terms, by the state whose total they are part of. */
     int64_t *starts;
@@ -37,9 +37,17 @@ static void visit_entries(builder *b, bool counting) {
                 value -= self->jump_from[i] * self->jump_to[j];
             int64_t slot = b->starts[total + 1]++;
             b->sources[slot] = b->way == FORWARD ? i : j;
-            b->values[slot] = value;
+            b->values[slot] = b->from_logs ? self->log_values[e] : value;
         }
     }
+}
+
+/* frexp of exp(logarithm), with no underflow above half of the lowest number of the precision. */
+static double split_exponential(const chain *self, double logarithm, double *exponent) {
+    double lowest = self->precision == ELMARK_FLOAT64 ? -DBL_MAX / 2 : -FLT_MAX / 2;
+    *exponent = ceil(logarithm * M_LOG2E);
+    /* Where the logarithm has no fractional digits left, the remainder is rounding noise. */
+    return *exponent < lowest ? 0 : exp(fmax(-1, fmin(fma(-*exponent, M_LN2, logarithm), 0.5)));
 }
 
 static void put_terms(builder *b, int64_t first_term, int64_t end_term) {
@@ -47,13 +55,19 @@ static void put_terms(builder *b, int64_t first_term, int64_t end_term) {
     if (b->form == EXTENDED_RANGE) {
         double *exponents = b->row + count;
         for (int64_t k = 0; k < count; k++) {
-            int exponent;
-            b->row[k] = frexp(b->row[k], &exponent);
-            exponents[k] = b->row[k] == 0 ? -INFINITY : (double)exponent;
+            if (b->from_logs) {
+                b->row[k] = split_exponential(b->chain, b->row[k], exponents + k);
+            } else {
+                int exponent;
+                b->row[k] = frexp(b->row[k], &exponent);
+                exponents[k] = exponent;
+            }
+            exponents[k] = b->row[k] == 0 ? -INFINITY : exponents[k];
         }
         put(b->chain, exponents, count, b->form, b->view.exponents, first_term * b->width);
     }
-    put(b->chain, b->row, count, b->form, b->view.coefficients, first_term * b->width);
+    put(b->chain, b->row, count, b->from_logs ? PROBABILITIES : b->form, b->view.coefficients,
+        first_term * b->width);
 }
 
 /* Whether a block's coefficients are those of the last one that was kept, or else keeps them. As
@@ -63,7 +77,7 @@ static bool repeats(builder *b, int64_t first_term) {
     double *kept = b->row + (b->chain->n_states + b->width) * (int64_t)b->width;
     bool same = count == b->n_kept;
     for (int64_t k = 0; same && k < count; k++)
-        same = fabs(b->row[k] - kept[k]) <= 8 * DBL_EPSILON * kept[k];
+        same = b->row[k] == kept[k] || fabs(b->row[k] - kept[k]) <= 8 * DBL_EPSILON * kept[k];
     if (!same) {
         memcpy(kept, b->row, count * sizeof(double));
         b->n_kept = count;
@@ -90,7 +104,7 @@ static void form_terms(builder *b, bool counting) {
                     continue;
                 double *coefficients = b->row + (*term - first_term) * width;
                 if (is_new)
-                    memset(coefficients, 0, width * sizeof(double));
+                    fill_doubles(coefficients, width, b->from_logs ? -INFINITY : 0);
                 coefficients[lane] = b->values[e];
                 b->view.sources[*term] = (int)source;
             }
@@ -149,6 +163,7 @@ static edges *build_edges(const chain *self, direction way, number_form form,
                  diagonal,
                  .for_band = blocking >= BY_SOURCES && form != EXTENDED_RANGE,
                  .with_jump = self->jump_from && form != EXTENDED_RANGE,
+                 .from_logs = reads_logs(self, form),
                  .n_blocks = ceil_div(self->n_states, width)};
     void *working_memory = arena_allocate_lasting(lay_out_builder, &b);
     if (!working_memory)

@@ -5,5 +5,6 @@ plain_sources += files(
   'inputs.c',
   'mixing.c',
   'simulate.c',
+  'weights.c',
 )
 kernel_sources += files('softmax.c')

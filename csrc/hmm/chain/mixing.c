@@ -28,10 +28,15 @@ static int gcd(int a, int b) { return a == 1 || b == 0 ? a : gcd(b, a % b); }
 
 static void discover(search *self, int state, int parent) {
     int64_t first = row_start(self->model, self->first_row + state), nonzero = 0;
-    for (int64_t k = first, end = row_start(self->model, self->first_row + state + 1); k < end; k++)
+    double total = 0; /* which is not 1 in a graph */
+    for (int64_t k = first, end = row_start(self->model, self->first_row + state + 1); k < end;
+         k++) {
         nonzero += self->model->values[k] > 0;
+        total += self->model->values[k];
+    }
     int order = ++self->n_found, depth = parent < 0 ? 0 : self->vertices[parent].depth + 1;
-    self->vertices[state] = (vertex){order, order, parent, depth, 0, first, RARE / (double)nonzero};
+    self->vertices[state] = (vertex){
+        order, order, parent, depth, 0, first, nonzero ? RARE * total / (double)nonzero : 1};
 }
 
 /* Searches until it meets an earlier search, and gives NULL, or until a component is complete, and

@@ -68,6 +68,7 @@ int elmark_hmm_sample_states(const elmark_hmm *hmm, int64_t count, int first_sta
     REQUIRE(hmm && count >= 0 && (count == 0 || (uniforms && states)),
             "an argument is NULL or negative");
     const chain *model = &hmm->chain;
+    REQUIRE(!is_graph(model), "a graph of log weights gives no sample of states");
     REQUIRE(first_state >= -1 && first_state < model->n_states,
             "the first state must be from 0 to %d, not %d", model->n_states - 1, first_state);
     TRY(elmark_check_input_shape(model, inputs, count));

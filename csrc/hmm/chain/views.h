@@ -26,6 +26,16 @@ static inline void put(const chain *self, double *values, int64_t count, number_
             ((float *)out)[at + i] = (float)values[i];
 }
 
+/* Whether a view is built from a graph's logarithms, as its probabilities may have underflowed. */
+static inline bool reads_logs(const chain *self, number_form form) {
+    return is_graph(self) && form != PROBABILITIES;
+}
+
+static inline void fill_doubles(double *values, int64_t count, double value) {
+    for (int64_t i = 0; i < count; i++)
+        values[i] = value;
+}
+
 /* Threads that need a view at once each build it; the first to finish wins. */
 static inline const void *publish(const _Atomic(void *) *slot, void *view) {
     void *existing = NULL;

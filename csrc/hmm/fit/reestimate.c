@@ -119,6 +119,7 @@ static int check_prior(const double *prior, int64_t count, const char *name) {
 static int check_chain(const elmark_chain *chain, const elmark_counts *counts,
                        const elmark_update *update) {
     REQUIRE(chain && chain->startprob && chain->transmat, "the chain lacks startprob or transmat");
+    REQUIRE(chain->kind != ELMARK_LOG_WEIGHTS, "log weights have no closed M-step");
     REQUIRE(!update->transmat || chain->kind != ELMARK_LOGISTIC,
             "logistic transitions have no closed M-step");
     REQUIRE((counts->start || !update->startprob) && (counts->transitions || !update->transmat),

@@ -10,6 +10,7 @@
 #include "hmm/recursion/few_states.h"
 #include "hmm/recursion/lattice.h"
 #include "hmm/recursion/layout.h"
+#include "hmm/recursion/padding.h"
 #include "hmm/recursion/predecessors.h"
 #include "hmm/recursion/smooth.h"
 #include "hmm/recursion/tables.h"
@@ -254,6 +255,30 @@ INLINE void backtrace_steps(int few, workspace *w, const tile *t, log_transition
     memcpy(w->next_states, next, sizeof w->next_states);
 }
 
+static void write_path(const workspace *w, const tile *t, int lane) {
+    const job *work = w->job;
+    const int *emitter_of_state = work->by_state ? NULL : w->chain->emitter_of_state;
+    int s, end;
+    owned_steps(w, t, lane, &s, &end);
+    while (s < end) {
+        int64_t frame = w->origin[lane] + t->first + s, row = row_of(w, frame),
+                onward = work->way == FORWARD ? row_step(work) : -1;
+        int count = end - s;
+        if (is_padded(work)) {
+            segment part = segment_at(work, frame, count);
+            row = row_of_segment(work, part);
+            count = part.count;
+        }
+        int64_t *path = work->path + row;
+        const real *states = w->states + s * LANES + lane;
+        for (int k = 0; k < count && !emitter_of_state; k++)
+            path[k * onward] = (int64_t)states[k * LANES];
+        for (int k = 0; k < count && emitter_of_state; k++)
+            path[k * onward] = emitter_of_state[(int)states[k * LANES]];
+        s += count;
+    }
+}
+
 static int backtrace_tile(workspace *w, const tile *t) {
     log_transitions from = {0};
     if (w->backward == BACKTRACE_BEST) {
@@ -263,17 +288,8 @@ static int backtrace_tile(workspace *w, const tile *t) {
     }
     bool looks_up = !from.matrix || (w->chain->kind == ELMARK_TABLES && !w->ahead.choices);
     WITH_FEW(looks_up ? 0 : few_states(&w->ahead), backtrace_steps, w, t, from);
-    const int *emitter_of_state = w->chain->emitter_of_state;
-    for (int lane = 0, first, end; lane < LANES; lane++) {
-        owned_steps(w, t, lane, &first, &end);
-        int64_t *path = w->job->path + row_of(w, w->origin[lane] + t->first),
-                onward = w->job->way == FORWARD ? 1 : -1;
-        const real *states = w->states + lane;
-        for (int s = first; s < end && !emitter_of_state; s++)
-            path[s * onward] = (int64_t)states[s * LANES];
-        for (int s = first; s < end && emitter_of_state; s++)
-            path[s * onward] = emitter_of_state[(int)states[s * LANES]];
-    }
+    for (int lane = 0; lane < LANES; lane++)
+        write_path(w, t, lane);
     return w->failure;
 }
 

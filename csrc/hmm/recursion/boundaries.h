@@ -75,17 +75,32 @@ static bool is_opened(const workspace *w, const tile *t, int s, int lane) {
            (w->origin[lane] + t->first + s == p->begin && p->forward.given);
 }
 
-static void open_lanes(workspace *w, const tile *t, int s, any_message predicted) {
+/* Whether a message has all but underflowed as a whole, so that rescaling would magnify what it has
+ * lost. Only a graph's can: an HMM's sums to 1. */
+static bool is_faint(const workspace *w, const double *logs) {
+    double highest = -INFINITY;
+    for (ptrdiff_t i = 0; i < w->n; i++)
+        highest = fmax(highest, logs[i]);
+    return highest < -4 - log((double)w->n);
+}
+
+/* Returns whether a lane was given a faint message. */
+static bool open_lanes(workspace *w, const tile *t, int s, any_message predicted) {
+    bool any_faint = false;
     EACH_LANE_IN(w->marks[s], lane) {
         if (!is_opened(w, t, s, lane))
             continue;
-        if (w->starts[s] >> lane & 1)
+        const chunk *p = w->chunks[lane];
+        if (w->starts[s] >> lane & 1) {
             write_start(w, predicted, lane);
-        else
-            write_logs(w, predicted, lane, w->chunks[lane]->forward.entering,
-                       w->chunks[lane]->begin == 0 ? w->job->residuals : NULL);
+        } else {
+            write_logs(w, predicted, lane, p->forward.entering,
+                       p->begin == 0 ? w->job->residuals : NULL);
+            any_faint |= is_graph(w->chain) && is_faint(w, p->forward.entering);
+        }
         set_log_scale(w, lane, 0);
     }
+    return any_faint;
 }
 
 static void add_log_prob(workspace *w, int lane, int64_t last_frame, double log_prob) {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "hmm/recursion/layout.h"
+#include "hmm/recursion/padding.h"
 #include "hmm/recursion/tiles.h"
 #include "hmm/recursion/workspace.h"
 
@@ -33,11 +34,25 @@ static bool emitter_likelihoods(workspace *w, number_form form, panel out) {
         fill(w->shift_panel, (ptrdiff_t)w->block.steps * PANEL_LANES, 0);
         return family->likelihoods(w->emissions, &w->block, out, shifts, w->scratch);
     }
-    if (!family->log_likelihoods(w->emissions, &w->block, out, w->scratch))
+    elmark_matrix gathered;
+    frame_block block = is_padded(w->job) ? gather_block(w, &gathered) : w->block;
+    if (!family->log_likelihoods(w->emissions, &block, out, w->scratch))
         return false;
     if (w->job->labels)
         forbid_other_emitters(w, out);
     return panel_relative(out, w->chain->n_emitters, w->block.steps, shifts, form == PROBABILITIES);
+}
+
+/* A graph's end weights count as likelihoods of each sequence's last frame. */
+static void apply_end_weights(workspace *w, const tile *t, number_form form) {
+    for (int s = 0; s < t->length; s++) {
+        EACH_LANE_IN(w->starts[s + (w->job->way == FORWARD)], lane) {
+            real *value = w->likelihoods + s * w->stride + lane;
+            for (ptrdiff_t i = 0; i < w->n; i++, value += LANES)
+                *value = (real)(form == LOGARITHMS ? *value + w->chain->log_end[i]
+                                                   : *value * w->chain->end[i]);
+        }
+    }
 }
 
 /* Fills w->likelihoods and w->shifts. Returns false if a frame fails validation. */
@@ -65,6 +80,8 @@ static bool load_likelihoods(workspace *w, const tile *t, number_form form) {
         panel_scatter(&messages, states, w->block.steps);
         panel_scatter(&shifts, (panel){w->shift_panel, PANEL_LANES}, w->block.steps);
     }
+    if (w->chain->end)
+        apply_end_weights(w, t, form);
     return true;
 }
 

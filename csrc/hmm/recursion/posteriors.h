@@ -2,6 +2,7 @@
 #ifndef ELMARK_RECURSION_POSTERIORS_H
 #define ELMARK_RECURSION_POSTERIORS_H
 
+#include "hmm/recursion/padding.h"
 #include "hmm/recursion/tiles.h"
 #include "hmm/recursion/transition_counts.h"
 #include "hmm/recursion/workspace.h"
@@ -26,6 +27,24 @@ static void clear_unowned(const workspace *w, panel p, ptrdiff_t rows) {
                 v_store(value, (vec)((vbits)v_load(value) & owned));
             }
         }
+    }
+}
+
+/* Multiplies each frame by the weight of its sequence. */
+static void weigh_frames(const workspace *w, panel p) {
+    panel weights = {w->shift_panel, PANEL_LANES}; /* idle in the backward pass */
+    for (int lane = 0; lane < PANEL_LANES; lane++) {
+        for (int s = 0; s < w->block.steps;) {
+            segment part = segment_at(w->job, w->block.first[lane] + s, w->block.steps - s);
+            for (int end = s + part.count; s < end; s++)
+                panel_row(weights, s, 0)[lane] = (real)w->job->weights[part.sequence];
+        }
+    }
+    for (int s = 0; s < w->block.steps; s++) {
+        for (real *row = panel_row(p, s, 0), *end = row + w->n * PANEL_LANES; row < end;
+             row += PANEL_LANES)
+            EACH_HALF(at)
+            v_store(row + at, v_load(row + at) * v_load(panel_row(weights, s, 0) + at));
     }
 }
 
@@ -60,9 +79,12 @@ static void use_posteriors(workspace *w, const tile *t) {
     panel of_states = to_panel(w, t, w->results, 0);
     if (statistics && !owns_all(w)) /* outputs skip those frames too */
         clear_unowned(w, of_states, w->n);
-    panel posteriors = by_emitter(w, of_states);
+    if (work->weights)
+        weigh_frames(w, of_states);
+    panel posteriors = work->by_state ? of_states : by_emitter(w, of_states);
     if (work->posteriors)
-        write_frames(w, posteriors, w->chain->n_emitters, work->posteriors);
+        (is_padded(work) ? scatter_frames : write_frames)(
+            w, posteriors, work->by_state ? w->n : w->chain->n_emitters, work->posteriors);
     if (work->gradient)
         write_frames(
             w, w->emissions->kernels->gradient(w->emissions, &w->block, posteriors, w->scratch),
@@ -73,6 +95,8 @@ static void use_posteriors(workspace *w, const tile *t) {
         panel ratios = to_panel(w, t, t->predicted, 1);
         if (!owns_all(w))
             clear_unowned(w, ratios, w->n);
+        if (work->weights)
+            weigh_frames(w, ratios);
         count_transitions(w, t, to_panel(w, t, t->filtered, 2), ratios, of_states,
                           statistics + w->n);
     }

@@ -74,7 +74,8 @@ INLINE bool sweep_steps(int few, semiring ring, workspace *w, const tile *t) {
         copy_rows(held_predicted, predicted, rows);
     for (int s = 0, length = t->length; s < length; s++) {
         if (__builtin_expect(marks[s], 0)) {
-            open_lanes(w, t, s, (any_message){predicted, NULL});
+            if (open_lanes(w, t, s, (any_message){predicted, NULL}) && ring == SUM_PRODUCT)
+                return false;
             if (few)
                 copy_rows(held_predicted, predicted, rows);
         }

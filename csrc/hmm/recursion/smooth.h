@@ -57,17 +57,33 @@ static void enter_chunks(const workspace *w, const tile *t, int s, real *next_po
     }
 }
 
-static void leave_chunks(const workspace *w, const tile *t, int s, const real *posterior) {
-    EACH_LANE_IN(w->marks[s], lane) {
-        const boundary *at = boundary_before(w, t, s, lane);
-        if (!(w->starts[s] >> lane & 1)) {
-            if (at)
-                read_lane(w, posterior, lane, at->leaving);
-        } else if (w->request.statistics && w->job->way == FORWARD && owns(w, lane, t->first + s)) {
-            for (ptrdiff_t i = 0; i < w->n; i++)
-                w->request.statistics[i] += posterior[i * LANES + lane];
-        }
+static double weight_of_step(const workspace *w, int lane, int64_t step) {
+    return w->job->weights ? w->job->weights[sequence_of(w->job, w->origin[lane] + step)] : 1;
+}
+
+/* Counts the first frame of each lane's sequence, or the last; the reversed chain swaps the two. */
+static void count_extremes(const workspace *w, uint32_t lanes, int64_t step, bool first,
+                           const real *posterior) {
+    bool is_start = first == (w->job->way == FORWARD);
+    if (!w->request.statistics || !(is_start || is_graph(w->chain)))
+        return;
+    double *counts = w->request.statistics + (is_start ? 0 : end_counts(w->chain));
+    EACH_LANE_IN(lanes, lane) {
+        if (!owns(w, lane, step))
+            continue;
+        double weight = weight_of_step(w, lane, step);
+        for (ptrdiff_t i = 0; i < w->n; i++)
+            counts[i] += weight * posterior[i * LANES + lane];
     }
+}
+
+static void leave_chunks(const workspace *w, const tile *t, int s, const real *posterior) {
+    EACH_LANE_IN(w->boundaries[s] & ~w->starts[s], lane) {
+        const boundary *at = boundary_before(w, t, s, lane);
+        if (at)
+            read_lane(w, posterior, lane, at->leaving);
+    }
+    count_extremes(w, w->starts[s], t->first + s, true, posterior);
 }
 
 /* Shares the posterior of one underflowed state among its predecessors, term by term. */
@@ -75,11 +91,12 @@ static void smooth_underflowed(workspace *w, const tile *t, int s, int lane, int
                                double posterior) {
     predecessors from = predecessors_of(w, t, s, lane, state);
     bool counts = w->request.statistics && w->job->count_transitions && owns(w, lane, t->first + s);
+    double weight = weight_of_step(w, lane, t->first + s);
     for (ptrdiff_t k = 0; k < from.count; k++) {
         double share = posterior * (w->weights[k] / from.total);
         w->underflowed[(ptrdiff_t)source_at(from, k) * LANES + lane] += (real)share;
         if (counts)
-            count_one(w, s, lane, source_at(from, k), state, share);
+            count_one(w, s, lane, source_at(from, k), state, weight * share);
     }
 }
 
@@ -162,6 +179,7 @@ INLINE void smooth_steps(int few, workspace *w, const tile *t) {
             v_store(result + at, v_load(result + at) + v_load(w->underflowed + at));
         if (__builtin_expect(ending, 0)) {
             restart_lanes(w, ending, filtered, predicted, result);
+            count_extremes(w, w->starts[s + 1], t->first + s, false, result);
             if (few)
                 copy_rows(held_posterior, result, rows);
         }

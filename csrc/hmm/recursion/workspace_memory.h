@@ -78,9 +78,10 @@ static void lay_out_workspace(arena *memory, void *owner) {
     w->scratch = arena_take(memory, 1,
                             w->emissions->scratch_bytes +
                                 block_steps * w->emissions->scratch_bytes_per_step);
-    w->spill =
-        arena_take(memory, block_steps * max64(w->n, work->gradient ? w->emissions->n_features : 0),
-                   PANEL_ROW_BYTES);
+    w->spill = arena_take(memory,
+                          block_steps * max64(max64(w->n, w->chain->n_emitters),
+                                              work->gradient ? w->emissions->n_features : 0),
+                          PANEL_ROW_BYTES);
     if (w->chain->kind != ELMARK_FIXED)
         lay_out_inputs(memory, w, block_steps);
     w->checkpoints = arena_take(memory, 2 * n_checkpoints, message);

@@ -5,6 +5,7 @@
 
 #include "hmm/chain/inputs.h"
 #include "hmm/probabilities.h"
+#include "hmm/schedule/explain.h"
 #include "hmm/schedule/schedule.h"
 #include "linalg/matrix.h"
 #include "runtime/fpmode.h"
@@ -56,6 +57,13 @@ int elmark_job_init(job *self, const elmark_hmm *hmm, const elmark_sequences *da
         REQUIRE(data->seams->prediction[i] < 1, "prediction[%d] is not a log probability", i);
     elmark_job_set_boundaries(self, data->seams);
     return ELMARK_OK;
+}
+
+elmark_matrix elmark_sequence_frames(const job *self, int64_t k) {
+    elmark_matrix frames =
+        elmark_matrix_slice(&self->frames, first_row(self, k), length_of(self, k));
+    frames.row_stride *= row_step(self);
+    return frames;
 }
 
 int elmark_clear_statistics(const job *self, double *statistics) {
@@ -229,12 +237,21 @@ static int run_plan(job *self, plan *cuts, schedule *tasks, bool may_be_impossib
     return ELMARK_OK;
 }
 
-static int explain_bad_value(const job *self) {
-    for (int64_t k = 0; self->hmm->chain.kind != ELMARK_FIXED && k < self->n_sequences; k++)
-        for (int64_t t = max64(self->offsets[k], 0) + 1;
-             t < min64(self->offsets[k + 1], self->inputs.rows); t++)
-            TRY(elmark_check_input(&self->hmm->chain, &self->inputs, t));
-    return elmark_emissions_explain(self->hmm->emissions, &self->frames);
+/* Gives back what was taken from a graph's weights. Each frame but a sequence's first is charged
+ * with the step into it. */
+static void restore_shifts(job *self) {
+    const chain *model = &self->hmm->chain;
+    for (int64_t k = 0; k < self->n_sequences; k++) {
+        double shift = shift_of_sequence(model, length_of(self, k));
+        if (is_block(self)) {
+            bool starts = !self->boundaries.prediction, ends = !self->boundaries.next_prediction;
+            shift = starts * model->start_shift + ends * model->end_shift +
+                    (double)(self->frames.rows - starts) * model->step_shift;
+        }
+        self->log_prob += shift;
+        if (self->per_sequence)
+            self->per_sequence[k] += shift;
+    }
 }
 
 int elmark_job_run(job *self, bool may_be_impossible) {
@@ -254,22 +271,12 @@ int elmark_job_run(job *self, bool may_be_impossible) {
     int status = run_plan(self, &cuts, &tasks, may_be_impossible, &frame);
     elmark_release(tasks.memory);
     elmark_release(cuts.memory);
-    if (status == ELMARK_INVALID) {
-        explain_bad_value(self);
-    } else if (status == ELMARK_IMPOSSIBLE) {
-        int64_t sequence = sequence_of(self, frame);
-        const char *name = self->hmm->emissions->frames_name;
-        elmark_fail_at_row(
-            status, name, frame,
-            "sequence %lld has probability zero under the model: no state that it can be "
-            "in%s can emit its frame %lld (row {row} of %s)",
-            (long long)(self->sequences_before + sequence),
-            self->labels ? ", given the known states," : "",
-            (long long)(self->boundaries.frames_before + frame - max64(self->offsets[sequence], 0)),
-            name);
-    } else {
-        elmark_report(status);
-    }
+    if (status == ELMARK_INVALID)
+        elmark_explain_bad_value(self);
+    else if (status == ELMARK_IMPOSSIBLE)
+        elmark_explain_impossible(self, frame);
+    else if (elmark_report(status) == ELMARK_OK && is_graph(&self->hmm->chain))
+        restore_shifts(self);
     fpmode_restore(mode);
     return status;
 }

@@ -20,6 +20,11 @@ typedef enum {
     BACKTRACE_SAMPLE, /* needs `always_extended` */
 } backward_pass;
 
+/* The rows from one sequence of a padded batch to the next, and from one frame to the next. */
+typedef struct {
+    int64_t sequence_rows, frame_rows;
+} padding;
+
 typedef struct {
     const elmark_hmm *hmm;
     elmark_matrix frames;
@@ -42,6 +47,12 @@ typedef struct {
     /* NULL, or what rounding took from each value of `prediction`, then room for the same of
      * `next_prediction`. Over thousands of boundaries it would add up, in a very unlikely state. */
     double *residuals;
+
+    /* These three are for graphs. `padding` is zero unless the sequences lie apart, in `frames`,
+     * `posteriors` and `path` alike; `frames.rows` then counts the frames, not the rows. */
+    padding padding;
+    bool by_state;         /* `posteriors` and `path` speak of states, not of emitters */
+    const double *weights; /* NULL, or a factor for each sequence's posteriors and statistics */
 
     /* Outputs; NULL where not wanted. */
     double *per_sequence;
@@ -69,6 +80,20 @@ void elmark_job_set_boundaries(job *self, const elmark_seams *boundaries);
 static inline bool is_block(const job *self) {
     return self->boundaries.prediction || self->boundaries.next_prediction;
 }
+
+static inline bool is_padded(const job *self) { return self->padding.frame_rows != 0; }
+
+/* Frame t of sequence k is in the row first_row + t * row_step. These four are not for blocks. */
+static inline int64_t first_row(const job *self, int64_t k) {
+    return is_padded(self) ? k * self->padding.sequence_rows : self->offsets[k];
+}
+static inline int64_t row_step(const job *self) {
+    return is_padded(self) ? self->padding.frame_rows : 1;
+}
+static inline int64_t length_of(const job *self, int64_t k) {
+    return self->offsets[k + 1] - self->offsets[k];
+}
+elmark_matrix elmark_sequence_frames(const job *self, int64_t k);
 
 /* These two poll, as the statistics of a large alphabet fill gigabytes. They give bare statuses. */
 int elmark_clear_statistics(const job *self, double *statistics);

@@ -1,11 +1,11 @@
 """`elmark.trellis` on worked cases, on arrays as users hold them, and on bad input."""
 
 import numpy as np
-import problems
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
+import problems
 import reference
 from elmark import trellis
 
