@@ -8,6 +8,8 @@ from benchmarks.hmm_workloads import Array
 from elmark import hmm
 
 KINDS = ("Gaussian", "Gaussian full", "GMM", "GMM full", "Poisson", "Categorical", "Multinomial")
+# A panel is many short sequences, which mostly begin in one state and move on through the others.
+CHAINS = ("persistent", "mixing", "alternating", "panel")
 # The ranges of the number of states, and of the frames for each state or Gaussian.
 SIZES = {"tiny": (2, 4, 30, 120), "small": (2, 5, 150, 800), "large": (6, 20, 300, 1500)}
 
@@ -16,6 +18,7 @@ class Problem(NamedTuple):
     """Data, and the model that they were drawn from."""
 
     family: str
+    chain: str
     options: dict[str, Any]
     parameters: dict[str, Array]
     X: Array
@@ -34,29 +37,40 @@ class Problem(NamedTuple):
 
 
 def problem(kind: str, size: str, seed: int) -> Problem:
-    """Draw the shape, the chain and the overlap of the states at random."""
+    """Draw the shape and the overlap of the states at random. Seeds take the chains in turn."""
     rng = np.random.default_rng([KINDS.index(kind), list(SIZES).index(size), seed])
     fewest, most, shortest, longest = SIZES[size]
     n = int(rng.integers(fewest, most + 1))
     width = int(rng.choice([4, 8, 13] if size == "large" else [1, 2, 2, 4]))
     options, emissions = _emissions(rng, kind, n, width)
-    parameters = {"startprob_": np.full(n, 1 / n), "transmat_": _chain(rng, n), **emissions}
+    chain = CHAINS[seed % len(CHAINS)]
+    parameters = _chain(rng, chain, n) | emissions
     n_frames = n * options.get("n_mix", 3 if kind == "Categorical" else 1)
     n_frames *= int(rng.integers(shortest, longest))
     n_sequences = int(rng.choice([1, 1, 1 + n_frames // 1000, 1 + n_frames // 100]))
+    if chain == "panel":
+        n_sequences = n_frames // int(rng.integers(6, 20))
     lengths = np.full(n_sequences, n_frames // n_sequences)
     family = kind.split(maxsplit=1)[0] + "HMM"
-    blank = Problem(family, {"n_components": n, **options}, parameters, np.empty(0), lengths)
+    blank = Problem(family, chain, {"n_components": n, **options}, parameters, np.empty(0), lengths)
     truth = blank.truth()
     return blank._replace(X=np.concatenate([truth.sample(length, rng)[0] for length in lengths]))
 
 
-def _chain(rng: np.random.Generator, n: int) -> Array:
-    """Return a matrix that is sticky or not, and goes to any state or mostly to a few."""
-    stay = rng.choice([0.97, 0.9, 0.8, 0.5, 0])
-    moves = rng.dirichlet(np.full(n, rng.choice([0.3, 2]) if stay else 0.3), n)
-    moves = 0.8 * moves + 0.2 * np.roll(np.eye(n), 1, axis=1)
-    return np.asarray(stay * np.eye(n) + (1 - stay) * moves)
+def _chain(rng: np.random.Generator, chain: str, n: int) -> dict[str, Array]:
+    """Return a start, and a matrix that goes to any state or mostly to a few."""
+    start, onward = np.full(n, 1 / n), np.roll(np.eye(n), 1, axis=1)
+    moves = 0.8 * rng.dirichlet(np.full(n, rng.choice([0.3, 2])), n) + 0.2 * onward
+    if chain == "persistent":
+        usual, share = np.eye(n), rng.choice([0.97, 0.9, 0.8])
+    elif chain == "mixing":
+        usual, share = np.eye(n), rng.choice([0.5, 0, 0])
+    elif chain == "alternating":
+        usual, share = onward, rng.choice([0.95, 0.8])
+    else:
+        usual, share = np.eye(n), rng.choice([0.85, 0.7])
+        start, moves = 0.7 * np.eye(n)[0] + 0.3 * start, 0.7 * onward + 0.3 * moves
+    return {"startprob_": start, "transmat_": share * usual + (1 - share) * moves}
 
 
 def _emissions(
