@@ -22,7 +22,21 @@ if TYPE_CHECKING:
 __version__ = version()
 
 # Loaded on first use, so that importing the package costs neither scipy nor scikit-learn.
-_SUBMODULES = ("chords", "hmm", "hybrid", "network", "plot", "tasks", "trellis")
+_SUBMODULES = (
+    "base",
+    "elm",
+    "hp_elm",
+    "modules",
+    "stats",
+    "utils",
+    "chords",
+    "hmm",
+    "hybrid",
+    "network",
+    "plot",
+    "tasks",
+    "trellis",
+)
 _MODULE_OF = {
     "ELM": "elmark.elm.hpelm._model",
     "ELMClassifier": "elmark.elm.estimators._models",

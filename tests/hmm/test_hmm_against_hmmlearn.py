@@ -1,10 +1,6 @@
-"""The same parameters give hmmlearn's answers, and its own tests pass on these classes."""
+"""The same parameters give hmmlearn's answers."""
 
 import inspect
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -103,11 +99,3 @@ def test_constructors_take_the_same_arguments_in_the_same_order(name):
     )
     assert list(ours)[: len(other)] == list(other)
     assert all(ours[key].kind == other[key].kind for key in other)
-
-
-def test_the_tests_of_hmmlearn_pass(tmp_path):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "as_hmmlearn", "-p", "no:cacheprovider"]
-    command += ["--pyargs", "hmmlearn.tests", "-k", "not (variational or kl_div or utils)"]
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent), "HMMLEARN_SEED": "0"}
-    result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout[-6000:]

@@ -192,6 +192,13 @@ class Engine:
         return Stream(self, lag)
 
 
+def log_likelihoods(emissions: Emissions, frames: NDArray[Any]) -> Reals:
+    """Return log P(frame | emitter), which needs no chain."""
+    n = len(emissions.means)
+    identity = Sparse(np.ones(n), np.arange(n, dtype=np.intc), np.arange(n + 1))
+    return Engine(np.full(n, 1 / n), identity, emissions).log_likelihoods(Sequences(frames))
+
+
 class Stream:
     """Filters one sequence as its frames come, and decides each frame `lag` frames later."""
 

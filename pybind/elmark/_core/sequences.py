@@ -17,8 +17,8 @@ def whole_numbers(values: object, name: str) -> NDArray[np.int64]:
     array = real_array(values, name)
     if array.dtype == _INT64 and array.ndim == 1 and array.flags.carray:
         return array
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
+    if array.ndim == 2 and 1 in array.shape:
+        array = array.ravel()
     if array.ndim != 1:
         raise ValueError(f"{name} must be one-dimensional, not of shape {array.shape}")
     if array.dtype.kind == "f" or array.dtype == np.uint64:

@@ -21,6 +21,12 @@ def expand(compact: Doubles, kind: str, means_shape: tuple[int, ...]) -> Doubles
     return compact
 
 
+def as_matrices(compact: Doubles, kind: str, n_states: int, n_features: int) -> Doubles:
+    """Return a matrix for each state."""
+    expanded = expand(compact, kind, (n_states, n_features))
+    return expanded if kind in MATRIX_TYPES else expanded[:, :, None] * np.eye(expanded.shape[1])
+
+
 def variances(compact: Doubles, kind: str, means_shape: tuple[int, ...]) -> Doubles:
     """Return the variance of each feature, in the shape of the means."""
     if kind == "spherical":

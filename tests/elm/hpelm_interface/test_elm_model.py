@@ -150,7 +150,7 @@ def test_lenient_arguments(precision, rng):
         ({"inputs": 0}, "inputs"),
         ({"outputs": 2.5}, "outputs"),
         ({"classification": "x"}, "classification"),
-        ({"classification": "c", "outputs": 1}, "output for each class"),
+        ({"classification": "wc", "outputs": 1}, "output for each class"),
         ({"w": [1, 2, 3]}, r"w must have the shape \(2,\)"),
         ({"w": [1, -2]}, r"w\[1\] is -2"),
         ({"batch": 0}, "batch"),

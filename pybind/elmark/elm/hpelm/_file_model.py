@@ -1,8 +1,7 @@
 """`HPELM`: the `ELM` that takes the names of HDF5 files."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -32,18 +31,6 @@ class HPELM(ELM):
 
     _SAVED_AS = "HPELM"
 
-    @contextmanager
-    def _opened(self, **sources: object) -> Iterator[list[Rows]]:
-        """Yield the rows of each source. Its keyword is its name in errors: X..., T... or Y."""
-        with ExitStack() as files:
-            arrays = []
-            for name, source in sources.items():
-                columns = self.nnet.inputs if name[0] == "X" else self.nnet.outputs
-                if hdf5.is_path(source):
-                    name, source = str(source), files.enter_context(hdf5.opened(source))  # type: ignore[arg-type]
-                arrays.append(None if source is None else _checks.as_samples(source, name, columns))
-            yield arrays
-
     def train(  # type: ignore[override]
         self,
         fX: object,
@@ -51,14 +38,12 @@ class HPELM(ELM):
         *args: str,
         istart: int = 0,
         icount: float | None = math.inf,
-        Xv: object = None,
-        Tv: object = None,
         **keywords: Any,
     ) -> float | None:
         """Do what `ELM.train` does, with the same flags and keywords."""
-        with self._opened(X=fX, T=fT, Xv=Xv, Tv=Tv) as (X, T, Xv, Tv):
+        with self.nnet.opened(X=fX, T=fT) as (X, T):
             X, T = _chosen(_span(X, istart, icount), *self.nnet.training_pair(X, T))
-            return super().train(X, T, *args, Xv=Xv, Tv=Tv, **keywords)
+            return super().train(X, T, *args, **keywords)
 
     def add_data(
         self,
@@ -76,7 +61,7 @@ class HPELM(ELM):
         """
         if (fHH is None) != (fHT is None):
             raise ValueError("give both fHH and fHT, or neither")
-        with self._opened(X=fX, T=fT) as arrays:
+        with self.nnet.opened(X=fX, T=fT) as arrays:
             X, T = self.nnet.training_pair(*arrays)
             rows = _span(X, istart, icount)
             if fHH is None or fHT is None:
@@ -123,7 +108,7 @@ class HPELM(ELM):
             The confusion matrix of each; empty in regression.
         """
         sizes, outputs = _sizes(steps, self.nnet.layer.size), self.nnet.outputs
-        with self._opened(Xv=fXv, Tv=fTv) as (X, T):
+        with self.nnet.opened(Xv=fXv, Tv=fTv) as (X, T):
             _checks.require_same_length(Xv=X, Tv=T)
             _checks.require_samples(X, "Xv", 1)
             (hh, th), class_weights = self._read_sums(fHH, fHT)
@@ -180,7 +165,7 @@ class HPELM(ELM):
     ) -> Rows | None:
         if type(fX) is np.ndarray and target is None and (istart, icount) == (0, math.inf):
             return compute(fX, self._pace)
-        with self._opened(X=fX) as (X,):
+        with self.nnet.opened(X=fX) as (X,):
             (X,) = _chosen(_span(X, istart, icount), X)
             if target is None:
                 return compute(X, self._pace)
@@ -198,17 +183,12 @@ class HPELM(ELM):
         self, fT: object, fY: object, istart: int = 0, icount: float | None = math.inf
     ) -> float:
         """Return `ELM.error` on some rows. `fY` has all rows, or those alone."""
-        with self._opened(T=fT, Y=fY) as (T, Y):
+        with self.nnet.opened(T=fT, Y=fY) as (T, Y):
             rows = _span(T, istart, icount)
             if len(Y) != len(rows):
                 _checks.require_same_length(T=T, Y=Y)
                 (Y,) = _chosen(rows, Y)
             return super().error(_chosen(rows, T)[0], Y)
-
-    def confusion(self, T: object, Y: object) -> Array:
-        """Return `ELM.confusion`."""
-        with self._opened(T=T, Y=Y) as arrays:
-            return super().confusion(*arrays)
 
     # Reading always overlaps computing.
     train_async, add_data_async, predict_async = train, add_data, predict

@@ -21,7 +21,9 @@ def as_classification(name: object, outputs: int) -> str | None:
     key = str(name or "r").lower()
     if key not in _TASKS:
         raise ValueError(f"classification must be 'c', 'wc', 'ml' or '', not {name!r}")
-    if key in ("c", "wc") and outputs < 2:
+    if key == "c" and outputs == 1:
+        return "ml"  # two classes, on either side of 0.5
+    if key == "wc" and outputs < 2:
         raise ValueError(f"{key!r} needs an output for each class, but the ELM has only one")
     return _TASKS[key]
 

@@ -34,7 +34,7 @@ class ELM(Saved):
     """An extreme learning machine: a random hidden layer, and least-squares output weights.
 
     A method that raises, on bad data or on Ctrl-C, leaves the model as it was. Samples may be
-    arrays, HDF5 datasets or Dask arrays.
+    arrays, HDF5 datasets or the names of their files, or Dask arrays.
 
     Parameters
     ----------
@@ -100,7 +100,11 @@ class ELM(Saved):
 
     @batch.setter
     def batch(self, rows: int) -> None:
-        self._pace = Pace(_checks.as_count(rows, "batch"), self.tprint)
+        self._pace = self._with_batch(rows)
+
+    def _with_batch(self, rows: object) -> Pace:
+        is_fraction = isinstance(rows, float) and 1 <= rows < np.inf  # as in batch=len(X) / 4
+        return Pace(_checks.as_count(rows // 1 if is_fraction else rows, "batch"), self.tprint)  # type: ignore[operator]
 
     @property
     def tprint(self) -> float | None:
@@ -179,7 +183,8 @@ class ELM(Saved):
 
     def add_data(self, X: object, T: object) -> None:
         """Add samples to the training data. ``nnet.solve()`` then fits all that were added."""
-        self.nnet.data = self.nnet.data.with_data(self._summed(X, T, self._weights_in_force()))
+        with self.nnet.opened(X=X, T=T) as (X, T):
+            self.nnet.data = self.nnet.data.with_data(self._summed(X, T, self._weights_in_force()))
 
     def _weights_in_force(self) -> Array | None:
         # Weights that `train` derived hold for as long as its data are there.
@@ -206,6 +211,7 @@ class ELM(Saved):
         k: int | None = None,
         kmax: int | None = None,
         w: object = None,
+        wc: object = None,
         batch: int | None = None,
     ) -> float | None:
         """Fit the output weights to X and T alone, and prune the neurons if asked.
@@ -224,7 +230,7 @@ class ELM(Saved):
         kmax : int, optional
             The most neurons that "OP" may keep.
         w, batch : optional
-            Replace those of the constructor.
+            Replace those of the constructor. `wc` is another name for `w`.
 
         Returns
         -------
@@ -232,11 +238,24 @@ class ELM(Saved):
             For "CV", the error of the chosen size on parts that neither trained nor validated it.
         """
         flags = parse_flags(args, self.classification, self.nnet.outputs)
+        w = wc if w is None else w
         if flags.method or not (Xv is Tv is k is kmax is w is None):
             check_keywords(flags, Xv=Xv, Tv=Tv, k=k, kmax=kmax, w=w)
-        X, T = self.nnet.training_pair(X, T)
+        with self.nnet.opened(X=X, T=T, Xv=Xv, Tv=Tv) as (X, T, Xv, Tv):
+            return self._train(*self.nnet.training_pair(X, T), flags, (Xv, Tv, k), kmax, w, batch)
+
+    def _train(
+        self,
+        X: Rows,
+        T: Rows,
+        flags: Flags,
+        validation: tuple[object, object, object],
+        kmax: int | None,
+        w: object,
+        batch: int | None,
+    ) -> float | None:
         _checks.require_samples(X, "X", 2 if flags.method == "LOO" else 1)
-        pace = self._pace if batch is None else Pace(_checks.as_count(batch, "batch"), self.tprint)
+        pace = self._pace if batch is None else self._with_batch(batch)
         given = self._class_weights if self._weights_are_given else None
         given = given if w is None else self._as_class_weights(w)
         task = _task(flags.classification, given, T)
@@ -244,7 +263,7 @@ class ELM(Saved):
         if flags.method is None:
             self.nnet.fit(self.nnet.layer.sums(X, T, task.training_weights(T), pace))
         else:
-            chosen = self._select(self._selector(flags, task, pace, kmax), flags, X, T, Xv, Tv, k)
+            chosen = self._select(self._selector(flags, task, pace, kmax), flags, X, T, *validation)
             self.nnet.fit(chosen.sums, chosen.neurons)
         self.classification, self._pace = flags.classification, pace
         self._weights_are_given = given is not None
@@ -283,11 +302,13 @@ class ELM(Saved):
 
     def project(self, X: object) -> Rows:
         """Return the hidden matrix, of shape (samples, neurons)."""
-        return self.nnet.project(X, self._pace)
+        with self.nnet.opened(X=X) as (X,):
+            return self.nnet.project(X, self._pace)
 
     def predict(self, X: object) -> Rows:
         """Return the outputs, of shape (samples, outputs). The largest names the class."""
-        return self.nnet.predict(X, self._pace)
+        with self.nnet.opened(X=X) as (X,):
+            return self.nnet.predict(X, self._pace)
 
     def error(self, T: object, Y: object) -> float:
         """Return the error of the predictions Y.
@@ -306,12 +327,10 @@ class ELM(Saved):
         return self._compared(Task(self.classification, None).confusion, T, Y)
 
     def _compared(self, count: Callable[[Array, Array], Array], T: object, Y: object) -> Array:
-        targets = _checks.as_samples(T, "T", self.nnet.outputs)
-        predictions = _checks.as_samples(Y, "Y", self.nnet.outputs)
-        if not len(targets) == len(predictions) > 0:
+        with self.nnet.opened(T=T, Y=Y) as (targets, predictions):
             _checks.require_same_length(T=targets, Y=predictions)
             _checks.require_samples(targets, "T", 1)
-        return summed(count, np.add, (targets, predictions))
+            return summed(count, np.add, (targets, predictions))
 
     def save(self, fname: FilePath) -> None:
         """Write the model to a file: without its training data and its accelerator."""

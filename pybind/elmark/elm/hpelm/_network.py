@@ -1,12 +1,14 @@
 """The network of an `ELM`: its neurons, the sums of its training data, and its output weights."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 
 from elmark._core.arrays import require_finite
+from elmark._data import hdf5
 from elmark._data.rows import Rows
 from elmark.elm import _checks
 from elmark.elm._checks import Array, Precision
@@ -117,6 +119,18 @@ class Network:
     def reset(self) -> None:
         """Forget the training data. The neurons and the solution stay."""
         self.data = TrainingData()
+
+    @contextmanager
+    def opened(self, **sources: object) -> Iterator[list[Rows]]:
+        """Yield the rows of each source. Its keyword is its name in errors: X..., T... or Y."""
+        with ExitStack() as files:
+            arrays = []
+            for name, source in sources.items():
+                columns = self.inputs if name[0] == "X" else self.outputs
+                if hdf5.is_path(source):
+                    name, source = str(source), files.enter_context(hdf5.opened(source))  # type: ignore[arg-type]
+                arrays.append(None if source is None else _checks.as_samples(source, name, columns))
+            yield arrays
 
     def training_pair(
         self, X: object, T: object, names: tuple[str, str] = ("X", "T")

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from elmark._core.arrays import Doubles, IntArray, Reals
+from elmark._core.engine import log_likelihoods
 from elmark._core.fitting import Constraint
 from elmark._core.parameters import shaped
 from elmark._core.reuse import MOST_BYTES, reused
@@ -32,7 +33,6 @@ from elmark.hmm.estimators._hooks import (
     LIKELIHOOD_HOOKS,
     HookedSteps,
     Statistics,
-    log_likelihoods,
     overrides,
     prepared_with_hooks,
 )
@@ -137,7 +137,7 @@ class BaseHMM(Estimator):
         n_features="_n_features",
         fitted_supports="_fitted_supports",
     )
-    _UNSAVED = frozenset({"_steps", "_initialiser"})
+    _UNSAVED = Estimator._UNSAVED | frozenset({"_steps", "_initialiser"})
 
     _independent_frames: ClassVar[bool] = False
     """Whether a hook may be given all sequences at once, as it treats each frame on its own."""
@@ -451,6 +451,8 @@ class BaseHMM(Estimator):
         """Set the parameters that EM starts from."""
         if self._initialiser is not None:
             self._initialiser(X, lengths)
+            if self._key() in ("e", "l"):  # as hmmlearn's discrete families do; `fit` undoes it
+                self.random_state = _settings.legacy_generator(self.random_state)
         else:
             self._initialise(
                 *self._read_for_fit(X, lengths if np.ndim(lengths) else None, None, None), 0
@@ -521,7 +523,7 @@ class BaseHMM(Estimator):
     def _sample_frames(self, states: IntArray, rng: np.random.Generator) -> Frames:
         if not overrides(self, "_generate_sample_from_state"):
             return super()._sample_frames(states, rng)
-        legacy = np.random.RandomState(rng.bit_generator)
+        legacy = _settings.legacy_generator(rng)
         frames = [self._generate_sample_from_state(state, legacy) for state in states]
         return np.reshape(frames, (len(states), np.size(frames[0]) if frames else 0))
 

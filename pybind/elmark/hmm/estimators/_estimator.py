@@ -60,6 +60,9 @@ class Estimator(Saved, BaseEstimator):  # type: ignore[misc]
         found_labels="_found_labels",
     )
 
+    _UNSAVED = frozenset({"_series"})
+    _series: tuple[Any, np.random.Generator] | None = None
+
     # What a subclass supplies.
 
     def _prepared(self) -> Prepared:
@@ -170,6 +173,7 @@ class Estimator(Saved, BaseEstimator):  # type: ignore[misc]
         """
         self._check_settings()
         Training(self).run(lambda: self._read_for_fit(X, lengths, states, inputs))
+        self.__dict__.pop("_series", None)
         if len(self.unused_states_):
             unused = named(self.unused_states_, self.state_labels_).tolist()
             message = f"the fit found no data for the states {unused}; try fewer n_components"
@@ -367,7 +371,13 @@ class Estimator(Saved, BaseEstimator):  # type: ignore[misc]
         return long_run_shares(parameters["startprob"], transmat, holding_times)
 
     def _generator(self, seed: _settings.Seed) -> np.random.Generator:
-        return _settings.generator(self.random_state if seed is None else seed)
+        """Return the generator of a call. The model's seed fixes a series of different draws."""
+        own = self.random_state
+        if seed is not None or not isinstance(own, int | np.integer):
+            return _settings.generator(own if seed is None else seed)
+        if self._series is None or self._series[0] != own:
+            self._series = own, _settings.generator(own)
+        return self._series[1]
 
     def _sample_frames(self, states: IntArray, rng: np.random.Generator) -> Frames:
         """Return one frame for each of `states`."""

@@ -81,14 +81,19 @@ class GaussianHMM(NormalHMM):
         n_features) for "diag" and (n_features, n_features) for "tied".
         """
         kind, compact = self._family_options()["covariance_type"], attribute(self, "_covars_")
-        width = (self.n_features or 1) if kind == "spherical" else compact.shape[-1]
-        expanded = _covariance.expand(compact, kind, (self.n_components, width))
-        return expanded if kind in MATRIX_TYPES else expanded[:, :, None] * np.eye(width)
+        return _covariance.as_matrices(compact, kind, self.n_components, self.n_features or 1)
 
     @covars_.setter
     def covars_(self, covars: Any) -> None:
         kind = self._family_options()["covariance_type"]
         self._covars_ = _compact(doubles(covars, "covars_"), kind, self.n_components)
+
+    @classmethod
+    def _from_version_1(cls, attributes: dict[str, Any]) -> dict[str, Any]:
+        covars = attributes.get("_covars_", ())
+        if attributes.get("covariance_type") == "spherical" and np.ndim(covars) == 2:
+            attributes["_covars_"] = covars[:, 0].copy()  # hmmlearn repeats them for each feature
+        return super()._from_version_1(attributes)
 
     def _emissions(self) -> Distribution:
         return Gaussian(**self._family_options())

@@ -11,15 +11,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from elmark._core.arrays import Doubles, Reals, real_array
+from elmark._core.arrays import Doubles, real_array
 from elmark._core.counts import Counts
-from elmark._core.engine import Engine
+from elmark._core.engine import Engine, log_likelihoods
 from elmark._core.errors import rows_numbered
 from elmark._core.fitting import statistics
-from elmark._core.parameters import Emissions, Sparse
 from elmark._core.sequences import Sequences
 from elmark._data.blocks import Blocks
-from elmark._data.frames import Frames
 from elmark.distributions._part import Parameters, as_batch, take
 from elmark.hmm._model import Model
 from elmark.hmm.estimators._training import Snapshot
@@ -41,13 +39,6 @@ def overrides(estimator: Any, *hooks: str) -> bool:
     """Tell whether any of some hooks has been replaced, on the estimator or on its class."""
     kind, own, defaults = type(estimator), vars(estimator), estimator._DEFAULT_HOOKS
     return any(hook in own or getattr(kind, hook) is not defaults[hook] for hook in hooks)
-
-
-def log_likelihoods(emissions: Emissions, frames: Frames) -> Reals:
-    """Return log P(frame | state) under built-in emissions."""
-    n = len(emissions.means)
-    identity = Sparse(np.ones(n), np.arange(n, dtype=np.intc), np.arange(n + 1))
-    return Engine(np.full(n, 1 / n), identity, emissions).log_likelihoods(Sequences(frames))
 
 
 def _spans(estimator: Any, data: Sequences) -> Iterator[slice]:

@@ -100,3 +100,10 @@ def generator(seed: Seed) -> np.random.Generator:
     if isinstance(seed, np.random.Generator):
         return seed
     return np.random.default_rng(at_least(seed, "random_state", 0))
+
+
+def legacy_generator(seed: Seed) -> np.random.RandomState:
+    """Return the kind of generator that code written for hmmlearn draws on."""
+    if isinstance(seed, np.random.Generator):
+        return np.random.RandomState(seed.bit_generator)
+    return check_random_state(seed)  # type: ignore[no-any-return]

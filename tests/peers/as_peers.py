@@ -1,0 +1,36 @@
+"""A pytest plugin under which the installed tests of hmmlearn and hpelm import elmark."""
+
+import importlib
+import sys
+
+import pytest
+
+MODULES = {
+    "hmmlearn": ("base", "hmm", "stats", "utils"),
+    "hpelm": ("elm", "hp_elm", "modules", "modules.hdf5_tools"),
+}
+
+# The tests that must fail, by a part of their name. The pages on coming from each give the reasons.
+DIFFERENCES = {
+    "test_converged_by_iterations": "running out of iterations is not convergence",
+    "test_underflow_from_scaling[scaling]": "expects an underflow",
+    "test_report_first_iteration": "reads the private _template",
+    "test__check_and_set_": "calls the private _check_and_set_n_features",
+    "_RaiseError": "expects AssertionError, not ValueError",
+    "test_PrecisionELM_UsesPrecision": "expects an unknown precision to be ignored",
+}
+
+for peer, names in MODULES.items():
+    package = importlib.import_module(peer)
+    for name in names:
+        ours = sys.modules[f"{peer}.{name}"] = importlib.import_module(f"elmark.{name}")
+        setattr(package, name, ours)
+for name in ("ELM", "HPELM", "make_hdf5", "normalize_hdf5"):
+    setattr(sys.modules["hpelm"], name, getattr(sys.modules["elmark"], name))
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for part, reason in DIFFERENCES.items():
+            if part in item.nodeid:
+                item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
