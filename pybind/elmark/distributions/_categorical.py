@@ -1,6 +1,6 @@
 """One symbol a frame."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -12,11 +12,9 @@ from elmark._core.fitting import Constraint, estimate_distributions
 from elmark._core.parameters import Emissions, Family
 from elmark._core.sequences import Sequences
 from elmark._data.frames import Frames, row_sum_range, rows_by_label
-from elmark.distributions._features import by_company, filled
+from elmark.distributions._features import indicators
 from elmark.distributions._part import MAX_TABLE_SIZE, Parameters
 from elmark.distributions._protocol import Distribution, Moments, Shapes
-
-_REACHES = (6, 1, 24)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,17 +61,8 @@ class Categorical(Distribution):
         assert self.n_symbols
         return {"emissionprob": np.full((n_states, self.n_symbols), 1 / self.n_symbols)}
 
-    def features(self, frames: Doubles, n_states: int) -> Iterator[Doubles]:
-        return by_company(filled(frames)[:, 0].astype(np.int64), n_states, _REACHES)
-
-    def from_labels(self, frames: Doubles, *partitions: Any) -> Parameters:
-        """Keep every probability above zero, where EM would leave it."""
-        table = super().from_labels(frames, *partitions)["emissionprob"]
-        share = 1 / (len(frames) + 1)
-        for row in table.reshape(-1, table.shape[-1]) if table.size > 1 << 22 else [table]:
-            row *= 1 - share  # a large table goes by rows, so that Ctrl-C is heard
-            row += share / table.shape[-1]
-        return {"emissionprob": table}
+    def features(self, frames: Doubles) -> Doubles:
+        return indicators(frames)
 
 
 def draw(distributions: Doubles, rows: IntArray, rng: np.random.Generator) -> IntArray:

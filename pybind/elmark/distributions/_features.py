@@ -1,14 +1,11 @@
 """Features of frames in which those of one state may lie close together."""
 
-import math
-from collections.abc import Iterator
-
 import numpy as np
 
 from elmark._core.arrays import Doubles, IntArray
 
-_MOST_SYMBOLS = 512
-_RARE_COUNT = 5  # the neighbours of a symbol that is seen less often say little of it
+_MOST_INDICATORS = 32
+_INDICATOR_SIZE = 3.0
 
 
 def filled(frames: Doubles) -> Doubles:
@@ -48,22 +45,13 @@ def count_pairs(first: IntArray, second: IntArray, n_labels: int) -> Doubles:
     return counts.reshape(n_labels, n_labels).astype(np.float64)
 
 
-def by_company(symbols: IntArray, width: int, reaches: tuple[int, ...]) -> Iterator[Doubles]:
-    """Yield, for each reach, points for which symbols with the same neighbours lie together.
+def commonest(symbols: IntArray, count: int) -> IntArray:
+    """Number the symbols by how often they occur; the rarest share the last of `count` numbers."""
+    _, found, sizes = np.unique(symbols, return_inverse=True, return_counts=True)
+    return np.minimum(np.argsort(-sizes, kind="stable").argsort(), count - 1)[found]
 
-    They are the leading `width` axes of a correspondence analysis of the pairs of symbols that are
-    within reach of each other. The rarest symbols share one point.
-    """
-    sizes = np.bincount(symbols)
-    count = min(len(sizes), 3 * math.isqrt(len(symbols)), _MOST_SYMBOLS)
-    if count < len(sizes):
-        symbols = np.minimum(np.argsort(-sizes, kind="stable").argsort(), count - 1)[symbols]
-        sizes = np.bincount(symbols, minlength=count)
-    roots, by_chance = np.sqrt(sizes + _RARE_COUNT), sizes[:, None] * (sizes / len(symbols))
-    for reach in reaches:
-        lags = range(1, reach + 1)
-        pairs = sum(count_pairs(symbols[:-lag], symbols[lag:], count) for lag in lags)
-        scaled = (pairs - reach * by_chance) / (roots[:, None] * roots)
-        squares, axes = np.linalg.eigh(scaled @ scaled.T + scaled.T @ scaled)
-        strengths = np.sqrt(squares[-width:].clip(min=0) / max(squares[-1], 1e-280) * len(symbols))
-        yield (axes[:, -width:] * strengths / roots[:, None]).take(symbols, axis=0)
+
+def indicators(symbols: Doubles) -> Doubles:
+    """Return a column for each of the commonest values in a column of symbols."""
+    ranks = commonest(filled(symbols)[:, 0].astype(np.int64), _MOST_INDICATORS)
+    return _INDICATOR_SIZE * np.eye(ranks.max() + 1)[ranks]

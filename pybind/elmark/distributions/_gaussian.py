@@ -1,7 +1,7 @@
 """One normal distribution a state."""
 
 import math
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -16,7 +16,7 @@ from elmark._core.parameters import MATRIX_TYPES, Emissions, Family, covariance_
 from elmark._core.sequences import Sequences
 from elmark._data.frames import Frames, rows_by_label
 from elmark.distributions import _covariance
-from elmark.distributions._features import filled, standardised
+from elmark.distributions._features import filled
 from elmark.distributions._floors import scales_and_grids
 from elmark.distributions._part import Mask, Parameters
 from elmark.distributions._protocol import Distribution, Moments, Shapes
@@ -162,8 +162,3 @@ class Gaussian(Distribution):
             "means": means,
             "covars": _covariance.uncorrelated(squares, self.covariance_type, shape),
         }
-
-    def features(self, frames: Doubles, n_states: int) -> Iterator[Doubles]:
-        """Offer the values, and their sizes for states that differ in spread alone."""
-        yield (values := standardised(frames))
-        yield np.sqrt(np.abs(values - np.median(values, axis=0)))

@@ -1,6 +1,5 @@
 """The counts of several symbols in some trials."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -58,8 +57,10 @@ class Multinomial(Categorical):
                 _require_sums(data.frames, np.broadcast_to(stated, len(data)))
         return replace(self, n_symbols=data.frames.shape[1], n_trials=n_trials)
 
-    def features(self, frames: Doubles, n_states: int) -> Iterator[Doubles]:
-        yield centred(np.sqrt(frames / np.maximum(frames.sum(axis=1, keepdims=True), 1)))
+    def features(self, frames: Doubles) -> Doubles:
+        """Take the roots of the counts that each frame would have in the mean number of trials."""
+        trials = np.maximum(np.nansum(frames, axis=1, keepdims=True), 1)
+        return centred(2 * np.sqrt(frames * (trials.mean() / trials)))
 
 
 def _require_sums(frames: Frames, wanted: Frames) -> None:

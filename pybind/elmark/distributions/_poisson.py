@@ -1,6 +1,6 @@
 """Independent counts, each with its own rate."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -53,10 +53,6 @@ class Poisson(Distribution):
         overall = (np.nansum(frames, axis=0) + 1) / (np.isfinite(frames).sum(axis=0) + 1)
         return {"lambdas": overall[None].repeat(n_states, 0)}
 
-    def features(self, frames: Doubles, n_states: int) -> Iterator[Doubles]:
+    def features(self, frames: Doubles) -> Doubles:
         """Take roots, which have about the same noise at every rate."""
-        yield centred(np.sqrt(frames))
-
-    def from_labels(self, frames: Doubles, *partitions: Any) -> Parameters:
-        """Keep every rate above zero, where EM would leave it."""
-        return {"lambdas": super().from_labels(frames, *partitions)["lambdas"] + 0.1 / len(frames)}
+        return centred(2 * np.sqrt(frames))

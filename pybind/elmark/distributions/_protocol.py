@@ -1,6 +1,6 @@
 """What a model needs of an emission family. N counts states, T frames and D features."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -108,9 +108,9 @@ class Distribution(Part):
         """Return equal states that roughly suit the frames, and find no valid frame impossible."""
         return {}
 
-    def features(self, frames: Doubles, n_states: int) -> Iterator[Doubles]:
-        """Yield sets of features in which the frames of one state may lie close together."""
-        yield standardised(frames)
+    def features(self, frames: Doubles) -> Doubles:
+        """Return finite values in which the frames of one state lie about 1 apart."""
+        return standardised(frames)
 
     def from_labels(
         self,
@@ -122,7 +122,8 @@ class Distribution(Part):
     ) -> Parameters:
         """Return a batch with a model for each row of `labels`, which gives each frame a state.
 
-        Each state of model k also takes ``blend[k] / n_states`` of all frames.
+        Each state of model k also takes ``blend[k] / n_states`` of all frames. The search moves
+        the result off the edges of its constraints, where EM would leave it.
         """
         neutral = self.neutral(frames, n_states)
         counts = blended(statistics(self.to_core(neutral), frames, labels), blend)

@@ -3,7 +3,7 @@
 The core takes a *joint* frame: the regressors, then the outputs.
 """
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -113,7 +113,7 @@ class Regression(Gaussian):
             "covars": covars,
         }
 
-    def features(self, frames: Doubles, n_states: int) -> Iterator[Doubles]:
+    def features(self, frames: Doubles) -> Doubles:
         """Offer what one regression for all states leaves, and how that goes with each input."""
         values, r = centred(frames), len(self.origin)
         scatter = values[:, :r].T @ values
@@ -121,6 +121,5 @@ class Regression(Gaussian):
         residuals = values[:, r:] - values[:, :r] @ (inverse @ scatter[:, r:])
         residuals[:, np.abs(residuals).max(axis=0) < 1e-6 * self.floors.scales] = 0
         tilts = (residuals[:, :, None] * values[:, None, :r]).reshape(len(values), -1)
-        tilts, sizes = np.sign(tilts) * np.sqrt(np.abs(tilts)), np.sqrt(np.abs(residuals))
-        yield standardised(np.hstack([residuals, tilts]))
-        yield standardised(np.hstack([values[:, r:], sizes]))
+        tilts = np.sign(tilts) * np.sqrt(np.abs(tilts))
+        return standardised(np.hstack([residuals, tilts, values[:, r:]]))

@@ -7,6 +7,7 @@ from scipy.ndimage import uniform_filter1d
 
 from elmark._core.arrays import Doubles, IntArray
 from elmark._core.clustering import cluster, on_grid
+from elmark._core.fitting import Constraint
 from elmark.distributions._features import count_pairs
 from elmark.distributions._part import Parameters, as_batch
 from elmark.hmm._model import Model
@@ -30,8 +31,7 @@ class Candidates:
         self._model, self._given, self._due = model, given, due
         self._subsample, self._rng = subsample, rng
         self._frames, self._known = subsample.data.frames, subsample.data.labels
-        views = model.emissions.features(self._frames, model.n_states)
-        self._views = [on_grid(view) for view in views]
+        self._views = [on_grid(model.emissions.features(self._frames))]
         self._is_ordered = "transmat" not in due and (
             model.transitions.pattern is not None or not given["transmat"].all()
         )
@@ -88,6 +88,11 @@ class Candidates:
         model, n = self._model, self._model.n_states
         partitions = np.stack(labels), n, np.array(blend), self._rng
         made = model.emissions.from_labels(self._frames, *partitions)
+        for name, even in model.emissions.neutral(self._frames, n).items():
+            if model.emissions.constraints[name] is Constraint.SIMPLEX:
+                made[name] += (even - made[name]) / len(self._frames)
+            elif model.emissions.constraints[name] is Constraint.POSITIVE:
+                made[name] = np.where(made[name] == 0, even / len(self._frames), made[name])
         made["startprob"] = np.full((len(labels), n), 1 / n)
         if "transmat" in self._due:
             made |= model.transitions.from_matrix(np.stack([_counted(row, n) for row in labels]))
