@@ -92,3 +92,10 @@ def typical(inputs: Frames) -> Doubles:
         )
     columns = (values[keep, None] for values, keep in zip(sample, is_finite, strict=True))
     return np.concatenate([typical(column) for column in columns])
+
+
+def spread_about(origin: Doubles, inputs: Frames) -> Doubles:
+    """Return about the mean distance of each column from its origin, or 1 if there is none."""
+    distances = np.abs(median_sample(inputs) - origin)
+    spread = distances.sum(axis=0, where=np.isfinite(distances)) / max(len(distances), 1)
+    return np.where(spread > 0, spread, 1.0)

@@ -13,6 +13,7 @@ from elmark._core.parameters import Emissions, Family
 from elmark._core.sequences import Sequences
 from elmark._data.frames import Frames, row_sum_range, rows_by_label
 from elmark.distributions._features import indicators
+from elmark.distributions._links import Link, Reported, Tails
 from elmark.distributions._part import MAX_TABLE_SIZE, Parameters
 from elmark.distributions._protocol import Distribution, Moments, Shapes
 
@@ -39,6 +40,20 @@ class Categorical(Distribution):
     def moments(self, parameters: Parameters) -> Moments | None:
         table = parameters["emissionprob"]
         return table, table * (1 - table)
+
+    @np.errstate(divide="ignore")
+    def cdf(self, parameters: Parameters, frames: Doubles) -> Tails:
+        """Take the symbols in the order of their numbers."""
+        at, symbols = parameters["emissionprob"].T, np.nan_to_num(frames[:, 0]).astype(np.int64)
+        below, above = np.zeros((2, *at.shape))
+        below[1:], above[:-1] = at[:-1].cumsum(axis=0), at[:0:-1].cumsum(axis=0)[::-1]
+        return Tails(*(np.log(table)[symbols, :, None] for table in (below, at, above)))
+
+    def gradient(self, batch: Parameters, counts: Counts) -> Parameters:
+        return {"emissionprob": counts.first}
+
+    def reported(self, batch: Parameters) -> list[Reported]:
+        return [Reported("probability", batch["emissionprob"], Link.LOGIT, ("state", "symbol"))]
 
     def for_data(self, data: Sequences, n_states: int, dtype: np.dtype[Any]) -> Self:
         # The core refuses an infinite symbol, and says where it is.

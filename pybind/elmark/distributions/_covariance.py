@@ -4,10 +4,14 @@ Means have the shape (..., D). Covariances are *compact* as a model stores them,
 (..., D) variances or (..., D, D) matrices, one for each mean.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from elmark._core.arrays import Doubles
 from elmark._core.parameters import MATRIX_TYPES, covariance_shape
+from elmark.distributions._links import Link, Reported
 
 TYPES = ("spherical", "diag", "tied", "full")
 
@@ -43,3 +47,34 @@ def uncorrelated(feature_variances: Doubles, kind: str, means_shape: tuple[int, 
     else:
         compact[...] = feature_variances.mean() if kind == "spherical" else feature_variances
     return compact
+
+
+def gradient(
+    compact: Doubles, kind: str, weights: Doubles, products: Doubles, squares: Doubles
+) -> tuple[Doubles, Doubles]:
+    """Return the gradient by R coefficients of each mean, and by the covariances in their link.
+
+    `products` are the (..., D, R) sums of residuals times regressors. `squares` are those of
+    residuals times residuals, shaped like the expanded covariances.
+    """
+    covariances = expand(compact, kind, products.shape[:-1])
+    if kind in MATRIX_TYPES:
+        precisions = np.linalg.inv(covariances)
+        each = precisions @ (squares - weights[..., None, None] * covariances) @ precisions / 2
+        return precisions @ products, each.sum(axis=-3) if kind == "tied" else each
+    each = (squares / covariances - weights[..., None]) / 2
+    return products / covariances[..., None], each.sum(axis=-1) if kind == "spherical" else each
+
+
+def reported(compact: Doubles, kind: str, axes: Sequence[Any]) -> list[Reported]:
+    """Return standard deviations and correlations. `axes` are those of the means, but the last."""
+    if kind not in MATRIX_TYPES:
+        return [Reported("sd", np.sqrt(compact), Link.LOG, (*axes, "feature"))]
+    axes = (*(axes[:-1] if kind == "tied" else axes), "feature", "feature")
+    deviations = np.sqrt(compact.diagonal(axis1=-2, axis2=-1))
+    correlations = compact / (deviations[..., None] * deviations[..., None, :])
+    pairs = ~np.tri(compact.shape[-1], dtype=bool)
+    return [
+        Reported("sd", deviations, Link.LOG, axes),
+        Reported("correlation", correlations, Link.CORRELATION, axes, pairs),
+    ]

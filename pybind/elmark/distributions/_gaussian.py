@@ -18,6 +18,7 @@ from elmark._data.frames import Frames, rows_by_label
 from elmark.distributions import _covariance
 from elmark.distributions._features import filled
 from elmark.distributions._floors import scales_and_grids
+from elmark.distributions._links import Free, Link, Reported, Tails
 from elmark.distributions._part import Mask, Parameters
 from elmark.distributions._protocol import Distribution, Moments, Shapes
 
@@ -81,6 +82,47 @@ class Gaussian(Distribution):
     def moments(self, parameters: Parameters) -> Moments:
         means = self._means(parameters)
         return means, _covariance.variances(parameters["covars"], self.covariance_type, means.shape)
+
+    def cdf(self, parameters: Parameters, frames: Doubles) -> Tails:
+        return self._tails(parameters, frames[:, None] - parameters["means"])
+
+    def _tails(self, parameters: Parameters, deviations: Doubles) -> Tails:
+        from scipy.special import log_ndtr
+
+        scores = deviations / self._deviations(parameters)
+        return Tails(log_ndtr(scores), None, log_ndtr(-scores))
+
+    def _deviations(self, parameters: Parameters) -> Doubles:
+        """Return the standard deviations, in the shape of the means."""
+        return np.sqrt(Gaussian.moments(self, parameters)[1])
+
+    def freedom(self, parameters: Parameters) -> dict[str, Free]:
+        return super().freedom(parameters) | {
+            next(iter(self.constraints)): Free(Link.IDENTITY, self._deviations(parameters)),
+            "covars": Free(Link.COVARIANCE if self.covariance_type in MATRIX_TYPES else Link.LOG),
+        }
+
+    def gradient(self, batch: Parameters, counts: Counts) -> Parameters:
+        first, second = self._about_means(batch, counts)
+        by_means, by_covars = _covariance.gradient(
+            batch["covars"], self.covariance_type, counts.weights, first[..., None], second
+        )
+        return {"means": by_means[..., 0], "covars": by_covars}
+
+    def _about_means(self, batch: Parameters, counts: Counts) -> tuple[Doubles, Doubles]:
+        """Return the first and second moments about the core's means."""
+        if counts.centres is None:
+            return counts.first, counts.second
+        shift = self.to_core(batch).means - counts.centres
+        first = counts.first - counts.weights[..., None] * shift
+        if counts.second.ndim == first.ndim:
+            return first, counts.second - shift * (first + counts.first)
+        outer = shift[..., None] * first[..., None, :]
+        return first, counts.second - outer - counts.first[..., None] * shift[..., None, :]
+
+    def reported(self, batch: Parameters) -> list[Reported]:
+        spread = _covariance.reported(batch["covars"], self.covariance_type, ("state",))
+        return [Reported("mean", batch["means"], Link.IDENTITY), *spread]
 
     def n_free(self, parameters: Parameters, supports: Mapping[str, int]) -> dict[str, int]:
         sizes, width = super().n_free(parameters, supports), self._means(parameters).shape[-1]

@@ -12,9 +12,11 @@ from elmark._core.clustering import on_grid, subdivide
 from elmark._core.counts import Counts
 from elmark._core.fitting import Constraint, statistics
 from elmark._data.frames import Frames
+from elmark.distributions import _covariance
 from elmark.distributions._categorical import draw
 from elmark.distributions._features import centred
 from elmark.distributions._gaussian import Gaussian
+from elmark.distributions._links import Link, Reported, Tails
 from elmark.distributions._part import Parameters, as_batch
 from elmark.distributions._protocol import Moments, Shapes, blended
 
@@ -45,6 +47,25 @@ class GaussianMixture(Gaussian):
 
     def moments(self, parameters: Parameters) -> Moments:
         return mixture_moments(parameters["weights"], *super().moments(parameters))
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def cdf(self, parameters: Parameters, frames: Doubles) -> Tails:
+        each, shares = super().cdf(parameters, frames[:, None]), parameters["weights"][..., None]
+        below, above = (
+            np.logaddexp.reduce(tail + np.log(shares), axis=2) for tail in (each.below, each.above)
+        )
+        return Tails(below, None, above)
+
+    def gradient(self, batch: Parameters, counts: Counts) -> Parameters:
+        return super().gradient(batch, counts) | {"weights": counts.weights}
+
+    def reported(self, batch: Parameters) -> list[Reported]:
+        axes = "state", range(self.n_mix)
+        return [
+            Reported("weight", batch["weights"], Link.LOGIT, axes, self.n_mix > 1),
+            Reported("mean", batch["means"], Link.IDENTITY, (*axes, "feature")),
+            *_covariance.reported(batch["covars"], self.covariance_type, axes),
+        ]
 
     def tolerance(self, n_frames: int, n_states: int, n_values: int) -> float:
         """Overlapping Gaussians trade frames for hundreds of steps, and gain next to nothing.

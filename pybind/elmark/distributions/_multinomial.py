@@ -11,6 +11,7 @@ from elmark._core.sequences import Sequences
 from elmark._data.frames import Frames, blocks, row_sum_range
 from elmark.distributions._categorical import Categorical
 from elmark.distributions._features import centred
+from elmark.distributions._links import Tails
 from elmark.distributions._part import Parameters
 from elmark.distributions._protocol import Moments
 
@@ -42,6 +43,12 @@ class Multinomial(Categorical):
     def moments(self, parameters: Parameters) -> Moments | None:
         n_trials, table = self._trials(), parameters["emissionprob"]
         return None if n_trials is None else (n_trials * table, n_trials * table * (1 - table))
+
+    def cdf(self, parameters: Parameters, frames: Doubles) -> Tails:
+        from scipy.stats import binom
+
+        counts = frames[:, None]
+        return Tails.of(binom(counts.sum(-1, keepdims=True), parameters["emissionprob"]), counts)
 
     def for_data(self, data: Sequences, n_states: int, dtype: np.dtype[Any]) -> Self:
         """Check the sums against `n_trials`, or else note whether they are all the same."""

@@ -15,11 +15,18 @@ from elmark._core.arrays import Doubles
 from elmark._core.counts import Counts
 from elmark._core.fitting import Constraint, extrapolate
 from elmark._data.rows import Rows
+from elmark.distributions._links import Free, Link, Reported
 
 Parameters: TypeAlias = dict[str, Doubles]
 Mask: TypeAlias = NDArray[np.bool_]
 
 MAX_TABLE_SIZE = 2**28
+
+_LINKS = {
+    Constraint.REAL: Link.IDENTITY,
+    Constraint.POSITIVE: Link.LOG,
+    Constraint.SIMPLEX: Link.SIMPLEX,
+}
 
 
 class Part:
@@ -32,6 +39,11 @@ class Part:
     def has_prior(self) -> bool:
         """Whether EM raises something other than the likelihood."""
         return False
+
+    @property
+    def has_closed_form(self) -> bool:
+        """Whether `update` maximises what the M-step should."""
+        return True
 
     def update(self, batch: Parameters, counts: Counts, learned: Set[str]) -> Parameters:
         """Return the M-step's estimates of `learned`, which are some of its own parameters."""
@@ -54,6 +66,22 @@ class Part:
             else parameters[name].size
             for name, constraint in self.constraints.items()
         }
+
+    def freedom(self, parameters: Parameters) -> dict[str, Free]:
+        """Say how each parameter of one model may change."""
+        return {name: Free(_LINKS[constraint]) for name, constraint in self.constraints.items()}
+
+    def gradient(self, batch: Parameters, counts: Counts) -> Parameters:
+        """Return that of the log-likelihood, by each value in its link, as if none were tied.
+
+        It is that of the M-step's objective at the batch that gave `counts` (Fisher's identity).
+        """
+        raise NotImplementedError(f"{type(self).__name__} has no gradient")
+
+    def reported(self, batch: Parameters) -> list[Reported]:
+        """Return the rows of a summary: any smooth functions of the parameters."""
+        freedom = self.freedom(take(batch, 0))
+        return [Reported(name, batch[name], free.link) for name, free in freedom.items()]
 
 
 class InputColumns(NamedTuple):

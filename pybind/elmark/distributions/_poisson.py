@@ -14,6 +14,7 @@ from elmark._core.parameters import Emissions, Family
 from elmark._core.sequences import Sequences
 from elmark._data.frames import Frames
 from elmark.distributions._features import centred
+from elmark.distributions._links import Link, Reported, Tails
 from elmark.distributions._part import Parameters
 from elmark.distributions._protocol import Distribution, Moments, Shapes
 
@@ -38,6 +39,17 @@ class Poisson(Distribution):
 
     def moments(self, parameters: Parameters) -> Moments:
         return parameters["lambdas"], parameters["lambdas"]
+
+    def cdf(self, parameters: Parameters, frames: Doubles) -> Tails:
+        from scipy.stats import poisson
+
+        return Tails.of(poisson(parameters["lambdas"]), frames[:, None])
+
+    def gradient(self, batch: Parameters, counts: Counts) -> Parameters:
+        return {"lambdas": counts.first - counts.weights[..., None] * batch["lambdas"]}
+
+    def reported(self, batch: Parameters) -> list[Reported]:
+        return [Reported("rate", batch["lambdas"], Link.LOG)]
 
     def for_data(self, data: Sequences, n_states: int, dtype: np.dtype[Any]) -> Self:
         return replace(self, dtype=dtype)

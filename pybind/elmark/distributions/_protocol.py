@@ -14,6 +14,7 @@ from elmark._core.sequences import Sequences
 from elmark._data.frames import Frames
 from elmark._data.rows import Rows
 from elmark.distributions._features import standardised
+from elmark.distributions._links import Tails
 from elmark.distributions._part import Parameters, Part, as_batch
 
 Shapes: TypeAlias = dict[str, tuple[int | None, ...]]
@@ -71,6 +72,10 @@ class Distribution(Part):
     def input_effects(self, parameters: Parameters, inputs: Frames, name: str) -> Doubles | None:
         """Return what each row of inputs adds to the mean of each state, (T, N, D)."""
         return None
+
+    def cdf(self, parameters: Parameters, frames: Doubles) -> Tails:
+        """Return the tails of each output's own distribution, for frames as the core takes them."""
+        raise NotImplementedError(f"{type(self).__name__} has no distribution function")
 
     # Fitting.
 

@@ -13,13 +13,15 @@ from elmark._core import fitting
 from elmark._core.arrays import Doubles
 from elmark._core.counts import Counts
 from elmark._core.fitting import Constraint
-from elmark._core.parameters import Emissions, Family
+from elmark._core.parameters import MATRIX_TYPES, Emissions, Family
 from elmark._core.sequences import Sequences
 from elmark._data.frames import Frames
-from elmark._data.inputs import require_valid, require_width, typical
+from elmark._data.inputs import require_valid, require_width, spread_about, typical
 from elmark._data.rows import Rows, derived
+from elmark.distributions import _covariance
 from elmark.distributions._features import centred, standardised
 from elmark.distributions._gaussian import Gaussian
+from elmark.distributions._links import Free, Link, Reported, Tails
 from elmark.distributions._part import InputColumns, Parameters
 from elmark.distributions._protocol import Shapes
 
@@ -33,6 +35,8 @@ class Regression(Gaussian):
     columns: InputColumns
     origin: Doubles
     """A value for each regressor. Any gives the same model; one among the data keeps the digits."""
+    spread: Any = 1.0
+    """About how far each regressor lies from the origin."""
 
     constraints: ClassVar[Mapping[str, Constraint]] = {
         "intercept": Constraint.REAL,
@@ -88,8 +92,40 @@ class Regression(Gaussian):
 
     def for_data(self, data: Sequences, n_states: int, dtype: np.dtype[Any]) -> Self:
         assert data.inputs is not None
-        origin = typical(self.columns.of(data.inputs))
-        return replace(super().for_data(data, n_states, dtype), origin=origin)
+        origin = typical(regressors := self.columns.of(data.inputs))
+        family = super().for_data(data, n_states, dtype)
+        return replace(family, origin=origin, spread=spread_about(origin, regressors))
+
+    def cdf(self, parameters: Parameters, frames: Doubles) -> Tails:
+        r, means = len(self.origin), self.to_core(parameters).means
+        effects = np.einsum("ndr,tr->tnd", parameters["coef"], frames[:, :r] - self.origin)
+        return self._tails(parameters, frames[:, None, r:] - means[:, r:] - effects)
+
+    def freedom(self, parameters: Parameters) -> dict[str, Free]:
+        unit = self._deviations(parameters)[..., None] / self.spread
+        slopes = Free(Link.IDENTITY, unit, pivot=("intercept", self.origin))
+        return super().freedom(parameters) | {"coef": slopes}
+
+    def gradient(self, batch: Parameters, counts: Counts) -> Parameters:
+        first, second = self._about_means(batch, counts)
+        r, slopes, kind = len(self.origin), batch["coef"], self.covariance_type
+        # The sums of the residuals times 1 and the joint frame.
+        moments = np.concatenate([first[..., None], second], axis=-1)
+        sums = moments[..., r:, :] - slopes @ moments[..., :r, :]
+        squares = sums[..., 1 + r :] - sums[..., 1 : 1 + r] @ slopes.swapaxes(-1, -2)
+        squares = squares if kind in MATRIX_TYPES else squares.diagonal(axis1=-2, axis2=-1)
+        by_means, by_covars = _covariance.gradient(
+            batch["covars"], kind, counts.weights, sums[..., : 1 + r], squares
+        )
+        by_slopes = by_means[..., 1:] + by_means[..., :1] * self.origin
+        return {"intercept": by_means[..., 0], "coef": by_slopes, "covars": by_covars}
+
+    def reported(self, batch: Parameters) -> list[Reported]:
+        return [
+            Reported("intercept", batch["intercept"], Link.IDENTITY),
+            Reported("coef", batch["coef"], Link.IDENTITY, ("state", "feature", "regressor")),
+            *_covariance.reported(batch["covars"], self.covariance_type, ("state",)),
+        ]
 
     def update(self, batch: Parameters, counts: Counts, learned: Set[str]) -> Parameters:
         # The core's means lie at the origin, so they follow the slopes even if intercepts do not.
