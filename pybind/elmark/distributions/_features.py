@@ -46,7 +46,7 @@ def count_pairs(first: IntArray, second: IntArray, n_labels: int) -> Doubles:
 
 
 def commonest(symbols: IntArray, count: int) -> IntArray:
-    """Number the symbols by how often they occur; the rarest share the last of `count` numbers."""
+    """Return the rank of each symbol by frequency. The rarest share the last of `count` ranks."""
     _, found, sizes = np.unique(symbols, return_inverse=True, return_counts=True)
     return np.minimum(np.argsort(-sizes, kind="stable").argsort(), count - 1)[found]
 
