@@ -154,43 +154,52 @@ int elmark_graph_expected_counts(const elmark_hmm *graph, const elmark_batch *ba
     return close_job(&work, status);
 }
 
+static void subtract_from_posterior(const job *work, int64_t at, double amount) {
+    if (work->hmm->output_precision == ELMARK_FLOAT64)
+        ((double *)work->posteriors)[at] -= amount;
+    else
+        ((float *)work->posteriors)[at] -= (float)amount;
+}
+
 /* Takes the weight of sequence k's path from its log Z, and the path's own counts from the expected
  * ones. */
 static int subtract_path(const job *work, int64_t k, const int64_t *path) {
     const chain *model = &work->hmm->chain;
     elmark_matrix scores = elmark_sequence_frames(work, k);
-    double *counts = work->statistics, factor = work->weights ? work->weights[k] : 1;
-    double weight = 0;
-    int64_t state = 0, row = first_row(work, k);
-    for (int64_t t = 0; t < scores.rows; t++, row += row_step(work)) {
+    ptrdiff_t stride = 0;
+    const float *singles = elmark_matrix_in_place(&scores, ELMARK_FLOAT32, &stride);
+    double *counts = work->statistics, factor = work->weights ? work->weights[k] : 1, weight = 0;
+    int64_t n = model->n_states, state = 0, row = first_row(work, k), step = row_step(work);
+    for (int64_t t = 0; t < scores.rows; t++, row += step) {
         int64_t previous = state;
         state = path[row];
-        REQUIRE(state >= 0 && state < model->n_states,
+        REQUIRE(state >= 0 && state < n,
                 "the path of sequence %lld has the state %lld at its frame %lld; it must be from 0 "
                 "to %d",
                 (long long)k, (long long)state, (long long)t, model->n_states - 1);
-        int64_t entry = t ? elmark_chain_entry(model, (int)previous, (int)state) : 0,
+        int64_t entry = model->columns ? elmark_chain_entry(model, (int)previous, (int)state)
+                                       : previous * n + state,
                 column = model->emitter_of_state ? model->emitter_of_state[state] : state;
-        weight += !t ? model->log_start[state] : entry < 0 ? -INFINITY : model->log_values[entry];
-        weight += elmark_matrix_at(&scores, t, column);
+        weight += (!t          ? model->log_start[state]
+                   : entry < 0 ? -INFINITY
+                               : model->log_values[entry]) +
+                  (singles ? singles[t * stride + column] : elmark_matrix_at(&scores, t, column));
         if (t == scores.rows - 1 && model->log_end)
             weight += model->log_end[state];
         REQUIRE(weight > -INFINITY,
                 "the path of sequence %lld is forbidden to be in state %lld at its frame %lld",
                 (long long)k, (long long)state, (long long)t);
         if (counts)
-            counts[t ? model->n_states + entry : state] -= factor;
-        if (work->posteriors && work->hmm->output_precision == ELMARK_FLOAT64)
-            ((double *)work->posteriors)[row * model->n_emitters + column] -= factor;
-        else if (work->posteriors)
-            ((float *)work->posteriors)[row * model->n_emitters + column] -= (float)factor;
-        if (t % VALUES_PER_POLL == VALUES_PER_POLL - 1)
+            counts[t ? n + entry : state] -= factor;
+        if (work->posteriors)
+            subtract_from_posterior(work, row * model->n_emitters + column, factor);
+        if ((work->offsets[k] + t + 1) % VALUES_PER_POLL == 0)
             TRY(elmark_report(elmark_poll()));
     }
     if (counts && scores.rows)
         counts[end_counts(model) + state] -= factor;
     work->per_sequence[k] -= weight + shift_of_sequence(model, scores.rows);
-    return elmark_report(k % 64 == 63 ? elmark_poll() : elmark_poll_after(scores.rows));
+    return ELMARK_OK;
 }
 
 int elmark_graph_path_loss(const elmark_hmm *graph, const elmark_batch *batch, double *losses,

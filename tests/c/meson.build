@@ -11,7 +11,7 @@ test('interrupt', executable('test_interrupt', 'test_interrupt.c', c_args: c_fla
                              dependencies: internals))
 test('pool', executable('test_pool', 'test_pool.c', c_args: c_flags, dependencies: internals),
      timeout: 300)
-foreach part : ['hmm', 'elm']
+foreach part : ['hmm', 'graph', 'elm']
   test(part, executable(f'test_@part@', f'test_@part@.c', c_args: c_flags,
                         dependencies: [elmark_dep, system_libraries]),
        timeout: 600)
