@@ -32,7 +32,8 @@ static int prepare(elmark_hmm *hmm, const elmark_chain *given_chain,
     if (is_graph(&hmm->chain) && hmm->chain.emitter_of_state && n_emitters <= ELMARK_MAX_STATES &&
         n_emitters > hmm->chain.n_emitters)
         hmm->chain.n_emitters = n_emitters; /* no state reads the last ones */
-    REQUIRE(n_emitters == hmm->chain.n_emitters,
+    REQUIRE(n_emitters == hmm->chain.n_emitters ||
+                (n_emitters == hmm->chain.n_states && !is_graph(&hmm->chain)),
             "the chain has %d emitters, but the emissions have %d", hmm->chain.n_emitters,
             n_emitters);
     TRY(elmark_emissions_create(given_emissions, hmm->chain.precision, &hmm->emissions));

@@ -9,13 +9,14 @@ static int write_log_likelihoods(workspace *w, void *out) {
         tile t = tile_at(w, first, 0);
         TRY(elmark_poll());
         enter_tile(w, &t);
-        panel logs = emitter_panel(w, panel_for(w, NULL, 0));
+        panel states = panel_for(w, NULL, 0),
+              logs = emits_by_state(w) ? states : emitter_panel(w, states);
         bool valid =
             w->emissions->kernels->log_likelihoods(w->emissions, &w->block, logs, w->scratch);
         TRY(w->failure);
         if (!valid)
             return ELMARK_INVALID;
-        write_frames(w, logs, w->chain->n_emitters, out);
+        write_frames(w, logs, w->emissions->n_emitters, out);
     }
     return ELMARK_OK;
 }

@@ -11,6 +11,7 @@
 
 /* Adding -inf, and not storing it, leaves a NaN to be found. */
 static void forbid_other_emitters(const workspace *w, panel logs) {
+    const int *label_of = emits_by_state(w) ? w->chain->emitter_of_state : NULL;
     for (int s = 0; s < w->block.steps; s++) {
         real labels[PANEL_LANES];
         for (int lane = 0; lane < PANEL_LANES; lane++)
@@ -18,10 +19,10 @@ static void forbid_other_emitters(const workspace *w, panel logs) {
         EACH_HALF(at) {
             vec label = v_load(labels + at),
                 penalty = v_select(v_less(label, v_zero()), v_zero(), v_set(-INFINITY));
-            for (int i = 0; i < w->chain->n_emitters; i++) {
+            for (int i = 0; i < w->emissions->n_emitters; i++) {
                 real *value = panel_row(logs, s, i) + at;
-                v_store(value, v_load(value) +
-                                   v_select(v_equal(label, v_set((real)i)), v_zero(), penalty));
+                vec own = v_set((real)(label_of ? label_of[i] : i));
+                v_store(value, v_load(value) + v_select(v_equal(label, own), v_zero(), penalty));
             }
         }
     }
@@ -40,7 +41,8 @@ static bool emitter_likelihoods(workspace *w, number_form form, panel out) {
         return false;
     if (w->job->labels)
         forbid_other_emitters(w, out);
-    return panel_relative(out, w->chain->n_emitters, w->block.steps, shifts, form == PROBABILITIES);
+    return panel_relative(out, w->emissions->n_emitters, w->block.steps, shifts,
+                          form == PROBABILITIES);
 }
 
 /* A graph's end weights count as likelihoods of each sequence's last frame. */
@@ -57,10 +59,11 @@ static void apply_end_weights(workspace *w, const tile *t, number_form form) {
 
 /* Fills w->likelihoods and w->shifts. Returns false if a frame fails validation. */
 static bool load_likelihoods(workspace *w, const tile *t, number_form form) {
-    panel states = panel_for(w, w->likelihoods, 0), emitters = emitter_panel(w, states);
+    const int *emitter_of_state = emits_by_state(w) ? NULL : w->chain->emitter_of_state;
+    panel states = panel_for(w, w->likelihoods, 0),
+          emitters = emitter_of_state ? emitter_panel(w, states) : states;
     if (!emitter_likelihoods(w, form, emitters))
         return false;
-    const int *emitter_of_state = w->chain->emitter_of_state;
     for (int s = 0; emitter_of_state && s < w->block.steps; s++)
         for (ptrdiff_t i = 0; i < w->n; i++)
             memcpy(panel_row(states, s, i), panel_row(emitters, s, emitter_of_state[i]),

@@ -44,7 +44,7 @@ static void weigh_frames(const workspace *w, panel p) {
         for (real *row = panel_row(p, s, 0), *end = row + w->n * PANEL_LANES; row < end;
              row += PANEL_LANES)
             EACH_HALF(at)
-            v_store(row + at, v_load(row + at) * v_load(panel_row(weights, s, 0) + at));
+        v_store(row + at, v_load(row + at) * v_load(panel_row(weights, s, 0) + at));
     }
 }
 
@@ -82,13 +82,14 @@ static void use_posteriors(workspace *w, const tile *t) {
     if (work->weights)
         weigh_frames(w, of_states);
     panel posteriors = work->by_state ? of_states : by_emitter(w, of_states);
+    panel weights = emits_by_state(w) ? of_states : posteriors;
     if (work->posteriors)
         (is_padded(work) ? scatter_frames : write_frames)(
             w, posteriors, work->by_state ? w->n : w->chain->n_emitters, work->posteriors);
     if (work->gradient)
-        write_frames(
-            w, w->emissions->kernels->gradient(w->emissions, &w->block, posteriors, w->scratch),
-            w->emissions->n_features, work->gradient);
+        write_frames(w,
+                     w->emissions->kernels->gradient(w->emissions, &w->block, weights, w->scratch),
+                     w->emissions->n_features, work->gradient);
     if (work->path)
         write_maxima(w, posteriors);
     if (statistics && work->count_transitions) {
@@ -101,7 +102,7 @@ static void use_posteriors(workspace *w, const tile *t) {
                           statistics + w->n);
     }
     if (statistics && work->count_emissions)
-        w->emissions->kernels->accumulate(w->emissions, &w->block, posteriors,
+        w->emissions->kernels->accumulate(w->emissions, &w->block, weights,
                                           statistics + chain_statistics(w->chain), w->scratch);
 }
 

@@ -93,6 +93,11 @@ static panel emitter_panel(const workspace *w, panel of_states) {
                                       : of_states;
 }
 
+/* Whether tied states have emissions of their own, and are tied only in labels and results. */
+static bool emits_by_state(const workspace *w) {
+    return w->emissions->n_emitters != w->chain->n_emitters;
+}
+
 /* Sums the probabilities of states that share an emitter. */
 static panel by_emitter(const workspace *w, panel of_states) {
     panel result = emitter_panel(w, of_states);

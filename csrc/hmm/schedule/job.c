@@ -44,9 +44,9 @@ int elmark_job_init(job *self, const elmark_hmm *hmm, const elmark_sequences *da
         REQUIRE(self->offsets[k] <= self->offsets[k + 1], "sequence %lld has a negative length",
                 (long long)k);
     for (int64_t t = 0; data->labels && t < frames; t++)
-        REQUIRE_AT_ROW(data->labels[t] >= -1 && data->labels[t] < family->n_emitters, "states", t,
-                       "states[{row}] is %lld; it must be from 0 to %d, or -1 if unknown",
-                       (long long)data->labels[t], family->n_emitters - 1);
+        REQUIRE_AT_ROW(data->labels[t] >= -1 && data->labels[t] < hmm->chain.n_emitters, "states",
+                       t, "states[{row}] is %lld; it must be from 0 to %d, or -1 if unknown",
+                       (long long)data->labels[t], hmm->chain.n_emitters - 1);
     self->sequences_before = data->sequences_before;
     if (!data->seams)
         return ELMARK_OK;
