@@ -13,15 +13,8 @@ from elmark._data.columns import require_columns
 from elmark._data.frames import read_frames
 from elmark._data.inputs import read_inputs
 from elmark._data.labels import encode, read_states
-from elmark._data.rows import (
-    Rows,
-    concatenated,
-    derived,
-    flattened,
-    is_large,
-    real_rows,
-    reshaped,
-)
+from elmark._data.large_frames import holds_large, large_matrix
+from elmark._data.rows import Rows, derived
 
 _FEWEST_LABELLED_FRAMES = 4
 
@@ -46,9 +39,9 @@ class Reader(NamedTuple):
         """Return the frames with their known states, and all columns of their inputs."""
         if self.one_column_advice and self._is_one_column(X):
             raise ValueError(f"X has one column, but {self.one_column_advice}")
-        if type(X) is not np.ndarray and _holds_large(X):
+        if type(X) is not np.ndarray and holds_large(X):
             kind: type[Sequences] = Blocks
-            frames, sizes = _large_matrix(X, "X")
+            frames, sizes = large_matrix(X, "X")
             if sizes is not None and lengths is not None:
                 raise ValueError("X is divided into sequences; omit lengths")
             read_frames(np.empty((0, frames.shape[1])), None, self.n_columns)
@@ -67,7 +60,7 @@ class Reader(NamedTuple):
         data = kind(frames, sizes, states)
         if inputs is None and not self.takes_inputs:
             return data
-        if kind is Blocks and self.takes_inputs and _holds_large(inputs):
+        if kind is Blocks and self.takes_inputs and holds_large(inputs):
             return data.replaced(inputs=_large_inputs(inputs, data.lengths))
         return data.replaced(inputs=self.read_inputs(inputs, data.lengths))
 
@@ -101,13 +94,8 @@ def _refuse_labels(lengths: Any, n_frames: int) -> None:
         )
 
 
-def _holds_large(values: Any) -> bool:
-    """Tell whether `values` is an array that is not in memory, or a list of such."""
-    return is_large(values[0] if isinstance(values, list | tuple) and values else values)
-
-
 def _large_inputs(inputs: Any, lengths: IntArray) -> Rows:
-    rows, sizes = _large_matrix(inputs, "inputs")
+    rows, sizes = large_matrix(inputs, "inputs")
     if sizes is not None and len(lengths) > 1 and not np.array_equal(sizes, lengths):
         raise ValueError("inputs is divided into other sequences than X")
     if len(rows) != lengths.sum() or not rows.shape[1]:
@@ -115,22 +103,3 @@ def _large_inputs(inputs: Any, lengths: IntArray) -> Rows:
             f"inputs must have a row for each of the {lengths.sum()} frames, not shape {rows.shape}"
         )
     return rows
-
-
-def _large_matrix(values: Any, name: str) -> tuple[Rows, Any]:
-    """Return a row for each frame, and the lengths of the sequences if the form gives them."""
-    if isinstance(values, list | tuple):
-        parts = [_as_matrix(real_rows(part, name), name) for part in values]
-        if len(widths := {part.shape[1] for part in parts}) > 1:
-            raise ValueError(f"the sequences of {name} have {sorted(widths)} columns")
-        return concatenated(parts), list(map(len, parts))
-    rows = real_rows(values, name)
-    if rows.ndim == 3:
-        return flattened(rows), np.full(len(rows), rows.shape[1])
-    return _as_matrix(rows, name), None
-
-
-def _as_matrix(rows: Rows, name: str) -> Rows:
-    if rows.ndim not in (1, 2):
-        raise ValueError(f"{name} must have shape (n_samples, n_features), not {rows.shape}")
-    return reshaped(rows, (1,)) if rows.ndim == 1 else rows
