@@ -29,6 +29,7 @@ _SUBMODULES = (
     "modules",
     "stats",
     "utils",
+    "vhmm",
     "chords",
     "hmm",
     "hybrid",

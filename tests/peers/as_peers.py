@@ -6,7 +6,7 @@ import sys
 import pytest
 
 MODULES = {
-    "hmmlearn": ("base", "hmm", "stats", "utils"),
+    "hmmlearn": ("base", "hmm", "stats", "utils", "vhmm"),
     "hpelm": ("elm", "hp_elm", "modules", "modules.hdf5_tools"),
 }
 
@@ -16,6 +16,10 @@ DIFFERENCES = {
     "test_underflow_from_scaling[scaling]": "expects an underflow",
     "test_report_first_iteration": "reads the private _template",
     "test__check_and_set_": "calls the private _check_and_set_n_features",
+    "test_fit_too_little_data": "expects the private _init to log",
+    "test_fit_mcgrory_titterington1d": "pins where hmmlearn's random start stops, to six digits",
+    "test_fit_and_compare_with_em": "pins which state hmmlearn's random start leaves empty",
+    "test_init_incorrect_priors": "expects the likelihood to rise, where steps raise the bound",
     "_RaiseError": "expects AssertionError, not ValueError",
     "test_PrecisionELM_UsesPrecision": "expects an unknown precision to be ignored",
 }

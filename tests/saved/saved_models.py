@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse
 
 import elmark
-from elmark import chords, hmm
+from elmark import chords, hmm, vhmm
 
 _random = np.random.RandomState(0)  # its stream is the same in every NumPy
 STATES = np.repeat([0, 1, 0, 1, 1, 0], 10)
@@ -46,7 +46,7 @@ def hmm_case(kind, X, inputs=None, states=None, attributes=(), **settings):
             "converged": model.monitor_.converged,
         }
         model.set_params(init_params="", n_iter=1, n_init=1)
-        if hasattr(model, "min_covar"):
+        if "min_covar" in model.get_params():
             model.min_covar = 0  # the same floors in every release
         model.fit(X[:45], inputs=None if inputs is None else inputs[:45])
         return answers | {"score after one more step": model.score(X, inputs=inputs)}
@@ -151,6 +151,8 @@ CASES = {
     "hybrid": estimator_case(elmark.HybridHMM(classifier(), context=1), LABELS, "predict_proba"),
     "tandem": estimator_case(elmark.TandemHMM(network(), random_state=0), LABELS, "predict_proba"),
     "chords": chords_case(),
+    "variational_categorical": hmm_case(vhmm.VariationalCategoricalHMM, SYMBOLS),
+    "variational_gaussian": hmm_case(vhmm.VariationalGaussianHMM, REALS),
     "gaussian_preset": preset_case(),
     "gaussian_single": hmm_case(hmm.GaussianHMM, REALS, precision="single"),
     "gaussian_unfitted": unfitted_case(hmm.GaussianHMM, 3, "full", n_init=2),

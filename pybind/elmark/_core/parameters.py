@@ -56,6 +56,13 @@ class Logistic(NamedTuple):
     """(K,): subtracted from the covariates."""
 
 
+class LogWeights(NamedTuple):
+    """Transitions that need not be normalised. The start then holds logarithms too."""
+
+    entries: Doubles
+    """(N, N)."""
+
+
 class Sparse(NamedTuple):
     """A square matrix in compressed sparse rows."""
 
@@ -84,7 +91,7 @@ class Chain(NamedTuple):
 
     startprob: Doubles
     transmat: Any
-    """(N, N), (K, N, N) tables, `Sparse` or `Logistic`."""
+    """(N, N), (K, N, N) tables, `Sparse`, `Logistic` or `LogWeights`."""
     emitter_of_state: NDArray[np.intc] | None = None
     """Ties the emissions of states. Paths, labels and posteriors then speak of emitters."""
 
@@ -132,6 +139,9 @@ def checked_chain(startprob: object, transmat: Any, emitter_of_state: Any = None
         origin, shape = transmat.origin, wanted
         origin = None if origin is None else shaped(origin, "the origin", (entries.shape[2] - 1,))
         transmat = Logistic(entries, origin)
+    elif type(transmat) is LogWeights:
+        transmat = LogWeights(doubles(transmat.entries, "transmat"))
+        shape = transmat.entries.shape
     elif type(transmat) is Sparse:
         shape = (len(transmat.row_starts) - 1,) * 2
     elif hasattr(transmat, "tocsr"):
@@ -177,6 +187,8 @@ def chain_fields(chain: Chain) -> tuple[Any, ...]:
     if type(steps) is Logistic:
         inputs = lib.ELMARK_LOGISTIC, steps.entries.shape[-1] - 1, pointer(steps.origin)
         return *arrays, NULL, NULL, pointer(ties), *inputs
+    if type(steps) is LogWeights:
+        return *arrays, NULL, NULL, pointer(ties), lib.ELMARK_LOG_WEIGHTS
     if steps.ndim == start.ndim + 2:
         return *arrays, NULL, NULL, pointer(ties), lib.ELMARK_TABLES, steps.shape[-3]
     return arrays if ties is None else (*arrays, NULL, NULL, pointer(ties))

@@ -26,6 +26,8 @@ PUBLIC_MODULES = {
     "MultinomialHMM": "elmark.hmm",
     "PoissonHMM": "elmark.hmm",
     "RegressionHMM": "elmark.hmm",
+    "VariationalCategoricalHMM": "elmark.vhmm",
+    "VariationalGaussianHMM": "elmark.vhmm",
 }
 
 

@@ -284,7 +284,7 @@ class BaseHMM(Estimator):
 
     def _is_customised(self) -> bool:
         """Tell whether any code of the user's may read or write the attributes."""
-        is_built_in = type(self).__module__ == "elmark.hmm" and self._key() is not None
+        is_built_in = type(self).__module__.startswith("elmark.") and self._key() is not None
         return not is_built_in or overrides(self, *HOOKS)
 
     def _prepared(self) -> Prepared:
@@ -335,7 +335,7 @@ class BaseHMM(Estimator):
             _settings.letters(
                 getattr(self, name),
                 name,
-                strict=type(self).__module__ == "elmark.hmm" and bool(self._key()),
+                strict=type(self).__module__.startswith("elmark.") and bool(self._key()),
             )
 
     def _starts_afresh(self) -> bool:

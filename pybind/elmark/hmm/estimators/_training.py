@@ -109,7 +109,9 @@ class Training:
             em = self._run_once(model, data, restart)
             score = penalised = em.steps.score(em.batch)
             if estimator.n_iter:
-                penalised -= float(np.sum(model.emissions.spurious_gain(em.batch, em.counts)))
+                penalised -= float(
+                    np.sum(em.steps.model.emissions.spurious_gain(em.batch, em.counts))
+                )
             if self._best is None or min(np.subtract((score, penalised), self._best)) > TIE:
                 self._best, self._kept = (score, penalised), Snapshot(estimator)
             origin.restore()
