@@ -33,6 +33,13 @@ def test_pos_tagging(run, data_dir):
     assert float(re.search(r"accuracy ([\d.]+)%", output)[1]) >= 89.5
 
 
+@pytest.mark.slow
+def test_crf_tagging(run, data_dir):
+    pytest.importorskip("torch")
+    output = run("crf_tagging.py", data_dir / "ewt/train.tsv.gz", data_dir / "ewt/test.tsv.gz")
+    assert float(re.search(r"accuracy ([\d.]+)%", output)[1]) >= 94
+
+
 def test_cpg_segments(run, data_dir):
     output = run("cpg_segments.py", data_dir / "dna/human_BA000025.fa.gz")
     islands, background = map(float, re.findall(r"observed/expected ([\d.]+)", output)[:2])
