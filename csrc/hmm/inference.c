@@ -98,6 +98,14 @@ int elmark_hmm_filter(const elmark_hmm *hmm, const elmark_sequences *data, doubl
     return finish(&work, false, log_prob);
 }
 
+int elmark_hmm_predictions(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
+                           void *log_predicted) {
+    job work;
+    TRY(start(&work, hmm, data, log_predicted));
+    work.log_predicted = log_predicted;
+    return finish(&work, false, log_prob);
+}
+
 /* The backward variables are the predictions of the reversed chain over the reversed frames. */
 static int run_reversed(const job *forward, void *log_beta) {
     int64_t frames = forward->frames.rows, count = forward->n_sequences;

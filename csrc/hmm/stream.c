@@ -2,6 +2,8 @@
 #include <string.h>
 
 #include "hmm/chain/inputs.h"
+#include "hmm/chain/stationary.h"
+#include "linalg/logarithm.h"
 #include "hmm/model.h"
 #include "hmm/recursion/lattice.h"
 #include "linalg/matrix.h"
@@ -38,7 +40,9 @@ static void lay_out(arena *memory, void *owner) {
     arena_take(memory, 1, sizeof *self);
     self->predictions = arena_take(memory, 2 * MESSAGE_PARTS * n, sizeof(double));
     self->new_predictions = arena_take(memory, 2 * MESSAGE_PARTS * n, sizeof(double));
-    self->values = arena_take(memory, 3 * n + elmark_step_room(&self->hmm->chain), sizeof(double));
+    self->values = arena_take(
+        memory, 3 * n + elmark_step_room(&self->hmm->chain) + elmark_start_room(&self->hmm->chain),
+        sizeof(double));
     size_t before = memory->used;
     self->scores = arena_take(memory, self->lag + 1, self->row_bytes);
     int columns = input_columns(&self->hmm->chain);
@@ -143,8 +147,12 @@ static int catch_up(elmark_stream *self, const job *work, double *predictions) {
 }
 
 static int run_block(elmark_stream *self, job *work, int64_t frames_before, double *predictions) {
-    if (self->hmm->chain.kind != ELMARK_FIXED && frames_before > 0 && work->frames.rows > 0)
+    const chain *model = &self->hmm->chain;
+    if (model->kind != ELMARK_FIXED && frames_before > 0 && work->frames.rows > 0)
         TRY(catch_up(self, work, predictions));
+    else if (model->stationary && work->frames.rows > 0)
+        elmark_logarithms(elmark_stationary_start(model, &work->inputs, 0, self->values),
+                          model->n_states, predictions);
     elmark_job_set_boundaries(
         work, &(elmark_seams){predictions, predictions, .frames_before = frames_before});
     size_t n = self->hmm->chain.n_states;

@@ -155,6 +155,11 @@ typedef struct {
     int n_inputs;               /* K */
     const double *input_origin; /* NULL, or K values that are subtracted from the covariates */
     const double *end;          /* NULL, or N log weights; read for ELMARK_LOG_WEIGHTS alone */
+
+    /* For ELMARK_LOGISTIC: nonzero starts each sequence from the stationary distribution of the
+     * matrix of its first input, in place of startprob. The counts of the start are then 0, and
+     * those of the transitions include the start's part of the gradient. */
+    int stationary;
 } elmark_chain;
 
 typedef enum {

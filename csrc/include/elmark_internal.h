@@ -53,6 +53,16 @@ void elmark_extrapolate(elmark_constraint constraint, const elmark_row_layout *r
 /* Raises `update->covariances` in place to their floors. `emissions` gives the sizes alone. */
 int elmark_hmm_floor_covariances(const elmark_emissions *emissions, const elmark_update *update);
 
+/* A stationary distribution of each of `n_models` n x n matrices. Unless `counts` is NULL, also
+ * the gradient of sum(counts * log(shares)) by the logits of each row. Returns 1 if no matrix has
+ * another such distribution, and else 0. Nothing is checked. */
+int elmark_stationary(int64_t n_models, int64_t n, const double *matrices, const double *counts,
+                      double *shares, double *gradients);
+
+/* log P(state at t | its sequence before t), T x N, up to a constant in each frame. */
+int elmark_hmm_predictions(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
+                           void *log_predicted);
+
 /* The lowest and the highest of the rows' sums that are finite; +inf and -inf if none is. */
 int elmark_row_sum_range(const elmark_matrix *frames, double *lowest, double *highest);
 

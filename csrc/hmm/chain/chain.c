@@ -46,6 +46,8 @@ static int check(const elmark_chain *given, elmark_type precision) {
         TRY(elmark_check_distribution(given->startprob, n, "startprob", -1, NULL));
     if (given->kind != ELMARK_FIXED && !graph)
         TRY(elmark_check_varying(given, precision));
+    REQUIRE(!given->stationary || given->kind == ELMARK_LOGISTIC,
+            "only logistic transitions take a stationary start");
     if (given->row_starts)
         TRY(check_sparse_rows(given));
     for (int i = 0, limit = graph ? ELMARK_MAX_STATES : (int)n; i < n; i++) {
@@ -261,6 +263,7 @@ int elmark_chain_init(chain *self, const elmark_chain *given, elmark_type precis
                     .n_emitters = given->n_states,
                     .precision = precision,
                     .vector_width = vector_width,
+                    .stationary = given->stationary,
                     .softmax = elmark_softmax(ELMARK_FLOAT64),
                     .given_dense = !given->row_starts};
     if (given->kind != ELMARK_LOG_WEIGHTS)

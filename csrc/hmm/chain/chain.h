@@ -34,6 +34,7 @@ typedef struct {
     elmark_transitions kind;
     int n_inputs;
     double *input_origin;
+    bool stationary; /* the start follows each sequence's first input; see stationary.h */
     const softmax_kernel *softmax; /* in double, for elmark_log_step */
 
     /* The matrix: sparse rows, or if row_starts is NULL the values as they were given. */

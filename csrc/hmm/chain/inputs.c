@@ -67,7 +67,7 @@ int elmark_check_input_shape(const chain *model, const elmark_matrix *inputs, in
     return ELMARK_OK;
 }
 
-static double covariate(const chain *model, const elmark_matrix *inputs, int64_t row, int column) {
+double elmark_covariate(const chain *model, const elmark_matrix *inputs, int64_t row, int column) {
     return elmark_matrix_at(inputs, row, column) -
            (model->input_origin ? model->input_origin[column] : 0);
 }
@@ -81,10 +81,11 @@ int elmark_check_input(const chain *model, const elmark_matrix *inputs, int64_t 
                        elmark_matrix_at(inputs, row, 0), model->n_inputs - 1);
     }
     for (int k = 0; model->kind == ELMARK_LOGISTIC && k < model->n_inputs; k++)
-        REQUIRE_AT_ROW(
-            fabs(covariate(model, inputs, row, k)) <= largest_covariate(model->precision), "inputs",
-            row, "inputs[{row}, %d] is %g, but covariates must be numbers of size at most %g", k,
-            elmark_matrix_at(inputs, row, k), largest_covariate(model->precision));
+        REQUIRE_AT_ROW(fabs(elmark_covariate(model, inputs, row, k)) <=
+                           largest_covariate(model->precision),
+                       "inputs", row,
+                       "inputs[{row}, %d] is %g, but covariates must be numbers of size at most %g",
+                       k, elmark_matrix_at(inputs, row, k), largest_covariate(model->precision));
     return ELMARK_OK;
 }
 
@@ -100,7 +101,7 @@ static void logistic_log_steps(const chain *model, const elmark_matrix *inputs, 
     int64_t n = model->n_states, terms = 1 + model->n_inputs, lanes = model->softmax->lanes;
     memset(room, 0, n * lanes * sizeof(double));
     for (int k = 0; k < terms; k++) {
-        double factor = k ? covariate(model, inputs, row, k - 1) : 1;
+        double factor = k ? elmark_covariate(model, inputs, row, k - 1) : 1;
 
         for (int64_t j = 0; j < n; j++)
             room[j * lanes] += factor * model->values[(from * n + j) * terms + k];

@@ -16,8 +16,10 @@ int elmark_check_varying(const elmark_chain *given, elmark_type precision);
 /* Checks that there are inputs if and only if the chain needs them, and their shape. */
 int elmark_check_input_shape(const chain *model, const elmark_matrix *inputs, int64_t n_frames);
 
-/* Checks the values of one row. The first row of a sequence is never read, and may hold anything.
- */
+/* One covariate, less its origin. */
+double elmark_covariate(const chain *model, const elmark_matrix *inputs, int64_t row, int column);
+
+/* Checks the values of one row. Only a stationary start reads the first row of a sequence. */
 int elmark_check_input(const chain *model, const elmark_matrix *inputs, int64_t row);
 
 /* log P(each next state | state `from`), N values, under a valid row of inputs. */

@@ -5,6 +5,7 @@ plain_sources += files(
   'inputs.c',
   'mixing.c',
   'simulate.c',
+  'stationary.c',
   'weights.c',
 )
 kernel_sources += files('softmax.c')

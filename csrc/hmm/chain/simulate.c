@@ -1,5 +1,6 @@
 /* Samples the chain alone, by inverting the distribution function of each step. */
 #include "hmm/chain/inputs.h"
+#include "hmm/chain/stationary.h"
 #include "hmm/model.h"
 #include "linalg/matrix.h"
 #include "runtime/memory.h"
@@ -40,7 +41,12 @@ static int64_t next_state(const chain *model, double *sums, int64_t state,
 static int run(const chain *model, double *sums, int64_t count, int64_t state,
                const elmark_matrix *inputs, const double *uniforms, int64_t *states) {
     double *start_sums = sums + model->n_entries;
-    accumulate(model->start, model->n_states, start_sums);
+    const double *start = model->start;
+    if (model->stationary && count > 0 && state < 0) {
+        TRY(elmark_check_input(model, inputs, 0));
+        start = elmark_stationary_start(model, inputs, 0, start_sums + model->n_states);
+    }
+    accumulate(start, model->n_states, start_sums);
     int64_t n_rows = (int64_t)model->n_states * (model->kind == ELMARK_FIXED    ? 1
                                                  : model->kind == ELMARK_TABLES ? model->n_inputs
                                                                                 : 0);
@@ -72,8 +78,9 @@ int elmark_hmm_sample_states(const elmark_hmm *hmm, int64_t count, int first_sta
     REQUIRE(first_state >= -1 && first_state < model->n_states,
             "the first state must be from 0 to %d, not %d", model->n_states - 1, first_state);
     TRY(elmark_check_input_shape(model, inputs, count));
-    double *sums = elmark_allocate((model->n_entries + model->n_states + elmark_step_room(model)) *
-                                   sizeof(double));
+    double *sums = elmark_allocate(
+        (model->n_entries + model->n_states + elmark_step_room(model) + elmark_start_room(model)) *
+        sizeof(double));
     if (!sums)
         return elmark_report(ELMARK_NO_MEMORY);
     int status = run(model, sums, count, first_state, inputs, uniforms, states);

@@ -2,8 +2,10 @@
 #ifndef ELMARK_RECURSION_BOUNDARIES_H
 #define ELMARK_RECURSION_BOUNDARIES_H
 
+#include "hmm/chain/stationary.h"
 #include "hmm/recursion/layout.h"
 #include "hmm/recursion/workspace.h"
+#include "linalg/logarithm.h"
 
 /* A message of any form. `exponents` is NULL unless it is in extended range. */
 typedef struct {
@@ -43,7 +45,13 @@ static void write_logs(const workspace *w, any_message m, int lane, const double
     }
 }
 
-static void write_start(const workspace *w, any_message m, int lane) {
+static void write_start(const workspace *w, any_message m, int lane, int64_t frame) {
+    if (w->chain->stationary && frame < w->job->frames.rows) {
+        double *start = elmark_stationary_start(w->chain, &w->job->inputs, frame, w->start_room);
+        elmark_logarithms(start, w->n, w->weights);
+        write_logs(w, m, lane, w->weights, NULL);
+        return;
+    }
     if (m.exponents || w->job->way == BACKWARD) {
         write_logs(w, m, lane, w->job->way == FORWARD ? w->chain->log_start : NULL, NULL);
         return;
@@ -92,7 +100,7 @@ static bool open_lanes(workspace *w, const tile *t, int s, any_message predicted
             continue;
         const chunk *p = w->chunks[lane];
         if (w->starts[s] >> lane & 1) {
-            write_start(w, predicted, lane);
+            write_start(w, predicted, lane, w->origin[lane] + t->first + s);
         } else {
             write_logs(w, predicted, lane, p->forward.entering,
                        p->begin == 0 ? w->job->residuals : NULL);

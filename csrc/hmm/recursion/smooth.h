@@ -71,6 +71,12 @@ static void count_extremes(const workspace *w, uint32_t lanes, int64_t step, boo
     EACH_LANE_IN(lanes, lane) {
         if (!owns(w, lane, step))
             continue;
+        if (w->chain->stationary) {
+            read_lane(w, posterior, lane, w->weights);
+            elmark_count_stationary_start(w->chain, &w->job->inputs, w->origin[lane] + step,
+                                          w->weights, counts + w->n, w->start_room);
+            continue;
+        }
         double weight = weight_of_step(w, lane, step);
         for (ptrdiff_t i = 0; i < w->n; i++)
             counts[i] += weight * posterior[i * LANES + lane];

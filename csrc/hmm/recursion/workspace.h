@@ -92,6 +92,7 @@ typedef struct {
     real next_states[LANES]; /* the same for a backtrace */
     real *underflowed, *haloed[2];
     double *weights; /* N */
+    double *start_room;
     void *memory;
 } workspace;
 

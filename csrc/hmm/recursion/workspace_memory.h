@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "hmm/chain/stationary.h"
 #include "hmm/recursion/layout.h"
 #include "hmm/recursion/transition.h"
 #include "hmm/recursion/workspace.h"
@@ -50,6 +51,7 @@ static void lay_out_workspace(arena *memory, void *owner) {
     w->posterior = arena_take(memory, 1, message);
     w->underflowed = arena_take(memory, 1, message);
     w->weights = arena_take(memory, w->n, sizeof(double));
+    w->start_room = arena_take(memory, elmark_start_room(w->chain), sizeof(double));
     for (int i = 0; i < 2; i++)
         w->haloed[i] = arena_take(memory, !ACROSS_CHUNKS, message + 2 * HALO * sizeof(real));
     if (w->ring == MAX_PLUS && suits_pruning(w->chain)) {

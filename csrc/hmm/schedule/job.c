@@ -47,6 +47,9 @@ int elmark_job_init(job *self, const elmark_hmm *hmm, const elmark_sequences *da
         REQUIRE_AT_ROW(data->labels[t] >= -1 && data->labels[t] < hmm->chain.n_emitters, "states",
                        t, "states[{row}] is %lld; it must be from 0 to %d, or -1 if unknown",
                        (long long)data->labels[t], hmm->chain.n_emitters - 1);
+    for (int64_t k = 0; hmm->chain.stationary && k < self->n_sequences; k++)
+        if (length_of(self, k) > 0)
+            TRY(elmark_check_input(&hmm->chain, &data->inputs, self->offsets[k]));
     self->sequences_before = data->sequences_before;
     if (!data->seams)
         return ELMARK_OK;

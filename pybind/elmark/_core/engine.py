@@ -145,6 +145,11 @@ class Engine:
         """Return the score, and P(emitter at t | its sequence up to t)."""
         return self._distributions(lib.elmark_hmm_filter, data)
 
+    def predictions(self, data: Sequences) -> tuple[float, Reals]:
+        """Return the score, and log P(state at t | earlier frames) up to a constant a frame."""
+        result = self._table(len(data), self.n_states)
+        return self._run(lib.elmark_hmm_predictions, data, pointer(result)), result
+
     def forward(self, data: Sequences, log_beta: Reals | None = None) -> tuple[float, Reals, Reals]:
         """Return the score, log_alpha and log_c; fill `log_beta` too, if given."""
         log_alpha = self._table(len(data), self.n_states)

@@ -54,6 +54,8 @@ class Logistic(NamedTuple):
     """(N, N, 1 + K): the intercept first, which is -inf for a forbidden step."""
     origin: Doubles | None = None
     """(K,): subtracted from the covariates."""
+    stationary: bool = False
+    """Whether each sequence starts from the stationary distribution under its first inputs."""
 
 
 class LogWeights(NamedTuple):
@@ -138,7 +140,7 @@ def checked_chain(startprob: object, transmat: Any, emitter_of_state: Any = None
         entries = shaped(transmat.entries, "the transition coefficients", (n, n, None))
         origin, shape = transmat.origin, wanted
         origin = None if origin is None else shaped(origin, "the origin", (entries.shape[2] - 1,))
-        transmat = Logistic(entries, origin)
+        transmat = Logistic(entries, origin, transmat.stationary)
     elif type(transmat) is LogWeights:
         transmat = LogWeights(doubles(transmat.entries, "transmat"))
         shape = transmat.entries.shape
@@ -186,7 +188,7 @@ def chain_fields(chain: Chain) -> tuple[Any, ...]:
         return *arrays, pointer(steps.row_starts), pointer(steps.columns), pointer(ties)
     if type(steps) is Logistic:
         inputs = lib.ELMARK_LOGISTIC, steps.entries.shape[-1] - 1, pointer(steps.origin)
-        return *arrays, NULL, NULL, pointer(ties), *inputs
+        return *arrays, NULL, NULL, pointer(ties), *inputs, NULL, steps.stationary
     if type(steps) is LogWeights:
         return *arrays, NULL, NULL, pointer(ties), lib.ELMARK_LOG_WEIGHTS
     if steps.ndim == start.ndim + 2:

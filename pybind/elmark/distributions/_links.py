@@ -21,6 +21,8 @@ class Link(enum.Enum):
     """The last two axes are a positive definite matrix. Its gradient is by the entries."""
     CORRELATION = enum.auto()
     """From -1 to 1. For reported values alone."""
+    DURATION = enum.auto()
+    """From 1 up. For reported values alone."""
 
 
 class Free(NamedTuple):
@@ -45,7 +47,7 @@ class Reported(NamedTuple):
     """With a first axis for the models of a batch."""
     link: Link
     axes: Sequence[str | Sequence[Any]] = ("state", "feature")
-    """For each further axis "state", "feature", "input", "symbol", or its labels."""
+    """For each further axis "state", "feature", "input", "regressor", "symbol", or its labels."""
     shown: Any = True
     """A mask that broadcasts to the values of one model."""
 

@@ -10,6 +10,7 @@ import numpy as np
 from elmark._core.counts import Counts
 from elmark._core.parameters import Chain
 from elmark._core.sequences import Sequences
+from elmark.distributions._links import Free
 from elmark.distributions._part import Mask, Parameters, Part
 from elmark.distributions._protocol import Distribution
 from elmark.hmm.transitions._fixed import Score, Transitions
@@ -49,7 +50,7 @@ class Model:
 
     def chain(self, parameters: Parameters) -> Chain:
         """Return the chain that the core runs, for one model or a batch."""
-        return self.transitions.to_core(parameters["startprob"], parameters)
+        return self.start.chain(self.transitions, parameters)
 
     def arrange(self, data: Sequences) -> Sequences:
         """Give each part its share of the inputs."""
@@ -64,7 +65,9 @@ class Model:
         trial = score and (lambda changes: score(updated | changes))
         for part, names in self.learners:
             if part is self.transitions:
-                updated |= self.transitions.update(batch, counts, names, trial)
+                updated |= self.start.update_transitions(
+                    self.transitions, batch, counts, names, trial
+                )
             else:
                 updated |= part.update(batch, counts, names)
         return updated
@@ -77,6 +80,25 @@ class Model:
         for part, names in self.learners:
             ahead |= part.extrapolate(before, now, moves, names, counts)
         return ahead
+
+    def freedom(self, parameters: Parameters) -> dict[str, Free]:
+        """Say how each parameter that is learned may change."""
+        return {
+            name: free
+            for part, names in self.learners
+            for name, free in part.freedom(parameters).items()
+            if name in names
+        }
+
+    def gradient(self, batch: Parameters, core_counts: Counts) -> Parameters:
+        """Return that of the log-likelihood by what is learned, as `Part.gradient` describes."""
+        counts = self.transitions.fold(batch, core_counts)
+        total = self.start.gradient(batch, counts)
+        for part, _ in self.learners:
+            if part is not self.start:
+                own = part.gradient(batch, core_counts if part is self.transitions else counts)
+                total |= {name: values + total.get(name, 0) for name, values in own.items()}
+        return total
 
     def n_free(self, parameters: Parameters, supports: Mapping[str, int]) -> dict[str, int]:
         """Count the free values in each parameter."""

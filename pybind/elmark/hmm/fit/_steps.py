@@ -42,6 +42,13 @@ class Steps:
             counts = self._count(batch, data, centres)._replace(centres=centres)
         return counts
 
+    def gradient(self, batch: Parameters) -> tuple[Counts, Parameters]:
+        """Return what `expect` does, and the gradient of each log-likelihood."""
+        counts = self.expect(batch)
+        return counts, self.model.gradient(
+            batch, self._core_counts._replace(centres=counts.centres)
+        )
+
     def maximise(self, batch: Parameters, counts: Counts) -> Parameters:
         """Return the models that the statistics of `batch` lead to."""
         return self.model.update(batch, counts, self.score if len(counts.log_prob) == 1 else None)
@@ -73,6 +80,7 @@ class Steps:
         else:
             shapes = count_shapes(chain, emissions if has_moments else None, steps=has_steps)
             counts = fitting.expected_counts(chain, emissions, model.dtype, data, shapes)
+        self._core_counts = counts
         return model.transitions.fold(batch, counts)
 
     def _block_engine(self, parameters: Parameters, centres: Doubles | None) -> Engine:

@@ -11,8 +11,10 @@ from elmark._core.counts import Counts
 from elmark._core.fitting import Constraint, estimate_distributions, extrapolate
 from elmark._core.parameters import Chain, Sparse
 from elmark._core.sequences import Sequences
+from elmark._core.stationary import stationary
 from elmark._data.frames import Frames
 from elmark._data.rows import Rows
+from elmark.distributions._links import Free, Link, Reported
 from elmark.distributions._part import Mask, Parameters, Part
 
 Score: TypeAlias = Callable[[Parameters], float]
@@ -124,3 +126,35 @@ class Transitions(Part):
         if self.pattern:
             return {"transmat": supports["transmat"] - (len(self._row_starts) - 1)}
         return super().n_free(parameters, supports)
+
+    # Standard errors.
+
+    def freedom(self, parameters: Parameters) -> dict[str, Free]:
+        return {"transmat": Free(Link.SIMPLEX, row_starts=self._row_starts)}
+
+    def gradient(self, batch: Parameters, counts: Counts) -> Parameters:
+        """Go by the counts of the core's chain, before `fold`."""
+        return {"transmat": self.fold(batch, counts).transitions}
+
+    def reported(self, batch: Parameters) -> list[Reported]:
+        entries = batch["transmat"]
+        if self.pattern:
+            rows = np.arange(len(self._row_starts) - 1).repeat(np.diff(self._row_starts))
+            cells = list(zip(rows.tolist(), self.pattern.columns.tolist(), strict=True))
+            return [Reported("transition", entries, Link.LOGIT, [[f"{i}, {j}" for i, j in cells]])]
+        if entries.ndim == 4:
+            axes = range(entries.shape[1]), "state", "state"
+            return [Reported("transition", entries, Link.LOGIT, axes)]
+        steps = Reported("transition", entries, Link.LOGIT, ("state", "state"))
+        return [steps, *self._long_run(entries)]
+
+    @np.errstate(divide="ignore", over="ignore")
+    def _long_run(self, matrices: Doubles) -> list[Reported]:
+        """Return the mean duration of each state, and its share of time if that is unique."""
+        n = matrices.shape[-1]
+        times, (shares, is_unique) = self.holding_times(n), stationary(matrices)
+        durations, shares = times / np.add.reduce(matrices * (1 - np.eye(n)), -1), shares * times
+        return [
+            Reported("duration", durations, Link.DURATION),
+            Reported("share", shares / shares.sum(-1, keepdims=True), Link.LOGIT, shown=is_unique),
+        ]

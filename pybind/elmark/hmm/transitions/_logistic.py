@@ -21,7 +21,8 @@ from elmark._core.fitting import Constraint, pseudo_inverse
 from elmark._core.parameters import Chain, Logistic
 from elmark._core.sequences import Sequences
 from elmark._data.frames import Frames
-from elmark._data.inputs import require_valid, require_width, typical
+from elmark._data.inputs import require_valid, require_width, spread_about, typical
+from elmark.distributions._links import Free, Link, Reported
 from elmark.distributions._part import Mask, Parameters
 from elmark.hmm.transitions._fixed import Score, Transitions
 from elmark.hmm.transitions._table import InputTransitions
@@ -43,12 +44,18 @@ class LogisticTransitions(InputTransitions):
     origin: Any = None
     extremes: Any = None
     """The lowest and the highest value of each covariate in the training data."""
+    spread: Any = 1.0
+    """About how far each covariate lies from the origin."""
     dtype: Any = None
 
     constraints: ClassVar[Mapping[str, Constraint]] = {
         "transmat": Constraint.SIMPLEX,
         "transition_coef": Constraint.REAL,
     }
+
+    @property
+    def has_closed_form(self) -> bool:
+        return False
 
     def to_core(self, startprob: Doubles, parameters: Parameters) -> Chain:
         return Chain(startprob, Logistic(_weights(parameters, -np.inf), self.origin))
@@ -62,12 +69,14 @@ class LogisticTransitions(InputTransitions):
             return np.asarray(softmax(logits, axis=2))
 
     def for_data(self, data: Sequences, dtype: np.dtype[Any]) -> Self:
-        """Put the origin at about the median."""
-        origin = low = high = typical(self.core_inputs(data.inputs))
+        """Put the origin at about the median, unless the part has one."""
+        covariates = self.core_inputs(data.inputs)
+        origin = low = high = typical(covariates) if self.origin is None else self.origin
         for rows in self._governing(data):
             finite = np.where(np.isfinite(rows), rows, origin)  # the E-step refuses the others
             low, high = np.minimum(low, finite.min(axis=0)), np.maximum(high, finite.max(axis=0))
-        return replace(self, origin=origin, extremes=np.stack([low, high]), dtype=dtype)
+        extremes, spread = np.stack([low, high]), spread_about(origin, covariates)
+        return replace(self, origin=origin, extremes=extremes, spread=spread, dtype=dtype)
 
     def from_matrix(self, matrix: Doubles) -> Parameters:
         return {"transmat": matrix, "transition_coef": np.zeros((*matrix.shape, len(self.origin)))}
@@ -96,6 +105,38 @@ class LogisticTransitions(InputTransitions):
         n_odds = super().n_free(parameters, supports)["transmat"]
         return {"transmat": n_odds, "transition_coef": n_odds * len(self.origin)}
 
+    def freedom(self, parameters: Parameters) -> dict[str, Free]:
+        slopes, is_free = parameters["transition_coef"], _has_odds(parameters["transmat"] > 0)
+        ties = np.where(is_free[..., None], np.arange(slopes.size).reshape(slopes.shape), -1)
+        return super().freedom(parameters) | {
+            "transition_coef": Free(Link.IDENTITY, 1 / self.spread, ties)
+        }
+
+    def gradient(self, batch: Parameters, counts: Counts) -> Parameters:
+        slopes = counts.transitions - counts.curvature[..., 0]
+        return {"transmat": slopes[..., 0], "transition_coef": slopes[..., 1:]}
+
+    def reported(self, batch: Parameters) -> list[Reported]:
+        """Give the log odds against staying, as in a regression on the covariates as they are."""
+        weights, allowed = _weights(batch, 0), batch["transmat"][0] > 0
+        weights = weights - np.take_along_axis(weights, _reference(allowed)[None, :, None, None], 2)
+        slopes, shown, axes = weights[..., 1:], _has_odds(allowed), ("state", "state", "input")
+        intercepts = weights[..., 0] - slopes @ self.origin
+        return [
+            Reported("transition.intercept", intercepts, Link.IDENTITY, axes, shown),
+            Reported("transition.coef", slopes, Link.IDENTITY, axes, shown[..., None]),
+            *self._long_run(batch["transmat"]),
+        ]
+
+
+def _reference(allowed: Mask) -> Any:
+    """Return the step of each row that odds are stated against: staying, where that is allowed."""
+    return (allowed * (1 + np.eye(allowed.shape[-1]))).argmax(axis=-1)
+
+
+def _has_odds(allowed: Mask) -> Any:
+    return allowed & (np.arange(len(allowed)) != _reference(allowed)[:, None])
+
 
 def _weights(parameters: Parameters, forbidden: float) -> Doubles:
     transmat = parameters["transmat"][..., None]
@@ -104,12 +145,11 @@ def _weights(parameters: Parameters, forbidden: float) -> Doubles:
 
 
 def _parameters(weights: Doubles, allowed: Mask) -> Parameters:
-    """Undo `_weights` for a batch. Slopes are stated against staying, where that is allowed."""
+    """Undo `_weights` for a batch."""
     logits = np.where(allowed, weights[..., 0], -np.inf)
     odds = allowed * np.exp((logits - logits.max(-1, keepdims=True)).clip(_LOWEST_LOGIT - 50))
-    reference = (allowed * (1 + np.eye(allowed.shape[-1]))).argmax(axis=-1)
     slopes = weights[..., 1:]
-    slopes = slopes - np.take_along_axis(slopes, reference[..., None, None], axis=-2)
+    slopes = slopes - np.take_along_axis(slopes, _reference(allowed)[..., None, None], axis=-2)
     return {
         "transmat": odds / odds.sum(axis=-1, keepdims=True),
         "transition_coef": slopes * allowed[..., None],

@@ -92,7 +92,10 @@ class Staged(Transitions):
         result[..., states, states] = 1 - leave
         return {"transmat": result}
 
-    def fold(self, batch: Parameters, counts: Counts) -> Counts:
+    def gradient(self, batch: Parameters, counts: Counts) -> Parameters:
+        return {"transmat": self.fold(batch, counts, as_expected=True).transitions}
+
+    def fold(self, batch: Parameters, counts: Counts, *, as_expected: bool = False) -> Counts:
         first = self.n_stages.cumsum() - self.n_stages
         steps = counts.transitions
         if steps is not None:
@@ -100,7 +103,10 @@ class Staged(Transitions):
                 self._unrolled(start, take(batch, k)) for k, start in enumerate(batch["startprob"])
             )
             steps = np.stack(
-                [self.entries_of(m.fold(s)) for m, s in zip(models, steps, strict=True)]
+                [
+                    self.entries_of(m.fold(s, as_expected))
+                    for m, s in zip(models, steps, strict=True)
+                ]
             )
         return counts._replace(start=counts.start.take(first, axis=1), transitions=steps)
 
@@ -147,8 +153,11 @@ class _Unrolled:
         steps = _matrix(values, self._cells, (*self._shape[:-2], size, size), is_dense)
         self.chain = checked_chain(start, steps, self.state_of_stage)
 
-    def fold(self, stage_counts: Any) -> Any:
-        """Return counts between states whose normalised rows maximise the likelihood."""
+    def fold(self, stage_counts: Any, as_expected: bool) -> Any:
+        """Return counts between states whose normalised rows maximise the likelihood.
+
+        Or, `as_expected`, those that are its gradient.
+        """
         if type(pattern := self.chain.transmat) is Sparse:
             steps = pattern._replace(entries=stage_counts).to_scipy()[self._cells]
         else:
@@ -157,10 +166,11 @@ class _Unrolled:
         advances = steps[len(exits) : -len(stays)]
         # An advance says that the stage was left but not where to, so it is shared as exits are.
         n_exits = np.bincount(self._from, exits, self._n_rows)
-        shares = np.where(n_exits[self._from] > 0, exits, self._exits)
+        shares = np.where((n_exits[self._from] > 0) & (not as_expected), exits, self._exits)
         shares = shares / np.bincount(self._from, shares, self._n_rows)[self._from]
-        n_left = n_exits + np.bincount(self._advancing, advances, self._n_rows)
-        values = np.concatenate([shares * n_left[self._from], np.bincount(self._row_of, stays)])
+        n_advances = np.bincount(self._advancing, advances, self._n_rows)
+        left = exits + shares * n_advances[self._from]
+        values = np.concatenate([left, np.bincount(self._row_of, stays)])
         every = np.arange(self._n_rows)
         cells = np.append(self._from, every), np.append(self._to, every % len(self.first))
         return _matrix(values, cells, self._shape, self._is_dense)

@@ -4,10 +4,19 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
 from elmark._core.arrays import Doubles
 from elmark._core.counts import Counts
 from elmark._core.fitting import Constraint, estimate_distributions
+from elmark._core.parameters import Chain, Logistic
+from elmark._core.stationary import stationary, stationary_gradient
+from elmark.distributions._links import Link, Reported
 from elmark.distributions._part import Mask, Parameters, Part
+from elmark.hmm.transitions._fixed import Score, Transitions
+
+# No step of EM shrinks a transition by more than this on account of a stationary start.
+_LEAST_SHARE = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +31,25 @@ class Start(Part):
     def has_prior(self) -> bool:
         return self.prior is not None
 
+    def probabilities(self, parameters: Parameters) -> Doubles:
+        """Return the distribution, for one model or a batch; under covariates, at their origin."""
+        return parameters["startprob"]
+
+    def chain(self, transitions: Transitions, parameters: Parameters) -> Chain:
+        """Return the chain that the core runs, for one model or a batch."""
+        return transitions.to_core(self.probabilities(parameters), parameters)
+
+    def update_transitions(
+        self,
+        part: Transitions,
+        batch: Parameters,
+        counts: Counts,
+        learned: Set[str],
+        score: Score | None,
+    ) -> Parameters:
+        """Run the M-step of the transitions, on which a start may depend."""
+        return part.update(batch, counts, learned, score)
+
     def update(self, batch: Parameters, counts: Counts, learned: Set[str]) -> Parameters:
         return {"startprob": estimate_distributions(batch["startprob"], counts.start, self.prior)}
 
@@ -30,3 +58,62 @@ class Start(Part):
     ) -> Parameters:
         """Stay: with few sequences the start runs to a corner, and cannot come back."""
         return {}
+
+    def gradient(self, batch: Parameters, counts: Counts) -> Parameters:
+        return {"startprob": counts.start}
+
+    def reported(self, batch: Parameters) -> list[Reported]:
+        return [Reported("start", batch["startprob"], Link.LOGIT)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StationaryStart(Start):
+    """The stationary distribution of the transitions; with covariates, of a sequence's first.
+
+    It has no parameters, and ignores "startprob". The core handles the case of covariates, whose
+    counts of steps then include what `gradient` gives for a fixed matrix.
+    """
+
+    constraints: ClassVar[Mapping[str, Constraint]] = {}
+
+    @property
+    def has_closed_form(self) -> bool:
+        return False
+
+    def probabilities(self, parameters: Parameters) -> Doubles:
+        return stationary(parameters["transmat"])[0]
+
+    def chain(self, transitions: Transitions, parameters: Parameters) -> Chain:
+        chain = super().chain(transitions, parameters)
+        if type(chain.transmat) is Logistic:
+            return chain._replace(transmat=chain.transmat._replace(stationary=True))
+        return chain
+
+    def update_transitions(
+        self,
+        part: Transitions,
+        batch: Parameters,
+        counts: Counts,
+        learned: Set[str],
+        score: Score | None,
+    ) -> Parameters:
+        """Count the start's gradient as steps: the one-step-late EM of Green (1990).
+
+        Its fixed points are those of the exact likelihood. It may overshoot, so `score` decides.
+        """
+        if not part.takes_inputs:
+            steps = counts.transitions
+            least = np.minimum(steps, batch["transmat"] * np.add.reduce(steps, -1, keepdims=True))
+            steps = steps + self.gradient(batch, counts)["transmat"]
+            counts = counts._replace(transitions=np.maximum(steps, _LEAST_SHARE * least))
+        updated = part.update(batch, counts, learned, score)
+        if score is None or score(updated) >= counts.log_prob[0]:
+            return updated
+        return {name: batch[name] for name in learned}
+
+    def gradient(self, batch: Parameters, counts: Counts) -> Parameters:
+        """Return what the start adds to the gradient of the transitions."""
+        return {"transmat": stationary_gradient(batch["transmat"], counts.start)}
+
+    def reported(self, batch: Parameters) -> list[Reported]:
+        return []
