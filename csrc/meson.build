@@ -38,6 +38,8 @@ plain_sources = files(
 )
 # Compiled once per back end and precision.
 kernel_sources = files('linalg/logarithm_kernel.c')
+# Compiled once per back end, in double precision.
+double_kernel_sources = []
 subdir('elm')
 subdir('hmm')
 
@@ -84,7 +86,8 @@ common = {
 parts = [static_library('plain', plain_sources, c_args: c_flags, kwargs: common)]
 foreach variant, flags : variant_flags
   # The kernels are vectorised and unrolled by hand; -O3 only makes them larger.
-  parts += static_library(variant, kernel_sources, c_args: flags, kwargs: common,
+  sources = kernel_sources + (variant.endswith('f64') ? double_kernel_sources : [])
+  parts += static_library(variant, sources, c_args: flags, kwargs: common,
                           override_options: get_option('optimization') == '3' ? ['optimization=2'] : [])
 endforeach
 

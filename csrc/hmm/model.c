@@ -20,7 +20,10 @@ static int prepare(elmark_hmm *hmm, const elmark_chain *given_chain,
     TRY(prepare_chain(hmm, given_chain, precision));
     hmm->output_precision = precision;
     hmm->scale_log_beta = hmm->across_chunks->scale_log_beta;
-    int suffices = precision == ELMARK_FLOAT64 ? 1 : elmark_chain_mixes_fast(&hmm->chain);
+    int suffices = precision == ELMARK_FLOAT64 ? 1
+                   : elmark_emissions_need_double(given_emissions)
+                       ? 0
+                       : elmark_chain_mixes_fast(&hmm->chain);
     if (suffices < 0)
         return elmark_report(suffices);
     if (!suffices) {
@@ -65,6 +68,6 @@ void elmark_hmm_destroy(elmark_hmm *hmm) {
     if (!hmm)
         return;
     elmark_chain_free(&hmm->chain);
-    elmark_release(hmm->emissions);
+    elmark_emissions_destroy(hmm->emissions);
     elmark_release(hmm);
 }

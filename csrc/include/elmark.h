@@ -44,6 +44,8 @@ const char *elmark_last_error(void);
 /* The row of data that the latest error names, or -1 if it names none. Unless `array` is NULL, it
  * gets the name that the message has for those data. */
 int64_t elmark_last_error_row(const char **array);
+/* The column of that row, for a frame's value that its family does not allow; otherwise -1. */
+int64_t elmark_last_error_column(void);
 /* "major.minor.patch" */
 const char *elmark_version(void);
 
@@ -167,12 +169,26 @@ typedef enum {
     ELMARK_CATEGORICAL,     /* a frame is one symbol, from 0 to D - 1 */
     ELMARK_GAUSSIAN,        /* a frame is D features; each emitter has a mixture of M Gaussians */
     ELMARK_POISSON,         /* a frame is D independent counts */
-    ELMARK_MULTINOMIAL      /* a frame is D counts, of as many trials as their sum */
+    ELMARK_MULTINOMIAL,     /* a frame is D counts, of as many trials as their sum */
+    ELMARK_PRODUCT,         /* a frame is D columns, which independent factors read */
+
+    /* Univariate families. A frame is D independent values; `means` is E x P x D, with the P
+     * parameters named here; and `first` of elmark_counts is E x S x D, with the S sums named after
+     * them, over the values that are not missing. They compute in double at either precision. */
+    ELMARK_STUDENT_T,  /* location m, scale s, df v. With d = x - m and b = d^2 / (v s^2 + d^2):
+                          1, b, (1 - b) d, log(1 - b) */
+    ELMARK_LOG_NORMAL, /* the mean and the deviation of log x. 1, log x, (log x)^2 */
+    ELMARK_GAMMA,      /* mean, shape. 1, x, log x */
+    ELMARK_GAMMA_WITH_ZEROS, /* those of the positive x, and P(x = 0). x > 0, x, log x, x = 0 */
+    ELMARK_BETA,             /* a, b. 1, log x, log(1 - x) */
+    ELMARK_VON_MISES,        /* mean in radians, concentration. 1, cos x, sin x */
+    ELMARK_BERNOULLI,        /* P(x = 1). 1 - x, x */
+    ELMARK_NEGATIVE_BINOMIAL /* mean, size r. 1, x, digamma(x + r) - digamma(r) */
 } elmark_family;
 
 /* What each of E emitters emits. In a frame of any family but the first, NaN is a missing value
  * and is marginalised; a multinomial frame is missing whole or not at all. */
-typedef struct {
+typedef struct elmark_emissions {
     elmark_family family;
     int n_emitters, n_features;
     const double *means; /* E x D probabilities or rates; for Gaussians E x M x D */
@@ -193,6 +209,11 @@ typedef struct {
     /* 0, or how many consecutive variances or matrices are equal, and stored once: D variances for
      * spherical Gaussians, M or E x M matrices for tied ones. */
     int n_tied;
+
+    /* A product has no `means`, but factors of any other families, each with all E emitters. */
+    int first_column; /* of a factor: where its columns begin in the product's frame */
+    int n_factors;
+    const struct elmark_emissions *factors;
 } elmark_emissions;
 
 /* For a sequence that does not fit in memory: the ends of one stretch of it, which has at least one
@@ -311,6 +332,11 @@ typedef struct {
     double *missing;
 } elmark_counts;
 
+/* The number of values that each emitter has in `first`. For a product these are the emitter's
+ * `weights`, `first`, `second` and `missing` in each factor in turn; its own weights count every
+ * frame. */
+int64_t elmark_first_width(const elmark_emissions *emissions);
+
 int elmark_hmm_expected_counts(const elmark_hmm *hmm, const elmark_sequences *data,
                                double *log_prob, const elmark_counts *counts);
 
@@ -378,7 +404,8 @@ int elmark_graph_path_loss(const elmark_hmm *graph, const elmark_batch *batch, d
 typedef struct {
     /* Where each estimate goes, shaped like its parameter; NULL holds that parameter fixed. It may
      * be the parameter's own array. A row without counts, or an emitter with a weight below 1e-10,
-     * keeps its values. Logistic transitions have no closed form, and must be fixed. */
+     * keeps its values. Logistic transitions, products and the univariate families have no closed
+     * form here, and must be fixed. */
     double *startprob, *transmat, *means, *weights, *covariances, *coefficients;
 
     /* That of the E-step, which says how many digits the counts have. */

@@ -42,7 +42,7 @@ void elmark_estimate_distributions(const elmark_row_layout *rows, const double *
                                    const double *counts, const double *prior, int keeps_zeros,
                                    double *out);
 
-typedef enum { ELMARK_REAL, ELMARK_POSITIVE, ELMARK_SIMPLEX } elmark_constraint;
+typedef enum { ELMARK_REAL, ELMARK_POSITIVE, ELMARK_SIMPLEX, ELMARK_PROBABILITY } elmark_constraint;
 
 /* Repeats the step from `before` to `now` for each model that `moves`, as far as the constraint
  * allows. Nothing is checked. */

@@ -20,4 +20,13 @@ int elmark_backend_index(void);
         return variants[elmark_backend_index()][precision == ELMARK_FLOAT32];               \
     }
 
+/* The same for a file among the `double_kernel_sources`. For single precision it gives NULL. */
+#define ELMARK_LIST_DOUBLE_(isa, name) &name##_##isa##_f64,
+#define ELMARK_DISPATCH_DOUBLE(type, name)                                                      \
+    ELMARK_EACH_BACKEND(ELMARK_DECLARE_, type, name)                                            \
+    static inline const type *name(elmark_type precision) {                                     \
+        static const type *const variants[] = {ELMARK_EACH_BACKEND(ELMARK_LIST_DOUBLE_, name)}; \
+        return precision == ELMARK_FLOAT64 ? variants[elmark_backend_index()] : NULL;           \
+    }
+
 #endif

@@ -11,7 +11,7 @@ static const char ROW_MARK[] = "{row}";
 
 static _Thread_local struct {
     char message[MESSAGE_BYTES], template[MESSAGE_BYTES], array[NAME_BYTES];
-    int64_t row; /* only if `array` is not empty */
+    int64_t row, column; /* only if `array` is not empty */
 } last_error;
 
 #define TEXT(number) #number
@@ -32,6 +32,10 @@ int64_t elmark_last_error_row(const char **array) {
         *array = last_error.array;
     return *last_error.array ? last_error.row : -1;
 }
+
+int64_t elmark_last_error_column(void) { return *last_error.array ? last_error.column : -1; }
+
+void elmark_note_error_column(int64_t column) { last_error.column = column; }
 
 const char *elmark_status_message(int status) {
     switch (status) {
@@ -72,6 +76,7 @@ int elmark_fail_at_row(int status, const char *array, int64_t row, const char *f
                 mark + strlen(ROW_MARK));
     snprintf(last_error.array, NAME_BYTES, "%s", array);
     last_error.row = row;
+    last_error.column = -1;
     return status;
 }
 

@@ -12,6 +12,9 @@ int elmark_fail(int status, const char *format, ...) __attribute__((format(print
 int elmark_fail_at_row(int status, const char *array, int64_t row, const char *format, ...)
     __attribute__((format(printf, 4, 5), cold));
 
+/* After elmark_fail_at_row: sets what elmark_last_error_column() gives. */
+void elmark_note_error_column(int64_t column);
+
 /* Returns `status`. If it is an error, its general description becomes the message. */
 int elmark_report(int status);
 

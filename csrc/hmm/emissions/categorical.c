@@ -157,8 +157,7 @@ static void accumulate(const emissions *base, const frame_block *block, panel we
 }
 
 /* Transposes a batch of symbols at a time, so that their rows stay in cache. */
-static int export_statistics(const emissions *base, const double *statistics,
-                             const elmark_counts *out) {
+static int export_statistics(const emissions *base, double *statistics, const elmark_counts *out) {
     ptrdiff_t n = base->n_emitters, symbols = base->n_features;
     for (ptrdiff_t first = 0; first < symbols; first += BATCH) {
         ptrdiff_t end = min64(first + BATCH, symbols);

@@ -298,8 +298,7 @@ static void accumulate(const emissions *base, const frame_block *block, panel we
                statistics + (ptrdiff_t)n * (1 + d));
 }
 
-static int export_statistics(const emissions *base, const double *statistics,
-                             const elmark_counts *out) {
+static int export_statistics(const emissions *base, double *statistics, const elmark_counts *out) {
     size_t n = base->n_emitters, size = n * base->n_features;
     const double *sums = statistics + n, *missing = sums + size;
     if (out->weights)

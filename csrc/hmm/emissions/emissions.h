@@ -44,14 +44,18 @@ typedef struct {
     /* Adds a valid block to the statistics, with one row of weights per emitter. */
     void (*accumulate)(const emissions *self, const frame_block *block, panel weights,
                        double *statistics, void *scratch);
-    /* Gives a bare status. */
-    int (*export_statistics)(const emissions *self, const double *statistics,
-                             const elmark_counts *out);
+    /* Gives a bare status, and may use the statistics up. */
+    int (*export_statistics)(const emissions *self, double *statistics, const elmark_counts *out);
 
     /* Optional: the weighted sum of the emitters' derivatives of the log-likelihood by each
      * feature, in a panel inside `scratch`. */
     panel (*gradient)(const emissions *self, const frame_block *block, panel weights,
                       void *scratch);
+    /* Optional: frees what the block from `create` points to. */
+    void (*release)(emissions *self);
+
+    /* P and S of elmark.h, for a family that has them; otherwise 0. */
+    int n_parameters, n_sums;
 } family_kernels;
 
 /* The start of each family's own struct. */
@@ -78,7 +82,25 @@ static inline bool has_cross_moments(const elmark_emissions *given) {
 /* Checks the sizes of Gaussian mixtures, and none of their arrays. */
 int elmark_check_gaussian_sizes(const elmark_emissions *given);
 
+/* The number of values that one emitter has in each array of elmark_counts; `missing` is as
+ * `first`.
+ */
+typedef struct {
+    int64_t weights, first, second;
+} count_widths;
+
+static inline int64_t total_width(count_widths w) { return w.weights + 2 * w.first + w.second; }
+
+/* These three take any description, valid or not. */
+count_widths elmark_count_widths(const elmark_emissions *given);
+/* The number of values that one emitter or component has in `means`. */
+int64_t elmark_means_width(const elmark_emissions *given);
+/* Whether some family has kernels in double precision alone. */
+bool elmark_emissions_need_double(const elmark_emissions *given);
+
 int elmark_emissions_create(const elmark_emissions *given, elmark_type precision, emissions **out);
+/* Takes NULL too. */
+void elmark_emissions_destroy(emissions *self);
 
 /* ELMARK_INVALID, with a message about the first frame that fails validation. */
 int elmark_emissions_explain(const emissions *self, const elmark_matrix *frames);

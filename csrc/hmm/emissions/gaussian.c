@@ -191,8 +191,7 @@ static void accumulate(const emissions *base, const frame_block *block, panel we
                                      statistics + count * (1 + base->n_features));
 }
 
-static int export_statistics(const emissions *base, const double *statistics,
-                             const elmark_counts *out) {
+static int export_statistics(const emissions *base, double *statistics, const elmark_counts *out) {
     const gaussian *self = (const gaussian *)base;
     size_t count = self->n_components, d = base->n_features;
     const double *second = statistics + count * (1 + d);

@@ -10,4 +10,5 @@ kernel_sources += files(
   'gaussian_parameters.c',
   'given.c',
   'panel.c',
+  'product.c',
 )

@@ -32,7 +32,7 @@ static void select_chain(int64_t k, elmark_chain *chain, elmark_counts *counts) 
 
 static void select_emissions(int64_t k, elmark_emissions *given) {
     int64_t count = k * count_emitting(given), d = given->n_features, r = given->n_regressors;
-    ADVANCE(given->means, count * d);
+    ADVANCE(given->means, count * elmark_means_width(given));
     ADVANCE(given->centres, count * d);
     ADVANCE(given->weights, count);
     ADVANCE(given->coefficients, count * (d - r) * r);
@@ -41,11 +41,12 @@ static void select_emissions(int64_t k, elmark_emissions *given) {
 }
 
 static void select_moments(int64_t k, const elmark_emissions *given, elmark_counts *counts) {
-    int64_t count = k * count_emitting(given), d = given->n_features;
-    ADVANCE(counts->weights, count);
-    ADVANCE(counts->first, count * d);
-    ADVANCE(counts->missing, count * d);
-    ADVANCE(counts->second, count * d * (has_cross_moments(given) ? d : 1));
+    int64_t count = k * given->n_emitters;
+    count_widths widths = elmark_count_widths(given);
+    ADVANCE(counts->weights, count * widths.weights);
+    ADVANCE(counts->first, count * widths.first);
+    ADVANCE(counts->missing, count * widths.first);
+    ADVANCE(counts->second, count * widths.second);
 }
 
 typedef struct {
@@ -57,6 +58,22 @@ typedef struct {
     const elmark_counts *counts;
 } e_steps;
 
+static int create_product(const e_steps *self, int64_t k, const elmark_chain *chain,
+                          elmark_hmm **hmm) {
+    elmark_emissions given = *self->emissions;
+    elmark_emissions *factors = elmark_allocate(given.n_factors * sizeof *factors);
+    if (!factors)
+        return elmark_report(ELMARK_NO_MEMORY);
+    for (int i = 0; i < given.n_factors; i++) {
+        factors[i] = given.factors[i];
+        select_emissions(k, factors + i);
+    }
+    given.factors = factors;
+    int status = elmark_hmm_create(chain, &given, self->precision, hmm);
+    elmark_release(factors);
+    return status;
+}
+
 static int expect(const e_steps *self, int64_t k) {
     elmark_chain chain = *self->chain;
     elmark_emissions given = *self->emissions;
@@ -65,7 +82,8 @@ static int expect(const e_steps *self, int64_t k) {
     select_emissions(k, &given);
     select_moments(k, &given, &counts);
     elmark_hmm *hmm;
-    TRY(elmark_hmm_create(&chain, &given, self->precision, &hmm));
+    TRY(given.family == ELMARK_PRODUCT ? create_product(self, k, &chain, &hmm)
+                                       : elmark_hmm_create(&chain, &given, self->precision, &hmm));
     int status = elmark_hmm_expected_counts(hmm, self->data, self->log_probs + k, &counts);
     elmark_hmm_destroy(hmm);
     return status;
@@ -132,6 +150,6 @@ int elmark_emission_statistics(int64_t n_sets, const elmark_emissions *given,
     int status = frames->columns == family->n_columns
                      ? elmark_report(elmark_parallel_for(n_sets, sum_weighted, &self))
                      : elmark_fail(ELMARK_INVALID, "X must have %d columns", family->n_columns);
-    elmark_release(family);
+    elmark_emissions_destroy(family);
     return status;
 }

@@ -77,6 +77,8 @@ int elmark_hmm_em_step(const elmark_chain *chain, const elmark_emissions *given,
                        const elmark_sequences *data, const elmark_update *update, double *log_prob,
                        double *weights) {
     REQUIRE(given && update, "an argument is NULL");
+    if (updates_emissions(update))
+        TRY(elmark_check_has_m_step(given));
     em_step self = {chain, *given, .update = update};
     TRY(prepare(&self));
     void *memory = arena_allocate(lay_out, &self);

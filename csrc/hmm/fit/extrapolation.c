@@ -2,7 +2,7 @@
 #include "runtime/fpmode.h"
 #include "runtime/status.h"
 
-/* What must stay positive keeps at least this share of its value. */
+/* A value keeps at least this share of its distance from a bound. */
 static const double LEAST_SHARE = 1.0 / 3;
 
 static void normalise(const elmark_row_layout *rows, double *values) {
@@ -24,6 +24,8 @@ void elmark_extrapolate(elmark_constraint constraint, const elmark_row_layout *r
         for (int64_t end = at + rows->size; at < end; at++) {
             double next = moves[model] ? now[at] + (now[at] - before[at]) : now[at];
             double least = LEAST_SHARE * now[at];
+            double most = 1 - LEAST_SHARE * (1 - now[at]);
+            next = constraint == ELMARK_PROBABILITY && next > most ? most : next;
             ahead[at] = constraint != ELMARK_REAL && next < least ? least : next;
         }
         if (constraint == ELMARK_SIMPLEX && moves[model])

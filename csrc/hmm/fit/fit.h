@@ -15,7 +15,9 @@ typedef struct {
     const elmark_update *update;
 } m_step;
 
-/* Checks that the step has what its family needs, and sets a message if not. */
+/* These check that the family has an M-step, and that a step has what the family needs. They set a
+ * message if not. */
+int elmark_check_has_m_step(const elmark_emissions *given);
 int elmark_check_m_step(const m_step *step);
 
 static inline bool updates_emissions(const elmark_update *update) {

@@ -87,6 +87,12 @@ static void estimate_chain(const elmark_chain *chain, const elmark_counts *count
                   n_tables * n, n, chain->row_starts);
 }
 
+int elmark_check_has_m_step(const elmark_emissions *given) {
+    REQUIRE(given->family < ELMARK_PRODUCT,
+            "the library has no M-step for this family; hold its parameters fixed");
+    return ELMARK_OK;
+}
+
 int elmark_check_m_step(const m_step *step) {
     const elmark_emissions *given = step->emissions;
     const elmark_counts *counts = step->counts;
@@ -94,6 +100,7 @@ int elmark_check_m_step(const m_step *step) {
     REQUIRE(given && counts && update, "an argument is NULL");
     if (!updates_emissions(update))
         return ELMARK_OK;
+    TRY(elmark_check_has_m_step(given));
     bool is_gaussian = given->family == ELMARK_GAUSSIAN;
     REQUIRE(given->family != ELMARK_LOG_LIKELIHOODS && given->means &&
                 (!update->covariances || is_gaussian) &&

@@ -1,11 +1,20 @@
 """The sufficient statistics of an E-step. Those of several blocks of data add up."""
 
+import functools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from elmark._core.native import pointer
-from elmark._core.parameters import MATRIX_TYPES, Chain, Emissions, Logistic
+from elmark._core.native import lib, pointer
+from elmark._core.parameters import (
+    MATRIX_TYPES,
+    Chain,
+    Emissions,
+    Family,
+    Logistic,
+    centres_by_factor,
+)
 
 
 class Counts(NamedTuple):
@@ -21,7 +30,7 @@ class Counts(NamedTuple):
     weights: Any = None
     """Shaped like the means, without their last axis."""
     first: Any = None
-    """Shaped like the means."""
+    """Shaped like the means; (E, S, D) if univariate. For a product see `factor_counts`."""
     second: Any = None
     """Shaped like the means; with one more axis of D for matrices and for a regression."""
     posteriors: Any = None
@@ -31,18 +40,23 @@ class Counts(NamedTuple):
     """Shaped like the means: the weight with which each feature was imputed."""
     centres: Any = None
     """What the moments of Gaussians were taken about, if not their means. It is no sum."""
+    frames: Any = None
+    """With the posteriors, for a user's own family, which has no sufficient statistics."""
 
     def plus(self, other: "Counts") -> "Counts":
         """Return the counts of both blocks, without their posteriors."""
         pairs = zip(
-            *(counts._replace(posteriors=None)[:-1] for counts in (self, other)), strict=True
+            *(counts._replace(posteriors=None)[:_N_SUMS] for counts in (self, other)), strict=True
         )
         sums = (b if a is None else a if b is None else a + b for a, b in pairs)
-        return Counts._make((*sums, self.centres))
+        return Counts._make((*sums, self.centres, None))
 
     def fields(self) -> tuple[Any, ...]:
         """Return the fields of an ``elmark_counts``."""
-        return tuple(map(pointer, self[1:-1]))
+        return tuple(map(pointer, self[1:_N_SUMS]))
+
+
+_N_SUMS = Counts._fields.index("centres")
 
 
 def count_shapes(chain: Chain | None, emissions: Emissions | None, *, steps: bool = True) -> Counts:
@@ -53,7 +67,15 @@ def count_shapes(chain: Chain | None, emissions: Emissions | None, *, steps: boo
         if steps:
             transitions = chain.entries.shape
             curvature = transitions + transitions[-1:] if type(chain.transmat) is Logistic else None
-    if emissions is not None and emissions.means is not None:
+    if emissions is not None and emissions.factors:
+        weights, width = emissions.factors[0].means.shape[: _n_leading(emissions)], 0
+        for factor in emissions.factors:
+            width += sum(math.prod(shape[len(weights) :]) for shape in _row(factor) if shape)
+        return Counts(None, start, transitions, weights, (*weights, width), curvature=curvature)
+    if emissions is not None and emissions.family.is_univariate:
+        weights, width = emissions.means.shape[:-2], emissions.means.shape[-1]
+        first = (*weights, _n_sums(emissions.family), width)
+    elif emissions is not None and emissions.means is not None:
         first = emissions.means.shape
         weights = first[:-1]
         if emissions.covariances is not None:
@@ -62,6 +84,39 @@ def count_shapes(chain: Chain | None, emissions: Emissions | None, *, steps: boo
             )
             second = first + first[-1:] if is_full else first
     return Counts(None, start, transitions, weights, first, second, None, curvature, first)
+
+
+@functools.cache
+def _n_sums(family: Family) -> int:
+    return int(lib.elmark_first_width([(family, 1, 1)]))
+
+
+def _n_leading(product: Emissions) -> int:
+    """Return 2 for a batch of products and 1 for one. No factor is a mixture."""
+    first = product.factors[0]
+    return int(first.means.ndim - 1 - first.family.is_univariate)
+
+
+def _row(factor: Emissions) -> tuple[Any, ...]:
+    """Return the shapes of a factor's counts, in the order that a product's rows have them."""
+    shapes = count_shapes(None, factor)
+    return shapes.weights, shapes.first, shapes.second, shapes.missing
+
+
+def factor_counts(product: Emissions, counts: Counts) -> list[Counts]:
+    """Return the counts of each factor, from the rows in which a product's `first` holds them."""
+    result, rows, at = [], counts.first, 0
+    centres = centres_by_factor(product, counts.centres)
+    for factor, own_centres in zip(product.factors, centres, strict=True):
+        sums = []
+        for shape in _row(factor):
+            width = math.prod(shape[rows.ndim - 1 :]) if shape else 0
+            sums.append(shape and np.ascontiguousarray(rows[..., at : at + width]).reshape(shape))
+            at += width
+        result.append(
+            Counts._make((*counts[:3], *sums[:3], None, None, sums[3], own_centres, None))
+        )
+    return result
 
 
 def zero_counts(shapes: Counts, front: tuple[int, ...] = ()) -> Counts:

@@ -73,11 +73,16 @@ def _as_ctypes(ctype: CType) -> Any:
     raise NotImplementedError(f"{ctype.cname} has no ctypes form")
 
 
-def _structure(name: str) -> type:
+def _structure(name: str) -> Any:
     try:
         ffi.sizeof(name)
     except ffi.error:  # a handle, whose fields are private
         return type(name, (ctypes.Structure,), {})
-    fields = [(field, _as_ctypes(ctype)) for field, ctype in struct_fields(name).items()]
     # Without slots, ctypes would take a misspelt field for a new attribute, and C would see zero.
-    return type(name, (ctypes.Structure,), {"_fields_": fields, "__slots__": ()})
+    struct: Any = type(name, (ctypes.Structure,), {"__slots__": ()})
+    itself = ffi.typeof(f"{name} *")
+    struct._fields_ = [
+        (field, ctypes.POINTER(struct) if ctype is itself else _as_ctypes(ctype))
+        for field, ctype in struct_fields(name).items()
+    ]
+    return struct

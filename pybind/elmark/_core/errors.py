@@ -14,6 +14,9 @@ class RowError(ValueError):
     on a part of the data can renumber the error: see `rows_numbered`.
     """
 
+    column: int | None = None
+    """Known for a frame's value that is outside the support of its family."""
+
     def __init__(self, name: str, row: int, template: str) -> None:
         self.name = name
         self.template = template

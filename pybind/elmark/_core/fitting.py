@@ -32,6 +32,8 @@ class Constraint(enum.IntEnum):
     POSITIVE = lib.ELMARK_POSITIVE
     SIMPLEX = lib.ELMARK_SIMPLEX
     """Each row is a distribution."""
+    PROBABILITY = lib.ELMARK_PROBABILITY
+    """Each value is from 0 to 1."""
 
 
 class Floors(NamedTuple):
@@ -69,7 +71,7 @@ def statistics(emissions: Emissions, frames: NDArray[Any], posteriors: NDArray[A
 
     These are (K, T) emitters, with -1 for none, or (K, T, E) weights.
     """
-    n_emitters, frames = len(emissions.means), readable(frames)
+    n_emitters, frames = emissions.leading_shape[0], readable(frames)
     if posteriors.shape[1:] not in ((len(frames),), (len(frames), n_emitters)):
         wanted = len(frames), n_emitters
         raise ValueError(f"posteriors must have shape {wanted}, not {posteriors.shape[1:]}")

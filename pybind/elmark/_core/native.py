@@ -124,7 +124,10 @@ def check(status: int) -> int:
         raise vars(_interruption).pop("exception", KeyboardInterrupt)
     name = ffi.new("const char **")
     if (row := lib.elmark_last_error_row(name)) >= 0:
-        raise RowError(text(name[0]), row, text(lib.elmark_last_error_template()))
+        error = RowError(text(name[0]), row, text(lib.elmark_last_error_template()))
+        if (column := lib.elmark_last_error_column()) >= 0:
+            error.column = column
+        raise error
     message = text(lib.elmark_last_error())
     raise MemoryError(message) if status == lib.ELMARK_NO_MEMORY else ValueError(message)
 

@@ -5,13 +5,15 @@ D features. In a *batch*, every array of parameters has a further first axis, fo
 """
 
 import enum
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from elmark._core.arrays import Doubles, IntArray, doubles
-from elmark._core.native import NULL, double_pointer, lib, pointer
+from elmark._core.native import NULL, double_pointer, lib, new, pointer
 
 MATRIX_TYPES = ("tied", "full")
 
@@ -24,6 +26,20 @@ class Family(enum.IntEnum):
     GAUSSIAN = lib.ELMARK_GAUSSIAN
     POISSON = lib.ELMARK_POISSON
     MULTINOMIAL = lib.ELMARK_MULTINOMIAL
+    PRODUCT = lib.ELMARK_PRODUCT
+    STUDENT_T = lib.ELMARK_STUDENT_T
+    LOG_NORMAL = lib.ELMARK_LOG_NORMAL
+    GAMMA = lib.ELMARK_GAMMA
+    GAMMA_WITH_ZEROS = lib.ELMARK_GAMMA_WITH_ZEROS
+    BETA = lib.ELMARK_BETA
+    VON_MISES = lib.ELMARK_VON_MISES
+    BERNOULLI = lib.ELMARK_BERNOULLI
+    NEGATIVE_BINOMIAL = lib.ELMARK_NEGATIVE_BINOMIAL
+
+    @property
+    def is_univariate(self) -> bool:
+        """Whether its parameters are (E, P, D), and its sums (E, S, D)."""
+        return self > Family.PRODUCT
 
 
 class Emissions(NamedTuple):
@@ -31,13 +47,16 @@ class Emissions(NamedTuple):
 
     family: Family = Family.LOG_LIKELIHOODS
     means: Any = None
-    """(E, D) probabilities, rates or means; (E, M, D) for mixtures."""
+    """(E, D) probabilities, rates or means; (E, M, D) for mixtures; (E, P, D) if univariate."""
     covariances: Any = None
     """In the `covariance_shape` of their type."""
     weights: Doubles | None = None
     """(E, M); optional if M is 1."""
     centres: Doubles | None = None
-    """The points that the moments are taken about; the means by default."""
+    """The points that the moments are taken about; the means by default.
+
+    Those of a product are (E, C): the flattened centres of its Gaussian factors, side by side.
+    """
     coefficients: Doubles | None = None
     """(E, D - R, R) or (E, M, D - R, R), for a regression on the first R features; see elmark.h.
 
@@ -45,6 +64,23 @@ class Emissions(NamedTuple):
     """
     covariance_type: str | None = None
     """By default "diag" or "full", as the shape says."""
+    factors: tuple["Emissions", ...] = ()
+    """Of a product. The first has parameters."""
+    columns: slice | None = None
+    """Those of the frame that a factor reads."""
+
+    @property
+    def leading_shape(self) -> tuple[int, ...]:
+        """That of the first array of parameters, whose first axes count models and emitters."""
+        shape: tuple[int, ...] = (self.factors[0] if self.factors else self).means.shape
+        return shape
+
+    @property
+    def n_columns(self) -> int:
+        """The number of values in a frame, if there are parameters."""
+        if self.factors:
+            return int(max(factor.columns.stop for factor in self.factors if factor.columns))
+        return 1 if self.family == Family.CATEGORICAL else int(self.means.shape[-1])
 
 
 class Logistic(NamedTuple):
@@ -160,15 +196,19 @@ def checked_chain(startprob: object, transmat: Any, emitter_of_state: Any = None
 
 def checked_emissions(emissions: Emissions, n_emitters: int) -> Emissions:
     """Return the emissions of one model with arrays of the types and shapes that C will read."""
-    family, means, covariances, weights, centres, coefficients, kind = emissions
+    family, means, covariances, weights, centres, coefficients, kind, _, columns = emissions
     if family == Family.LOG_LIKELIHOODS:
         return emissions
+    if family == Family.PRODUCT:
+        factors = (checked_emissions(f, n_emitters) for f in _centred_factors(emissions))
+        return Emissions(family, factors=tuple(factors))
     means = doubles(means, "means")
     outputs = shape = means.shape
-    if not 2 <= len(shape) <= 2 + (family == Family.GAUSSIAN) or shape[0] != n_emitters:
+    n_axes = (2, 3) if family == Family.GAUSSIAN else (2 + family.is_univariate,)
+    if len(shape) not in n_axes or shape[0] != n_emitters:
         raise ValueError(f"emissions of shape {shape} do not fit {n_emitters} states")
     if family != Family.GAUSSIAN:
-        return Emissions(family, means)
+        return Emissions(family, means, columns=columns)
     if coefficients is not None:
         n_regressors = coefficients.shape[-1]
         outputs = (*shape[:-1], shape[-1] - n_regressors)
@@ -177,7 +217,25 @@ def checked_emissions(emissions: Emissions, n_emitters: int) -> Emissions:
     centres = None if centres is None else shaped(centres, "centres", shape)
     kind = kind or ("full" if np.ndim(covariances) > len(shape) else "diag")
     covariances = shaped(covariances, "covars", covariance_shape(kind, outputs))
-    return Emissions(family, means, covariances, weights, centres, coefficients, kind)
+    return Emissions(family, means, covariances, weights, centres, coefficients, kind, (), columns)
+
+
+def centres_by_factor(product: Emissions, centres: Doubles | None) -> list[Doubles | None]:
+    """Return each factor's share of the centres of a product or of a batch of them."""
+    shares: list[Doubles | None] = [None] * len(product.factors)
+    for i, factor in enumerate(product.factors):
+        if centres is not None and factor.family == Family.GAUSSIAN:
+            width = math.prod(factor.means.shape[centres.ndim - 1 :])
+            shares[i] = np.ascontiguousarray(centres[..., :width]).reshape(factor.means.shape)
+            centres = centres[..., width:]
+    return shares
+
+
+def _centred_factors(product: Emissions) -> Sequence[Emissions]:
+    if product.centres is None:
+        return product.factors
+    shares = centres_by_factor(product, product.centres)
+    return [f._replace(centres=c) for f, c in zip(product.factors, shares, strict=True)]
 
 
 def chain_fields(chain: Chain) -> tuple[Any, ...]:
@@ -196,9 +254,33 @@ def chain_fields(chain: Chain) -> tuple[Any, ...]:
     return arrays if ties is None else (*arrays, NULL, NULL, pointer(ties))
 
 
+# The fields of an ``elmark_emissions`` before `first_column`, with nothing in them.
+_BLANKS = 0, 0, 0, NULL, 0, NULL, 0, NULL, NULL, 0, NULL, 0
+
+
+class ProductFields(tuple[Any, ...]):
+    """Keeps the arrays of its `factors` alive, which a struct that points to them does not."""
+
+    factors: list[tuple[Any, ...]]
+
+    def __new__(cls, product: Emissions, n_emitters: int, n_axes: int) -> Self:
+        factors = []
+        for factor in _centred_factors(product):
+            assert factor.columns
+            own = emission_fields(factor, n_emitters, n_axes)
+            factors.append((*own, *_BLANKS[len(own) :], factor.columns.start))
+        sizes = product.family, n_emitters, product.n_columns
+        rest = 0, len(factors), new("elmark_emissions[]", factors)
+        self = super().__new__(cls, (*sizes, *_BLANKS[len(sizes) :], *rest))
+        self.factors = factors
+        return self
+
+
 def emission_fields(emissions: Emissions, n_emitters: int, n_axes: int = 0) -> tuple[Any, ...]:
     """Return the fields of an ``elmark_emissions``, for arrays with `n_axes` more in front."""
-    family, means, covariances, weights, centres, coefficients, kind = emissions
+    family, means, covariances, weights, centres, coefficients, kind, factors, _ = emissions
+    if factors:
+        return ProductFields(emissions, n_emitters, n_axes)
     if means is None:
         return family, n_emitters, n_emitters
     shape = means.shape[n_axes:]

@@ -18,6 +18,8 @@ PUBLIC_MODULES = {
     "NeuralNet": "elmark",
     "TandemHMM": "elmark",
     "ChordModel": "elmark.chords",
+    "Categorical": "elmark.distributions",
+    "Poisson": "elmark.distributions",
     "BaseHMM": "elmark.hmm",
     "CategoricalHMM": "elmark.hmm",
     "ConvergenceMonitor": "elmark.hmm",

@@ -16,11 +16,14 @@ from elmark.distributions._features import indicators
 from elmark.distributions._links import Link, Reported, Tails
 from elmark.distributions._part import MAX_TABLE_SIZE, Parameters
 from elmark.distributions._protocol import Distribution, Moments, Shapes
+from elmark.distributions._public import Public
 
 
 @dataclass(frozen=True, kw_only=True)
-class Categorical(Distribution):
-    """Its prior is the concentration of a Dirichlet distribution."""
+class Categorical(Public, Distribution):
+    """One of `n_symbols` values, by default as many as the training data have."""
+
+    # Its prior is the concentration of a Dirichlet distribution.
 
     n_symbols: int | None = None
 

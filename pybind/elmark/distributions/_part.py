@@ -26,6 +26,7 @@ _LINKS = {
     Constraint.REAL: Link.IDENTITY,
     Constraint.POSITIVE: Link.LOG,
     Constraint.SIMPLEX: Link.SIMPLEX,
+    Constraint.PROBABILITY: Link.LOGIT,
 }
 
 

@@ -1,7 +1,7 @@
 """Independent counts, each with its own rate."""
 
 from collections.abc import Mapping, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,13 +17,16 @@ from elmark.distributions._features import centred
 from elmark.distributions._links import Link, Reported, Tails
 from elmark.distributions._part import Parameters
 from elmark.distributions._protocol import Distribution, Moments, Shapes
+from elmark.distributions._public import Public
 
 
 @dataclass(frozen=True, kw_only=True)
-class Poisson(Distribution):
-    """Its priors are a number of events and the frames that they were seen in."""
+class Poisson(Public, Distribution):
+    """Counts whose variance is their mean, ``lambdas``."""
 
-    dtype: np.dtype[Any] | type = np.float64
+    # Its priors are a number of events and the frames that they were seen in.
+
+    dtype: np.dtype[Any] | type = field(default=np.float64, repr=False, compare=False)
     """The precision of the E-step."""
 
     constraints: ClassVar[Mapping[str, Constraint]] = {"lambdas": Constraint.POSITIVE}

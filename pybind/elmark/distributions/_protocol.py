@@ -1,6 +1,6 @@
 """What a model needs of an emission family. N counts states, T frames and D features."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -25,7 +25,7 @@ Moments: TypeAlias = tuple[Doubles, Doubles]
 class Distribution(Part):
     """An emission family. This base has no parameters: its frames are log-likelihoods."""
 
-    priors: Mapping[str, Doubles] = field(default_factory=dict)
+    priors: Mapping[str, Doubles] = field(default_factory=dict, repr=False, compare=False)
     """By their names in ``elmark_update``, and in the shapes that it describes."""
 
     frames_are_symbols: ClassVar[bool] = False
@@ -46,6 +46,15 @@ class Distribution(Part):
     def to_core(self, parameters: Parameters) -> Emissions:
         """Return one model or a batch as the core takes it."""
         return Emissions()
+
+    @property
+    def runs_in_python(self) -> bool:
+        """Whether it has `evidence`, and needs the frames and their posteriors in its counts."""
+        return False
+
+    def evidence(self, parameters: Parameters) -> Callable[[Sequences], Sequences] | None:
+        """Return what makes the frames into those that `to_core` describes, if they are not."""
+        return None
 
     def n_columns(self, parameters: Parameters) -> int | None:
         """Return the number of columns that X must have, if the parameters say."""

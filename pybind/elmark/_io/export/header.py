@@ -85,12 +85,22 @@ class Header:
 
     def struct(self, suffix: str, c_type: str, values: Sequence[Any]) -> None:
         """Add a struct of elmark.h from the values that cffi takes for its leading fields."""
+        lines = self._fields(c_type, values, "")
+        self.code("\n".join([f"static const {c_type} ${suffix} = {{", *lines, "};"]))
+
+    def struct_array(self, suffix: str, c_type: str, rows: Iterable[Sequence[Any]]) -> str:
+        """Add an array of what `struct` adds. Return its identifier, which a pointer may take."""
+        each = (self._fields(c_type, row, f"{suffix}{i}_") for i, row in enumerate(rows))
+        body = "\n}, {\n".join("\n".join(lines) for lines in each)
+        self.code(f"static const {c_type} ${suffix}[] = {{{{\n{body}\n}}}};")
+        return f"{self._name}_{suffix}"
+
+    def _fields(self, c_type: str, values: Sequence[Any], prefix: str) -> list[str]:
         given = iter(values)
-        lines = [
-            f"    {self._field(field, ctype, next(given, 0))}, /* {field} */"
+        return [
+            f"    {self._field(prefix + field, ctype, next(given, 0))}, /* {field} */"
             for field, ctype in struct_fields(c_type).items()
         ]
-        self.code("\n".join([f"static const {c_type} ${suffix} = {{", *lines, "};"]))
 
     def structs(self, suffix: str, c_type: str, rows: Iterable[Sequence[Any]]) -> None:
         """Add an array of a struct of elmark.h whose fields are all numbers."""
@@ -107,6 +117,8 @@ class Header:
             file.write(b"#endif\n")
 
     def _field(self, field: str, ctype: CType, value: Any) -> str:
+        if isinstance(value, str):
+            return value
         if ctype.kind == "pointer":
             return self.array(field, ctype.item.cname, value) if value and len(value) else "NULL"
         if ctype.kind == "enum":

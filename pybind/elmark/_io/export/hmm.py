@@ -3,7 +3,7 @@
 from typing import Any
 
 from elmark._core.engine import Engine
-from elmark._core.parameters import Chain, Family, chain_fields, emission_fields
+from elmark._core.parameters import Chain, ProductFields, chain_fields, emission_fields
 from elmark._io.atomic import FilePath
 from elmark._io.export.header import Header
 
@@ -16,15 +16,17 @@ def export_hmm(engine: Engine, path: FilePath, name: str, labels: Any, /, **stri
     header = Header(name, "A hidden Markov model")
     startprob, transitions, emissions, emitter_of_state, _ = engine.arguments
     # With stages the chain has more states, but paths and posteriors speak of the user's.
-    n_columns = 1 if emissions.family == Family.CATEGORICAL else emissions.means.shape[-1]
-    header.sizes(n_states=engine.n_emitters, n_columns=n_columns)
+    header.sizes(n_states=engine.n_emitters, n_columns=emissions.n_columns)
     precision = header.precision(engine.dtype)
     header.labels(labels)
     for suffix, texts in strings.items():
         header.strings(suffix, texts)
     chain = Chain(startprob, transitions, emitter_of_state)
     header.struct("chain", "elmark_chain", chain_fields(chain))
-    header.struct("emissions", "elmark_emissions", emission_fields(emissions, engine.n_emitters))
+    fields = emission_fields(emissions, engine.n_emitters)
+    if isinstance(fields, ProductFields):
+        fields = *fields[:-1], header.struct_array("factors", "elmark_emissions", fields.factors)
+    header.struct("emissions", "elmark_emissions", fields)
     header.code(f"""
         /* Free the handle with elmark_hmm_destroy. */
         static inline int $create(elmark_hmm **hmm) {{

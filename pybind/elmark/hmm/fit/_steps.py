@@ -1,18 +1,16 @@
 """The E-step and the M-step of a batch of models, on data in memory, in a file or in Dask."""
 
-from typing import cast
+from typing import Any
 
 import numpy as np
 
 from elmark._core import fitting
 from elmark._core.arrays import Doubles
 from elmark._core.counts import Counts, count_shapes
-from elmark._core.engine import Engine
 from elmark._core.sequences import Sequences
 from elmark._data.blocks import Blocks
 from elmark.distributions._part import Parameters, take
 from elmark.hmm._model import Model
-from elmark.hmm.inference._blocks import BlockEngine
 from elmark.hmm.inference._prepared import Prepared
 
 
@@ -36,7 +34,7 @@ class Steps:
         if self.best_path_only:
             data = data.replaced(labels=self.prepared(batch).viterbi(data)[1])
         counts = self._count(batch, data, None)
-        for _ in range(fitting.MAX_RECOUNTS if counts.second is not None else 0):
+        for _ in range(fitting.MAX_RECOUNTS if counts.first is not None else 0):
             if (centres := self.model.emissions.better_centres(batch, counts)) is None:
                 break
             counts = self._count(batch, data, centres)._replace(centres=centres)
@@ -68,14 +66,11 @@ class Steps:
         if centres is not None:
             emissions = emissions._replace(centres=centres)
         has_steps, has_moments = model.learns(model.transitions), model.learns(model.emissions)
-        if isinstance(data, Blocks):
+        if isinstance(data, Blocks) or model.emissions.runs_in_python:
+            each = [None] * len(chain.startprob) if centres is None else list(centres)
+            wanted = {"transitions": has_steps, "emissions": has_moments}
             counts = stacked(
-                [
-                    self._block_engine(
-                        take(batch, k), centres if centres is None else centres[k]
-                    ).expected_counts(data, transitions=has_steps, emissions=has_moments)
-                    for k in range(len(chain.startprob))
-                ]
+                [self._count_one(take(batch, k), data, own, wanted) for k, own in enumerate(each)]
             )
         else:
             shapes = count_shapes(chain, emissions if has_moments else None, steps=has_steps)
@@ -83,10 +78,16 @@ class Steps:
         self._core_counts = counts
         return model.transitions.fold(batch, counts)
 
-    def _block_engine(self, parameters: Parameters, centres: Doubles | None) -> Engine:
-        start, steps, ties = self.model.chain(parameters)
-        emissions = self.model.emissions.to_core(parameters)._replace(centres=centres)
-        return cast(Engine, BlockEngine(Engine(start, steps, emissions, ties, self.model.dtype)))
+    def _count_one(
+        self, parameters: Parameters, data: Sequences, centres: Any, wanted: dict[str, bool]
+    ) -> Counts:
+        engine, evidence = Prepared(self.model, parameters, centres=centres).on(data)
+        if not (self.model.emissions.runs_in_python and wanted["emissions"]):
+            return engine.expected_counts(evidence, **wanted)
+        counts = engine.expected_counts(evidence, **wanted, posteriors=not isinstance(data, Blocks))
+        if counts.posteriors is None:
+            counts = counts._replace(posteriors=engine.posteriors(evidence)[1])
+        return counts._replace(frames=np.asarray(data.frames[:]))
 
 
 def stacked(counts: list[Counts]) -> Counts:

@@ -18,7 +18,7 @@ class Prepared:
     """Raises ValueError if the parameters are not valid.
 
     `evidence` turns frames into log-likelihoods, in place of the model's emissions. Unless it
-    `may_cut`, it is given whole sequences.
+    `may_cut`, it is given whole sequences. `centres` are those of `Emissions`.
     """
 
     def __init__(
@@ -28,11 +28,15 @@ class Prepared:
         evidence: Callable[[Sequences], Sequences] | None = None,
         *,
         may_cut: bool = True,
+        centres: Any = None,
     ) -> None:
-        self.model, self.parameters, self.evidence = model, parameters, evidence
+        self.model, self.parameters = model, parameters
+        self.evidence = evidence or model.emissions.evidence(parameters)
         self.n_columns, self._may_cut = model.emissions.n_columns(parameters), may_cut
         start, steps, ties = model.chain(parameters)
         emissions = Emissions() if evidence else model.emissions.to_core(parameters)
+        if centres is not None:
+            emissions = emissions._replace(centres=centres)
         self.engine = Engine(start, steps, emissions, ties, model.dtype)
 
     def on(self, data: Sequences) -> tuple[Engine, Sequences]:
