@@ -158,3 +158,12 @@ def test_the_functions_are_the_special_case():
         assert_allclose(ours, theirs, atol=1e-12)
     path = trellis.viterbi(start, transmat, loglik, lengths)[1]
     assert_array_equal(graph.viterbi(loglik, lengths)[1], path)
+
+
+def test_a_huge_weight_that_no_path_uses_keeps_the_stated_precision(backend):
+    rng = np.random.default_rng(4)
+    weights = random_weights(rng, 9)
+    weights[0][-1] = weights[1][:, -1] = -np.inf
+    weights[1][-1, 0] = 1e5
+    scores = rng.normal(size=(300, 9))
+    check(weights, [scores], [recursion(weights, scores)])
