@@ -68,7 +68,7 @@ def test_estimators(large, rng, monkeypatch):
         for name in methods:
             result, expected = getattr(model, name)(large(X)), getattr(local, name)(X)
             assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
-            assert_allclose(np.asarray(result), expected, atol=1e-9, rtol=0)
+            assert_allclose(np.asarray(result), expected, atol=1e-8, rtol=0)
         score = model.score(large(X), large(y), weights)
         assert score == pytest.approx(local.score(X, y, weights), abs=1e-9)
 

@@ -1,6 +1,5 @@
 """Default fits on untidy tables, judged on rows that they have not seen."""
 
-import pickle
 import tracemalloc
 
 import numpy as np
@@ -10,7 +9,6 @@ from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_diabetes, make_friedman1
 from sklearn.model_selection import train_test_split
 
-import elmark
 from elmark import ELMClassifier, ELMRegressor
 
 r = np.random.default_rng
@@ -96,6 +94,57 @@ def test_one_very_heavy_row():
     assert held_out(X, y, 3000, sample_weight=np.r_[1e6, np.ones(2999)]) > 0.91
 
 
+@pytest.mark.parametrize(
+    ("rows", "wild", "value"),
+    [
+        (100, [17], 100),
+        (3000, [17], 9999),
+        (3000, [17, 18, 19], [-1e100, 300, 9999]),
+        (3000, np.r_[:3000:33], -9999),
+        (30_000, [17], 9999),
+        (30_000, np.r_[:30_000:50], 1e6 * r(0).normal(size=600)),
+    ],
+)
+def test_wild_targets(rows, wild, value):
+    X, y = make_friedman1(rows + 1000, noise=1, random_state=0)
+    model = ELMRegressor(100, random_state=0)
+    clean = model.fit(X[:rows], y[:rows]).score(X[rows:], y[rows:])
+    assert model.n_outliers_ == 0
+    y[wild] = value
+    assert model.fit(X[:rows], y[:rows]).score(X[rows:], y[rows:]) > clean - 0.02
+    assert model.n_outliers_ == len(wild)
+    assert model.set_params(drop_outliers=False).fit(X[:rows], y[:rows]).n_outliers_ == 0
+
+
+def test_a_wild_value_in_one_of_several_targets():
+    X, y = make_friedman1(2000, noise=1, random_state=0)
+    Y = np.c_[y, 1e6 * X[:, 0], np.zeros(2000)]
+    Y[5, 0] = 9999
+    model = ELMRegressor(200, random_state=0).fit(sparse.csr_array(X[:1000]), Y[:1000])
+    assert model.score(X[1000:], Y[1000:]) > 0.94
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng, x: rng.lognormal(x, 1.5),
+        lambda rng, x: rng.poisson(np.exp(x - 2)),
+        lambda rng, x: rng.pareto(1.5, len(x)),
+        lambda rng, x: (rng.random(len(x)) < 0.05) * rng.lognormal(x),
+        lambda rng, x: x + 1000 * (x > 2),
+        lambda rng, x: x + 1000 * (rng.random(len(x)) < 0.4 * (x > 1.5)),
+    ],
+    ids=["lognormal", "counts", "Pareto", "claims", "jump", "risk"],
+)
+@pytest.mark.parametrize("rows", [1000, 20_000])
+def test_skewed_targets_are_left_alone(draw, rows):
+    X = r(0).normal(size=(rows, 2))
+    y = draw(r(1), X[:, 0])
+    default, plain = (ELMRegressor(50, drop_outliers=d, random_state=0) for d in (True, False))
+    assert default.fit(X, y).n_outliers_ == 0
+    assert_allclose(default.predict(X), plain.fit(X, y).predict(X), atol=1e-5 * y.max())
+
+
 def test_an_outlier_gets_a_bounded_prediction():
     X, y = make_friedman1(500, noise=1, random_state=0)
     assert abs(ELMRegressor(random_state=0).fit(X, y).predict(X[:1] + 1e9)) < 5 * y.max()
@@ -106,38 +155,6 @@ def test_wide_linear_data():
     model = ELMRegressor(random_state=0).fit(X[:4000], X[:4000] @ slopes)
     assert model.score(X[4000:], X[4000:] @ slopes) > 0.99
     assert_allclose(model.linear_coef_, [slopes], atol=1e-3)
-
-
-def drifting(t):
-    X = np.c_[np.sin(t / 40), np.cos(t / 55)]
-    return X, np.sin(3 * X[:, 0]) * X[:, 1]
-
-
-def test_a_drifting_stream_a_row_at_a_time():
-    X, y = drifting(np.arange(600))
-    model = ELMRegressor(60, random_state=0)
-    for t in range(600):
-        model.partial_fit(X[t : t + 1], y[t : t + 1])
-    assert model.score(X, y) > 0.95
-    assert_allclose(
-        model.predict(X), ELMRegressor(60, random_state=0).fit(X, y).predict(X), atol=1e-4
-    )
-
-
-def test_a_stream_that_drifts_for_long(tmp_path):
-    X, y = drifting(np.arange(60_000) / 100)
-    X[:, 0] = np.exp(3 * X[:, 0])
-    model, noisy = ELMRegressor(150, random_state=0), y + 0.1 * r(0).normal(size=len(y))
-    for rows in np.split(np.arange(len(y)), 30):
-        model.partial_fit(X[rows], noisy[rows]).save(tmp_path / "model")
-        model = elmark.load(tmp_path / "model")
-    assert model.score(X, y) > 0.97
-
-
-def test_only_a_stream_keeps_rows():
-    X, y = make_friedman1(200, random_state=0)
-    assert X[7].tobytes() not in pickle.dumps(ELMRegressor(20).fit(X, y).partial_fit(X, y))
-    assert X[7].tobytes() in pickle.dumps(ELMRegressor(20).partial_fit(X, y))
 
 
 def test_a_feature_too_rare_for_the_subsample():
@@ -190,7 +207,8 @@ def test_very_wide_sparse_rows():
     assert held_out(X, y, 700, ELMClassifier) > 0.95
 
 
-def test_the_number_of_neurons_follows_the_rows():
-    X = r(0).normal(size=(6400, 1))
-    sizes = [ELMRegressor(alpha=1).fit(X[:rows], X[:rows, 0]).n_neurons_ for rows in (10, 6400)]
-    assert_array_equal(sizes, [500, 800])
+def test_the_number_of_neurons_follows_the_data():
+    X, noise = r(0).normal(size=(12_000, 6)), r(1).normal(size=12_000)
+    cases = [(X[:10], noise[:10]), (X, X[:, 0] + noise), (X, np.sin(X[:, 0] * X[:, 1]))]
+    sizes = [ELMRegressor(random_state=0).fit(*case).n_neurons_ for case in cases]
+    assert_array_equal(sizes, [1000, 500, 1100])

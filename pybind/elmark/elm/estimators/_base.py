@@ -20,9 +20,10 @@ from elmark.elm import _checks
 from elmark.elm._checks import Array
 from elmark.elm.estimators import _schema
 from elmark.elm.estimators._features import FeatureLayer
-from elmark.elm.estimators._leave_one_out import LeaveOneOut, Penalties
+from elmark.elm.estimators._fitting import Fit, fitted, streamed
+from elmark.elm.estimators._leave_one_out import Penalties
 from elmark.elm.estimators._samples import Coding, Matrix, Samples, require_valid
-from elmark.elm.estimators._training import Settings, Solution, Training, extended, solution
+from elmark.elm.estimators._training import Settings, Training
 from elmark.elm.solvers._layer import SILENT
 from elmark.elm.solvers._neurons import KINDS, random_source
 
@@ -165,27 +166,24 @@ class ELMEstimator(Saved, BaseEstimator):  # type: ignore[misc]
             unless_auto(_checks.as_nonnegative, "alpha"),
             _checks.as_precision(self.precision),
             random_source(self.random_state),
+            bool(getattr(self, "drop_outliers", False)),
         )
 
     def _learn(self, samples: Samples, coding: Coding, is_first: bool, is_stream: bool) -> None:
         """Add samples and solve."""
-        settings = self._settings()
-        earlier = None if is_first else self._training
-        before = Penalties(self.alpha_, self.linear_alpha_) if earlier else Penalties(1, 1)
-        training, subsample = extended(earlier, samples, coding, settings, is_stream)
-        layer, covers_all = training.layer, is_first or training.stream is not None
-        validation = None
-        if subsample.rows and (coding.class_weights is not None or settings.alpha is None):
-            assert training.statistics
-            validation = LeaveOneOut(layer, training.statistics, subsample, coding, training.offset)
-        fitted = solution(training, settings.alpha, validation if covers_all else None, before)
-        self._training, self._beta = training, fitted.beta.astype(layer.precision)
-        self.alpha_: float = fitted.penalties.neurons
-        self.linear_alpha_: float = fitted.penalties.linear
-        if validation:
-            self._calibrate(validation, fitted, covers_all)
+        if is_stream:
+            earlier = None
+            if not is_first:
+                earlier = self._training, Penalties(self.alpha_, self.linear_alpha_)
+            fit = streamed(earlier, samples, coding, self._settings())
+        else:
+            fit = fitted(samples, coding, self._settings())
+        self._training, self._beta = fit.training, fit.beta.astype(fit.training.layer.precision)
+        self.alpha_: float = fit.penalties.neurons
+        self.linear_alpha_: float = fit.penalties.linear
+        self._calibrate(fit)
 
-    def _calibrate(self, validation: LeaveOneOut, fitted: Solution, covers_all: bool) -> None:
+    def _calibrate(self, fit: Fit) -> None:
         """Learn from the outputs that some samples would get if each were left out."""
 
     def _predictor(self, finish: Callable[[Array], Array]) -> Callable[[Matrix], Array]:

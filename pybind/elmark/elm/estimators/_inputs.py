@@ -19,6 +19,7 @@ _MOST_COLUMNS = 8192
 _LEVELS = ndtr(np.linspace(-2.3, 2.3, 21))  # the bulk runs from 1% to 99%
 _CORE = [4, 16]  # 8% and 92%: after the asinh, what lies a range beyond these is an outlier
 _FENCE = 2  # ranges of the bulk, beyond each of its ends
+_NORMAL_FENCES = (4.2, 11.5)  # where those two rules put them, in deviations of normal values
 _LONGEST_TAIL = 20  # in such ranges; what lies further out is an outlier whatever the targets say
 # Candidates for the asinh, as two of the levels: its centre, and where it turns logarithmic.
 _BENDS = np.array([(0, 1), (0, 3), (0, 6), (0, 10), (10, 13), (10, 16), (10, 7), (10, 4)])
@@ -46,6 +47,27 @@ class Inputs(NamedTuple):
         return cls(
             np.arange(len(zeros)), zeros - np.inf, zeros + np.inf, zeros, zeros, origin, scale
         )
+
+    def scaled(self, X: Array) -> Array:
+        """Return the inputs without their clipping, of an X that has a column for each."""
+        is_bent, values = self.width > 0, X.copy()
+        with np.errstate(over="ignore"):
+            values[:, is_bent] = np.arcsinh((X - self.centre)[:, is_bent] / self.width[is_bent])
+            return np.asarray((values - self.origin) * self.scale)
+
+    def stretched(self, mean: Array, shift: Array, stretch: Array) -> "Inputs":
+        """Return inputs of this `mean`, for samples that have shifted and spread out so much."""
+        at = np.flatnonzero(stretch != 1)
+        _, low, high, centre, width, origin, scale = fields = [field.copy() for field in self]
+        middle = origin[at] + (mean + shift)[at] / scale[at]
+        scale[at] /= stretch[at]
+        origin[at] = middle - mean[at] / scale[at]
+        ends = middle + np.outer([-1, 1], np.where(width > 0, *_NORMAL_FENCES)[at] / scale[at])
+        with np.errstate(over="ignore", invalid="ignore"):
+            ends = np.where(width[at] > 0, centre[at] + width[at] * np.sinh(ends), ends)
+        ends = ends.clip(-LARGEST_VALUE[np.float64], LARGEST_VALUE[np.float64])
+        low[at], high[at] = np.minimum(low[at], ends[0]), np.maximum(high[at], ends[1])
+        return Inputs(*fields)
 
     def with_new_variation(self, motion: Array) -> "Inputs":
         """Give a scale to the columns that were constant until samples with this `motion_from`.
@@ -170,9 +192,10 @@ def _standardised(X: Array, fences: Array, centre: Array, width: Array) -> Array
     greatest value, as pixels, counts and indicators do. So only the other samples count for it.
     """
     values = X.clip(*fences)
+    is_outlier = values != X
     if width.any():
         values = np.arcsinh((values - centre) / width)
-    spread = Spread.of(values)
+    spread = Spread.of(np.where(is_outlier, np.nan, values))
     active = np.minimum(*((values != end).mean(axis=0) for end in (values.min(0), values.max(0))))
     deviation = spread.deviation / np.sqrt(np.where(active > 0, active, np.inf))
     scale = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 1e-300)

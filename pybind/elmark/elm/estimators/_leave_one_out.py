@@ -5,7 +5,9 @@ A row is left out with its weight and its copies, so that neither passes for evi
 to training error, and the Gram matrix gives the training error of all.
 """
 
+import copy
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +18,12 @@ from elmark.elm.estimators._evidence import Statistics, least_penalty, minimum
 from elmark.elm.estimators._features import FeatureLayer
 from elmark.elm.estimators._samples import Coding, dense
 from elmark.elm.estimators._subsample import Subsample
+from elmark.elm.solvers._gram import Gram
 from elmark.elm.solvers._least_squares import factors, noise_level
 
 _MOST_ROWS = 1024
 _TALL = 8  # rows for each neuron, from which the penalty matters less and half as many rows do
+_FEW_ROWS = 0.8  # for each neuron
 _CANDIDATES = 10 ** np.arange(-13, 3.1, 0.5)  # times the total weight
 _STABLE = 2e-5  # likewise; a penalty that leaves the solve well conditioned
 _GREATEST_GAIN = 1e9  # of a left-out residual; beyond it, rounding hides 1 - leverage
@@ -56,13 +60,14 @@ class LeaveOneOut:
         is_tall = not subsample.is_complete and subsample.rows > _TALL * layer.size
         rows, shares = _stratified(layer, X, subsample.batch.y, _MOST_ROWS // (2 if is_tall else 1))
         batch = subsample.batch.taken(rows)
-        self._hidden = layer.hidden(X[rows])
+        self._hidden, self._is_linear = layer.hidden(X[rows]), layer.features.is_linear
         # The noise of a few very heavy rows must not decide.
         counts = np.minimum(batch.counts, np.quantile(batch.counts, 0.99)) * shares
         self.targets = coding.targets(batch)
         self.weights = coding.weights(batch._replace(counts=counts))
+        self._gram_weights = coding.weights(batch)
         self._centred = self.targets - offset
-        left_out = subsample.gram_counts / subsample.independent_counts(layer.columns)
+        left_out = subsample.batch.counts / subsample.independent_counts(layer.columns)
         self._left_out = coding.weights(batch._replace(counts=left_out[rows]))
 
     def _residuals(self, factor: Array, beta: Array) -> tuple[Array, Array]:
@@ -80,7 +85,7 @@ class LeaveOneOut:
 
     def _log_error(self, penalties: Penalties) -> float:
         layer, ((hh, th), squares) = self._layer, self._statistics
-        ridge = penalties.ridge(layer.features.is_linear)
+        ridge = penalties.ridge(self._is_linear)
         factor, floor = next(factors(layer.algebra, hh, ridge, layer.precision))
         beta = layer.algebra.solve(factor, th)
         residuals, gains = self._residuals(factor, beta)
@@ -100,8 +105,36 @@ class LeaveOneOut:
         trained_all = np.maximum(trained_all, noise_level(layer.precision, len(hh)) * total)
         return float((np.log(left_out / trained) + np.log(trained_all)).mean())
 
-    def best_penalties(self) -> Penalties:
-        """Search one penalty for both by golden section, and then each by compass search."""
+    def _in_row_space(self) -> "LeaveOneOut":
+        """Return the same problem with a neuron for each row, if those are far fewer.
+
+        A ridge fit depends on the neurons only through their kernel matrix, and so any factor of
+        that can take their place.
+        """
+        layer, first = self._layer, 1 + int(self._is_linear.sum())
+        if not self._is_exact or len(self._hidden) > _FEW_ROWS * (layer.size - first):
+            return self
+        neurons = self._hidden[:, first:].astype(np.float64)
+        kernel = next(factors(layer.algebra, neurons @ neurons.T, 0, np.float64))
+        reduced = copy.copy(self)
+        reduced._hidden = H = np.hstack([self._hidden[:, :first], np.tril(kernel.lower)])
+        reduced._is_linear = self._is_linear[: H.shape[1] - 1]
+        weighted = H * self._gram_weights[:, None]
+        gram = Gram(weighted.T @ H, self._centred.T @ weighted)
+        reduced._statistics = self._statistics._replace(gram=gram)
+        return reduced
+
+    def best_penalties(self, start: Penalties | None) -> Penalties:
+        """Search one penalty for both by golden section, and then each by compass search.
+
+        A `start` takes the place of the first search.
+        """
+        with one_blas_thread():
+            return self._best_penalties(self._in_row_space()._log_error, start)
+
+    def _best_penalties(
+        self, log_error: Callable[[Penalties], float], start: Penalties | None
+    ) -> Penalties:
         (hh, _), squares = self._statistics
         least = least_penalty(self._layer.precision, len(hh)) * hh.diagonal().mean()
         candidates = [float(c) for c in _CANDIDATES * hh[0, 0] if c >= least]
@@ -112,13 +145,15 @@ class LeaveOneOut:
         def error(i: int, j: int) -> float:
             if not (0 <= i < len(candidates) and 0 <= j < len(candidates)):
                 return np.inf
-            return self._log_error(Penalties(candidates[i], candidates[j]))
+            return log_error(Penalties(candidates[i], candidates[j]))
 
-        # Rounding noise must not settle a tie, as where the linear terms leave no error.
-        i = j = minimum(lambda k: error(k, k) + 1e-6 * k, len(candidates))
-        start = None
-        while start != (i, j):
-            start = i, j
+        if start:
+            i, j = (int(np.abs(np.log(np.divide(candidates, p))).argmin()) for p in start)
+        else:  # rounding noise must not settle a tie, as where the linear terms leave no error
+            i = j = minimum(lambda k: error(k, k) + 1e-6 * k, len(candidates))
+        previous = None
+        while previous != (i, j):
+            previous = i, j
             for di, dj in _MOVES:
                 while error(i + di, j + dj) < error(i, j) - _CLEAR_GAIN:
                     i, j = i + di, j + dj

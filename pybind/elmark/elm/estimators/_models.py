@@ -16,10 +16,9 @@ from elmark._io.schema import fields
 from elmark.elm._checks import Array, as_weights
 from elmark.elm.estimators._base import ELMEstimator
 from elmark.elm.estimators._calibration import best_sharpness, probabilities
-from elmark.elm.estimators._leave_one_out import LeaveOneOut
+from elmark.elm.estimators._fitting import Fit
 from elmark.elm.estimators._samples import Coding, Samples, sample_counts
 from elmark.elm.estimators._scores import accuracy, determination
-from elmark.elm.estimators._training import Solution
 
 
 class ELMRegressor(MultiOutputMixin, RegressorMixin, ELMEstimator):  # type: ignore[misc]
@@ -28,12 +27,15 @@ class ELMRegressor(MultiOutputMixin, RegressorMixin, ELMEstimator):  # type: ign
     Parameters
     ----------
     n_neurons : int or "auto"
-        "auto" follows the size of the table, from 500 to 4,000. Training takes time in proportion
+        "auto" follows the data, from 500 to 4,000. Training takes time in proportion
         to its square.
     activation : {"tanh", "sigm", "relu", "lin", "rbf_l1", "rbf_l2", "rbf_linf"}
     alpha : float or "auto"
         The ridge penalty. "auto" chooses one for the neurons and one for the linear terms, by
         leave-one-out error.
+    drop_outliers : bool
+        Whether to leave out rows with a wild target: one far beyond the tail of the others, which
+        the features do not account for.
     precision : {"double", "single"}
     random_state : int, RandomState or Generator, optional
 
@@ -43,6 +45,8 @@ class ELMRegressor(MultiOutputMixin, RegressorMixin, ELMEstimator):  # type: ign
         The penalties in use, on the neurons and on the linear terms.
     n_neurons_ : int
         The number of neurons in use.
+    n_outliers_ : float
+        The number of samples left out; with `sample_weight`, their total weight.
     """
 
     _FIELDS = fields(**ELMEstimator._FIELDS, is_vector="_is_vector")
@@ -53,12 +57,14 @@ class ELMRegressor(MultiOutputMixin, RegressorMixin, ELMEstimator):  # type: ign
         *,
         activation: str = "tanh",
         alpha: float | str = "auto",
+        drop_outliers: bool = True,
         precision: object = "double",
         random_state: Any = None,
     ) -> None:
         self.n_neurons = n_neurons
         self.activation = activation
         self.alpha = alpha
+        self.drop_outliers = drop_outliers
         self.precision = precision
         self.random_state = random_state
 
@@ -86,6 +92,12 @@ class ELMRegressor(MultiOutputMixin, RegressorMixin, ELMEstimator):  # type: ign
                 f"y has {columns} columns, and had {len(self._training.offset)} before"
             )
         return Samples(X, y, sample_weight, _real_targets)
+
+    @property
+    def n_outliers_(self) -> float:
+        """The number of samples that were left out for their wild targets."""
+        self._require_fit()
+        return self._training.screen.dropped
 
     def predict(self, X: Any) -> Rows:
         """Return the targets, in as many dimensions as `y` had."""
@@ -193,9 +205,11 @@ class ELMClassifier(ClassifierMixin, ELMEstimator):  # type: ignore[misc]
             raise ValueError(f"class_weight names {unknown}, but the classes are {labels}")
         return as_weights([given.get(label, 1) for label in labels], "class_weight", len(labels))
 
-    def _calibrate(self, validation: LeaveOneOut, fitted: Solution, covers_all: bool) -> None:
-        scores = validation.outputs(fitted.factor, fitted.beta)
-        self._calibrated_samples = len(scores) + (0 if covers_all else self._calibrated_samples)
+    def _calibrate(self, fit: Fit) -> None:
+        if not (validation := fit.validation):
+            return
+        scores = validation.outputs(fit.factor, fit.beta)
+        self._calibrated_samples = len(scores) + (0 if fit.is_fresh else self._calibrated_samples)
         best = best_sharpness(scores, validation.targets, validation.weights)
         self._sharpness *= (best / self._sharpness) ** (len(scores) / self._calibrated_samples)
 

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from elmark.elm.estimators._drift import Drift
 from elmark.elm.estimators._evidence import Statistics
 from elmark.elm.estimators._features import FeatureLayer, Features
 from elmark.elm.estimators._inputs import Inputs
-from elmark.elm.estimators._samples import Batch
-from elmark.elm.estimators._subsample import Subsample
-from elmark.elm.estimators._training import Stream, Training
+from elmark.elm.estimators._outliers import Screen
+from elmark.elm.estimators._training import Training
 from elmark.elm.solvers._gram import Gram
 
 
 def stored(training: Training) -> dict[str, Any]:
-    """Return the field "training"."""
+    """Return the field "training", which holds no rows."""
     features, statistics = training.layer.features, training.statistics
     assert statistics
     return {
@@ -29,27 +29,24 @@ def stored(training: Training) -> dict[str, Any]:
         "squares": statistics.squares,
         "hashes": training.hashes,
         "unhashed": training.unhashed,
-        "stream": training.stream and _stored_stream(training.stream),
+        "target_bounds": training.screen.bounds,
+        "dropped": training.screen.dropped,
+        "drift": training.drift and training.drift._asdict(),
     }
-
-
-def _stored_stream(stream: Stream) -> dict[str, Any]:
-    (_, (X, y, counts), gram_counts, total, rows), ends = stream
-    subsample = {"X": X, "y": y, "counts": counts, "gram_counts": gram_counts}
-    return subsample | {"total": total, "rows": rows, "ends": ends}
 
 
 def restored(field: dict[str, Any]) -> Training:
     """Undo `stored`."""
-    inputs, hashes, stream = Inputs(**field["inputs"]), field["hashes"], None
     neurons = field["linear_biases"], field["weights"], field["biases"]
-    if kept := field["stream"]:
-        batch = Batch(kept["X"], kept["y"], kept["counts"])
-        subsample = Subsample(hashes, batch, kept["gram_counts"], kept["total"], kept["rows"])
-        stream = Stream(subsample, kept["ends"])
-    layer = FeatureLayer(Features(field["activation"], inputs, *neurons))
-    statistics = Statistics(Gram(field["hh"], field["th"]), field["squares"])
-    return Training(layer, field["offset"], statistics, hashes, field["unhashed"], stream)
+    return Training(
+        FeatureLayer(Features(field["activation"], Inputs(**field["inputs"]), *neurons)),
+        field["offset"],
+        Statistics(Gram(field["hh"], field["th"]), field["squares"]),
+        field["hashes"],
+        field["unhashed"],
+        Screen(field["target_bounds"], field["dropped"]),
+        field["drift"] and Drift(**field["drift"]),
+    )
 
 
 def from_version_1(features: Any, offset: Any, evidence: Any) -> dict[str, Any]:
@@ -67,5 +64,7 @@ def from_version_1(features: Any, offset: Any, evidence: Any) -> dict[str, Any]:
         "squares": squares,
         "hashes": np.empty(0, np.uint64),
         "unhashed": samples,
-        "stream": None,
+        "target_bounds": Screen.open(len(offset)).bounds,
+        "dropped": 0,
+        "drift": None,
     }

@@ -23,8 +23,6 @@ class Subsample(NamedTuple):
 
     hashes: Array
     batch: Batch
-    gram_counts: Array
-    """What each row counts for in the Gram matrix: more than its own where it stands for others."""
     total: float
     """The counts of all rows, in the subsample or not."""
     rows: int
@@ -37,7 +35,7 @@ class Subsample(NamedTuple):
         require_in_range(np.float64, y=batch.y)
         eligible = np.flatnonzero(coding.weights(batch))
         hashes = _mixed(_hashed(batch.X, 1) + _hashed(batch.y, 1 + batch.X.shape[1]))[eligible]
-        drawn = _lowest(hashes, eligible, batch, batch.counts)
+        drawn = _lowest(hashes, eligible, batch)
         return cls(*drawn, float(batch.counts[eligible].sum()), len(eligible))
 
     def merged(self, other: "Subsample") -> "Subsample":
@@ -49,7 +47,6 @@ class Subsample(NamedTuple):
             np.concatenate([self.hashes, other.hashes]),
             np.arange(len(self.hashes) + len(other.hashes)),
             Batch(X, np.concatenate(y), np.concatenate(counts)),
-            np.concatenate([self.gram_counts, other.gram_counts]),
         )
         return Subsample(*drawn, self.total + other.total, self.rows + other.rows)
 
@@ -58,10 +55,17 @@ class Subsample(NamedTuple):
         """Whether it has every row."""
         return len(self.hashes) < CAPACITY
 
-    def standing_for_all(self) -> "Subsample":
-        """Return it with `gram_counts` that make up for the rows which it lacks."""
+    @property
+    def size(self) -> int:
+        """The number of distinct rows if it has them all, and otherwise that of all rows."""
+        return len(self.hashes) if self.is_complete else self.rows
+
+    def standing_for_all(self) -> Batch:
+        """Return its rows, with counts that make up for those which it lacks."""
         counts = self.batch.counts
-        return self._replace(gram_counts=counts * (self.total / counts.sum()))
+        if self.is_complete:
+            return self.batch
+        return self.batch._replace(counts=counts * (self.total / counts.sum()))
 
     def independent_counts(self, columns: Array) -> Array:
         """Return how many of each row's repeats are samples in their own right, at least 1.
@@ -91,16 +95,13 @@ def distinct_rows(hashes: Array) -> float:
     return len(hashes) if len(hashes) < CAPACITY else (CAPACITY - 1) * 2.0**64 / float(hashes[-1])
 
 
-def _lowest(
-    hashes: Array, rows: Array, batch: Batch, gram_counts: Array
-) -> tuple[Array, Batch, Array]:
+def _lowest(hashes: Array, rows: Array, batch: Batch) -> tuple[Array, Batch]:
     """Return the lowest hashes of these rows, one row for each, and the counts of its repeats."""
     is_low = hashes <= lowest_hashes(hashes).max(initial=0)
     rows = rows[is_low]
     kept, first, group = np.unique(hashes[is_low], return_index=True, return_inverse=True)
-    counts, gram_counts = (np.bincount(group, c[rows]) for c in (batch.counts, gram_counts))
     X, y, _ = batch.taken(rows[first])
-    return kept, Batch(X, y, counts), gram_counts
+    return kept, Batch(X, y, np.bincount(group, batch.counts[rows]))
 
 
 def _hashed(matrix: Matrix, first_key: int) -> Array:

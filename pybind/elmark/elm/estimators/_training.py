@@ -8,18 +8,17 @@ import numpy as np
 
 from elmark._data.spread import Spread
 from elmark.elm._checks import Array, Precision
-from elmark.elm.estimators._evidence import Statistics, best_penalty
+from elmark.elm.estimators._drift import Drift
+from elmark.elm.estimators._evidence import Statistics
 from elmark.elm.estimators._features import FeatureLayer, draw_features
 from elmark.elm.estimators._inputs import fit_scaling, motion_from
-from elmark.elm.estimators._leave_one_out import LeaveOneOut, Penalties
-from elmark.elm.estimators._samples import Batch, Coding, Samples, dense
-from elmark.elm.estimators._subsample import Subsample, distinct_rows, lowest_hashes
+from elmark.elm.estimators._outliers import Screen
+from elmark.elm.estimators._samples import Batch, Coding, Samples
+from elmark.elm.estimators._subsample import Subsample, lowest_hashes
 from elmark.elm.solvers._gram import Gram
 from elmark.elm.solvers._layer import SILENT
-from elmark.elm.solvers._least_squares import solved
 
 _LINEAR_TERMS = (1024, 4096)  # the bounds of their limit, which is the number of rows
-_DRIFTED_SHARE = 1 / 3
 
 
 class Settings(NamedTuple):
@@ -30,20 +29,7 @@ class Settings(NamedTuple):
     alpha: float | None
     precision: Precision
     random: Any
-
-
-class Stream(NamedTuple):
-    """What lets `partial_fit` scale the features again."""
-
-    subsample: Subsample
-    ends: Array
-    """The least and greatest value of each column in use, when it was last scaled."""
-
-    def has_drifted(self, subsample: Subsample, columns: Array) -> bool:
-        """Tell whether much of a later subsample lies outside those ends, in any column."""
-        X = dense(subsample.batch.X[:, columns])
-        is_outside = (self.ends[0] > X) | (self.ends[1] < X)
-        return bool(is_outside.mean(axis=0).max() > _DRIFTED_SHARE)
+    drops_outliers: bool
 
 
 class Training(NamedTuple):
@@ -57,79 +43,98 @@ class Training(NamedTuple):
     """Those of a `Subsample`, which count the distinct rows."""
     unhashed: float
     """The number of samples that came without hashes."""
-    stream: Stream | None
+    screen: Screen
+    drift: Drift | None
+    """None if the scaling stays, as in models of version 1."""
+    kept: Subsample | None = None
+    """All rows of a stream that is still short. They are never saved."""
 
 
-class Solution(NamedTuple):
-    """Output weights, with their penalties and the Cholesky factor of the penalised H'H."""
+class Sums(NamedTuple):
+    """The statistics of the ordinary rows, and the rows whose targets are suspect."""
 
-    penalties: Penalties
-    factor: Array
-    beta: Array
+    statistics: Statistics
+    suspects: Subsample | None
 
-
-def extended(
-    training: Training | None,
-    samples: Samples,
-    coding: Coding,
-    settings: Settings,
-    is_stream: bool,
-) -> tuple[Training, Subsample]:
-    """Add samples. Also return a subsample: of all so far, or of these if no rows were kept."""
-    subsample = samples.summary(partial(Subsample.of, coding), Subsample.merged)
-    earlier = None
-    if training and (stream := training.stream):
-        new, subsample = subsample, stream.subsample.merged(subsample)
-        if stream.subsample.is_complete or stream.has_drifted(subsample, training.layer.columns):
-            kept = stream.subsample.standing_for_all()
-            earlier, subsample = kept.batch._replace(counts=kept.gram_counts), kept.merged(new)
-            training = None
-    training = training or _started(subsample, coding, settings, is_stream)
-    layer = training.layer
-    if training.statistics or not subsample.is_complete:
-        layer = _with_new_variation(layer, samples)
-    gather = partial(_gathered, layer, coding, training.offset)
-    statistics = samples.summed(gather, Statistics.merged)
-    if earlier:
-        statistics = gather(statistics, earlier)
-    layer.without_overflow(statistics.gram)
-    if training.statistics:
-        statistics = statistics.merged(training.statistics)
-    return training._replace(
-        layer=layer,
-        statistics=statistics,
-        hashes=lowest_hashes(np.concatenate([training.hashes, subsample.hashes])),
-        stream=training.stream and training.stream._replace(subsample=subsample),
-    ), subsample
+    def merged(self, other: "Sums") -> "Sums":
+        """Return those of both."""
+        return Sums(
+            self.statistics.merged(other.statistics), _joined(self.suspects, other.suspects)
+        )
 
 
-def _started(subsample: Subsample, coding: Coding, settings: Settings, is_stream: bool) -> Training:
+def _joined(first: Subsample | None, second: Subsample | None) -> Subsample | None:
+    return first.merged(second) if first and second else first or second
+
+
+def started(subsample: Subsample, coding: Coding, settings: Settings, neurons: int) -> Training:
     """Scale the features and draw the neurons."""
-    batch = subsample.batch
     if not subsample.rows:
         raise ValueError("every sample has the weight zero")
-    rows = len(batch.y) if subsample.is_complete else subsample.rows
-    count = settings.n_neurons or _neuron_count(rows, batch.X.shape[1])
-    scaling = fit_scaling(batch, coding, int(np.clip(rows, *_LINEAR_TERMS)))
-    layer = FeatureLayer(
-        draw_features(scaling, settings.activation, count, settings.precision, settings.random)
-    )
-    stream = None
-    if is_stream:
-        X = dense(batch.X[:, layer.columns])
-        stream = Stream(subsample, np.array([X.min(axis=0), X.max(axis=0)], np.float64))
+    batch = subsample.batch
     if coding.class_weights is None:
+        screen = Screen.open(batch.y.shape[1])
+        screen = screen.for_rows(subsample) if settings.drops_outliers else screen
+        batch, _ = screen.split(batch)
         offset = Spread.of(batch.y, batch.counts).mean
     else:
         shares = np.bincount(batch.y[:, 0], coding.weights(batch), len(coding.class_weights))
-        offset = shares / shares.sum()
-    return Training(layer, offset, None, subsample.hashes, 0, stream)
+        screen, offset = Screen.open(1), shares / shares.sum()
+    scaling = fit_scaling(batch, coding, most_linear_terms(subsample))
+    layer = FeatureLayer(
+        draw_features(scaling, settings.activation, neurons, settings.precision, settings.random)
+    )
+    drift = Drift.at_rest(scaling.mean, scaling.variance, subsample.total)
+    return Training(layer, offset, None, subsample.hashes, 0, screen, drift)
 
 
-def _neuron_count(rows: int, columns: int) -> int:
-    """Return what "auto" stands for. Beyond 1,200, only a wide table repays the time."""
-    count = max(min(10 * rows**0.5, 1200), min(5 * columns, rows / 10))
-    return int(np.clip(round(count, -2), 500, 4000))
+def most_linear_terms(subsample: Subsample) -> int:
+    """Return the limit on the linear terms."""
+    return int(np.clip(subsample.size, *_LINEAR_TERMS))
+
+
+def continued(
+    training: Training, samples: Samples, subsample: Subsample, settings: Settings
+) -> Training:
+    """Prepare for later samples, of which this is a subsample."""
+    layer, statistics = _with_new_variation(training.layer, samples), training.statistics
+    assert statistics
+    if drift := training.drift:
+        drift, layer, statistics = drift.followed(layer, statistics, subsample.standing_for_all())
+    screen = training.screen
+    if settings.drops_outliers:
+        screen = screen.for_rows(subsample)
+    else:
+        screen = screen._replace(bounds=screen.bounds * np.nan)
+    hashes = lowest_hashes(np.concatenate([training.hashes, subsample.hashes]))
+    return training._replace(
+        layer=layer, statistics=statistics, hashes=hashes, screen=screen, drift=drift
+    )
+
+
+def extended(
+    training: Training, samples: Samples, kept: Batch | None, subsample: Subsample, coding: Coding
+) -> tuple[Training, Subsample]:
+    """Add samples and `kept` rows. In the subsample of both, dropped rows come back weightless."""
+    layer, offset, screen = training.layer, training.offset, training.screen
+    if not training.statistics and not subsample.is_complete:
+        layer = _with_new_variation(layer, samples)
+    gather = partial(_screened, layer, coding, offset, screen)
+    sums = samples.summed(gather, Sums.merged)
+    statistics, suspects = gather(sums, kept) if kept else sums
+    if training.statistics:
+        statistics = statistics.merged(training.statistics)
+    if suspects:
+        batch = suspects.standing_for_all()
+        is_wild = screen.wild_rows(batch, layer, statistics.gram, offset)
+        statistics = _gathered(layer, coding, offset, statistics, screen.without(batch, is_wild))
+        is_dropped = np.isin(subsample.hashes, suspects.hashes[is_wild])
+        subsample = subsample._replace(batch=screen.without(subsample.batch, is_dropped))
+        screen = screen._replace(dropped=screen.dropped + float(batch.counts[is_wild].sum()))
+    if training.statistics and coding.class_weights is None:
+        screen = screen.widened(subsample.batch.y[subsample.batch.counts > 0], offset)
+    layer.without_overflow(statistics.gram)
+    return training._replace(layer=layer, statistics=statistics, screen=screen), subsample
 
 
 def _with_new_variation(layer: FeatureLayer, samples: Samples) -> FeatureLayer:
@@ -144,6 +149,19 @@ def _with_new_variation(layer: FeatureLayer, samples: Samples) -> FeatureLayer:
     return layer if inputs is known else FeatureLayer(layer.features._replace(inputs=inputs))
 
 
+def _screened(
+    layer: FeatureLayer,
+    coding: Coding,
+    offset: Array,
+    screen: Screen,
+    total: Sums | None,
+    batch: Batch,
+) -> Sums:
+    statistics, earlier = total or (None, None)
+    ordinary, suspects = screen.split(batch)
+    return Sums(_gathered(layer, coding, offset, statistics, ordinary), _joined(earlier, suspects))
+
+
 def _gathered(
     layer: FeatureLayer, coding: Coding, offset: Array, total: Statistics | None, batch: Batch
 ) -> Statistics:
@@ -155,30 +173,3 @@ def _gathered(
         gram = layer.extended(SILENT, gram, X, T, None if (weights == 1).all() else weights)
         squares = squares + np.einsum("i,ij,ij->j", weights, T, T)
     return Statistics(gram or Gram.zeros(np, layer.size, len(offset)), squares)
-
-
-def solution(
-    training: Training, alpha: float | None, validation: LeaveOneOut | None, before: Penalties
-) -> Solution:
-    """Solve. Without rows to leave out, "auto" scales the penalties `before` by the evidence."""
-    layer, statistics, is_linear = (
-        training.layer,
-        training.statistics,
-        training.layer.features.is_linear,
-    )
-    assert statistics
-    if alpha is not None:
-        penalties = Penalties(alpha, alpha)
-    elif validation:
-        penalties = validation.best_penalties()
-    else:
-        ratio = before.linear / before.neurons if before.neurons else 1
-        samples = training.unhashed + distinct_rows(training.hashes)
-        best = best_penalty(
-            statistics, samples, Penalties(1, ratio).ridge(is_linear), layer.precision
-        )
-        penalties = Penalties(best, best * ratio)
-    factor, beta = solved(
-        layer.algebra, statistics.gram, penalties.ridge(is_linear), layer.precision
-    )
-    return Solution(penalties, factor.lower, beta)
