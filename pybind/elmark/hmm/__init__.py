@@ -8,9 +8,11 @@ from elmark.hmm.estimators._gmm import GMMHMM
 from elmark.hmm.estimators._multinomial import MultinomialHMM
 from elmark.hmm.estimators._poisson import PoissonHMM
 from elmark.hmm.estimators._regression import RegressionHMM
+from elmark.hmm.estimators._select import Selection, select
 from elmark.hmm.fit._monitor import ConvergenceMonitor
 from elmark.hmm.inference._forecast import Forecast
 from elmark.hmm.inference._stream import Stream, StreamUpdate
+from elmark.hmm.summaries._summary import Summary
 
 __all__ = [
     "GMMHMM",
@@ -22,7 +24,10 @@ __all__ = [
     "MultinomialHMM",
     "PoissonHMM",
     "RegressionHMM",
+    "Selection",
     "Stream",
     "StreamUpdate",
+    "Summary",
     "UnusedStateWarning",
+    "select",
 ]

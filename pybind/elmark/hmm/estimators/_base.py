@@ -42,6 +42,7 @@ from elmark.hmm.fit._steps import Steps
 from elmark.hmm.inference._prepared import Prepared
 from elmark.hmm.init._search import initialise
 from elmark.hmm.init._subsample import in_memory
+from elmark.hmm.summaries._summary import Labels
 from elmark.hmm.transitions._fixed import Transitions
 from elmark.hmm.transitions._start import Start
 
@@ -325,6 +326,25 @@ class BaseHMM(Estimator):
         if self.transitions != "fixed":  # a family that counts as hmmlearn's do knows no inputs
             sizes = sizes | {"t": BaseHMM._get_n_fit_scalars_per_param(self)["t"]}
         return sum(size for code, size in sizes.items() if code in self.params)
+
+    def _as_fitted(self, *arguments: Any) -> tuple[Model, Parameters, Sequences]:
+        prepared, dtype = self._built_in("summary"), np.dtype(np.float64)
+        model, data = prepared.model, self._reader_of(prepared).read(*arguments)
+        transitions = model.transitions.for_data(data, dtype)
+        emissions = model.emissions.for_data(data, model.n_states, dtype)
+        learned = self._names(self.params, transitions)
+        model = Model(model.n_states, model.start, transitions, emissions, dtype, learned)
+        return model, prepared.parameters, model.arrange(data)
+
+    def _axis_labels(self) -> Labels:
+        labels = dict(super()._axis_labels())
+        if (names := labels["input"]) is not None:
+            for axis, setting in (
+                ("input", "transition_columns"),
+                ("regressor", "regressor_columns"),
+            ):
+                labels[axis] = _settings.input_columns(self, setting).of(np.array([names]))[0]
+        return labels
 
     # Fitting.
 

@@ -4,6 +4,7 @@ import copy
 import math
 import warnings
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -26,9 +27,12 @@ from elmark.hmm.estimators import _settings
 from elmark.hmm.estimators._reading import Reader
 from elmark.hmm.estimators._training import Beginning, Training
 from elmark.hmm.fit._monitor import ConvergenceMonitor
+from elmark.hmm.fit._steps import Steps
 from elmark.hmm.inference._forecast import Forecast, forecast
 from elmark.hmm.inference._prepared import Prepared
 from elmark.hmm.inference._stream import Stream
+from elmark.hmm.summaries._residuals import pseudo_residuals
+from elmark.hmm.summaries._summary import Labels, Summary, summarise
 from elmark.hmm.transitions._fixed import Transitions
 from elmark.hmm.transitions._stationary import long_run_shares
 
@@ -90,6 +94,21 @@ class Estimator(Saved, BaseEstimator):  # type: ignore[misc]
 
     def _n_parameters(self) -> int:
         raise NotImplementedError
+
+    def _as_fitted(self, *arguments: Any) -> tuple[Model, Parameters, Sequences]:
+        """Return the model in double precision, as a fit to these data would see it, and those."""
+        prepared, dtype = self._prepared(), _DTYPES["double"]
+        model, data = prepared.model, self._read(prepared, *arguments)
+        transitions = model.transitions.for_data(data, dtype)
+        emissions = model.emissions.for_data(data, model.n_states, dtype)
+        model = replace(model, transitions=transitions, emissions=emissions, dtype=dtype)
+        return replace(model, learned=frozenset(prepared.parameters)), prepared.parameters, data
+
+    def _axis_labels(self) -> Labels:
+        """Return the user's names for what the parameters are indexed by."""
+        features, inputs = map(vars(self).get, ("feature_names_in_", "input_names_in_"))
+        states: Any = self.state_labels_
+        return {"state": states, "feature": features, "input": inputs}
 
     # Settings and data.
 
@@ -186,10 +205,55 @@ class Estimator(Saved, BaseEstimator):  # type: ignore[misc]
 
     def bic(self, X: Any, lengths: Any = None, *, inputs: Any = None) -> float:
         """Return the Bayesian information criterion. Lower is better."""
+        penalty = math.log(max(self._n_observations(X, lengths, inputs), 1))
+        return -2 * self.score(X, lengths, inputs=inputs) + penalty * self._n_parameters()
+
+    def _n_observations(self, X: Any, lengths: Any, inputs: Any) -> int:
         prepared = self._prepared()
         frames = self._read(prepared, X, lengths, None, inputs).frames
-        penalty = math.log(max(count_observed(prepared.model.emissions.outputs(frames)), 1))
-        return -2 * self.score(X, lengths, inputs=inputs) + penalty * self._n_parameters()
+        return count_observed(prepared.model.emissions.outputs(frames))
+
+    def summary(
+        self,
+        X: Any,
+        lengths: Any = None,
+        *,
+        states: Any = None,
+        inputs: Any = None,
+        level: float = 0.95,
+    ) -> Summary:
+        """Return the parameters with their standard errors, and intervals at a confidence `level`.
+
+        The data are those that the model was fitted to.
+        """
+        model, parameters, data = self._as_fitted(X, lengths, states, inputs)
+        title, labels = type(self).__name__, self._axis_labels()
+        return summarise(Steps(model, data), parameters, title, labels, self._n_parameters(), level)
+
+    def residuals(
+        self,
+        X: Any,
+        lengths: Any = None,
+        *,
+        inputs: Any = None,
+        random_state: _settings.Seed = None,
+    ) -> Any:
+        """Return one-step-ahead pseudo-residuals, which a true model makes standard normal.
+
+        They have a column for each feature. Those of discrete values are drawn at random.
+        """
+        prepared = self._built_in("residuals")
+        data = self._read(prepared, X, lengths, None, inputs)
+        return pseudo_residuals(prepared, data, self._generator(random_state))
+
+    def _built_in(self, method: str) -> Prepared:
+        """Return the model, for a `method` that needs more of a family than its likelihoods."""
+        if (prepared := self._prepared()).evidence is not None:
+            raise NotImplementedError(
+                f"{method} cannot serve {type(self).__name__}, which gives only likelihoods; "
+                "write its family as a distributions.Distribution for hmm.HMM"
+            )
+        return prepared
 
     def save(self, path: model_file.FilePath) -> None:
         """Write the model to a file that `elmark.load` reads."""

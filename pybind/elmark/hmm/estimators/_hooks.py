@@ -80,6 +80,9 @@ class HookedSteps(Steps):
         self.model, parameters = self._read()
         return as_batch({name: values.copy() for name, values in parameters.items()})
 
+    def checkpoint(self) -> Callable[[], None]:
+        return Snapshot(self._estimator).restore
+
     def _published(self, batch: Parameters) -> Parameters:
         self._estimator._store(self.model, take(batch, 0), self.model.learned)
         return self.current(batch)

@@ -1,7 +1,7 @@
 """hmmlearn's variational models: a prior and a posterior as attributes for each parameter."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
@@ -103,6 +103,12 @@ class VariationalBaseHMM(BaseHMM):
 
     def _has_matrices(self) -> bool:
         return getattr(self, "covariance_type", None) in MATRIX_TYPES
+
+    def _as_fitted(self, *arguments: Any) -> NoReturn:
+        raise NotImplementedError(
+            f"summary cannot serve {type(self).__name__}, whose fit does not maximise the "
+            "likelihood; its posteriors hold the uncertainty of its parameters"
+        )
 
     def _begin(self, model: Model, data: Sequences, restart: int) -> Beginning:
         if overrides(self, *FRAME_HOOKS, "_init", "_do_mstep"):

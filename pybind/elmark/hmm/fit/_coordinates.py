@@ -4,37 +4,50 @@ Points, and gradients by them, are (K, P) for a batch of K models.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
 
 from elmark._core.arrays import Doubles
 from elmark.distributions._links import Free, Link
-from elmark.distributions._part import Parameters
+from elmark.distributions._part import Mask, Parameters
 from elmark.hmm._model import Model
 
 Function = Callable[[Any], Any]
 
 _FARTHEST = 600.0  # stands for the logarithm of 0
+_SMALL = 0.01  # a probability
 
-LINKS: dict[Link, tuple[Function, Function]] = {
-    Link.IDENTITY: (np.asarray, np.asarray),
-    Link.LOG: (np.log, np.exp),
-    Link.LOGIT: (logit, expit),
-    Link.SIMPLEX: (logit, expit),
-    Link.COVARIANCE: (np.asarray, np.asarray),
-    Link.CORRELATION: (np.arctanh, np.tanh),
-    Link.DURATION: (lambda value: np.log(value - 1), lambda x: 1 + np.exp(x)),
+
+class Maps(NamedTuple):
+    """What a link does with single values."""
+
+    link: Function
+    inverse: Function
+    rate: Function
+    """The derivative of the inverse, as a function of the value."""
+    ends_at_one: bool = False
+
+
+_IDENTITY = Maps(np.asarray, np.asarray, np.ones_like)
+_LOGIT = Maps(logit, expit, lambda p: p * (1 - p), True)
+LINKS = {
+    Link.IDENTITY: _IDENTITY,
+    Link.LOG: Maps(np.log, np.exp, np.asarray),
+    Link.LOGIT: _LOGIT,
+    Link.SIMPLEX: _LOGIT,
+    Link.COVARIANCE: _IDENTITY,
+    Link.CORRELATION: Maps(np.arctanh, np.tanh, lambda r: 1 - r * r, True),
+    Link.DURATION: Maps(lambda d: np.log(d - 1), lambda x: 1 + np.exp(x), lambda d: d - 1, True),
 }
-"""For single values: the map onto the real line, and its inverse."""
 
 
 class _Values:
     """Each value, or each set of tied ones, moves in its link. One at an end of its range stays."""
 
     def __init__(self, values: Doubles, free: Free) -> None:
-        (self._link, self._inverse), self._shape = LINKS[free.link], values.shape
+        (self._link, self._inverse), self._shape = LINKS[free.link][:2], values.shape
         self._centre = self._link(values).ravel()
         self._cells = self._firsts = self._owners = np.flatnonzero(np.isfinite(self._centre))
         if free.ties is None:
@@ -47,6 +60,8 @@ class _Values:
         self._leaders = self._cells[self._firsts]
         self._units = (np.zeros(values.shape) + free.unit).ravel()[self._leaders]
         self.size = len(self._leaders)
+        is_extreme = abs(self._centre[self._leaders]) > -logit(_SMALL)
+        self.may_be_at_an_end = is_extreme if free.link is Link.LOGIT else free.link is Link.LOG
 
     def values(self, points: Doubles) -> Any:
         linked = self._centre[None].repeat(len(points), 0)
@@ -75,6 +90,7 @@ class _Distributions:
         references = np.maximum.reduceat(cells * is_largest, self._starts)[self._rows]
         self._cells = np.flatnonzero((self._centre > 0) & (cells != references))
         self._references, self.size = references[self._cells], len(self._cells)
+        self.may_be_at_an_end = self._centre[self._cells] < _SMALL
 
     def _totals(self, flat: Doubles) -> Any:
         return np.add.reduceat(flat, self._starts, 1)[:, self._rows]
@@ -96,6 +112,8 @@ class _Distributions:
 
 class _Covariances:
     """The log-Cholesky coordinates (Pinheiro and Bates 1996) of each matrix, once whitened."""
+
+    may_be_at_an_end = False
 
     def __init__(self, values: Doubles, free: Free) -> None:
         self._roots = np.linalg.cholesky(values)
@@ -146,6 +164,13 @@ class Coordinates:
             and parameters[free.pivot[0]].size >= np.prod(parameters[name].shape[:-1])
         ]
 
+    def may_be_at_an_end(self) -> Mask:
+        """Tell for each coordinate whether its value may be all but at an end of its range."""
+        flags = np.empty(self.size, bool)
+        for _, block, own in self._blocks:
+            flags[own] = block.may_be_at_an_end
+        return flags
+
     def _pivoted(self, batch: Parameters, sign: int) -> Parameters:
         batch = dict(batch)
         for slopes, intercepts, origin in self._pivots:
@@ -180,4 +205,4 @@ class Coordinates:
             block.gradient(points[:, own], batch[name], by_values[name])
             for name, block, own in self._blocks
         ]
-        return np.concatenate(each, 1)
+        return np.concatenate(each, 1) if each else points

@@ -3,6 +3,8 @@
 A step first repeats the move of the one before (Nesterov's extrapolation), so that along a ridge
 the moves add up and about the square root of the usual number of steps is needed. Where that gains
 too little it is undone, and two plain steps follow (the restart of O'Donoghue and Candès, 2015).
+
+A run that still crawls, or whose M-step has no closed form, is finished by quasi-Newton ascent.
 """
 
 import math
@@ -15,9 +17,12 @@ from elmark._core.arrays import Doubles
 from elmark._core.counts import Counts
 from elmark.distributions._part import Parameters, take
 from elmark.hmm.fit._monitor import ConvergenceMonitor
+from elmark.hmm.fit._quasi_newton import ascend
 from elmark.hmm.fit._steps import Steps
 
 _PLAIN_STEPS = 2
+_CRAWL = 20  # steps, after which the finish pays even if the M-step is exact
+_FINISH_SHARE = 0.03  # of the least gain: the first promises of the finish are those of EM, and low
 
 
 class EM:
@@ -43,6 +48,7 @@ class EM:
         self.log_prob, self.gain = np.full(n_models, -np.inf), np.full(n_models, np.inf)
         wait = math.inf if has_prior or steps.best_path_only else n_plain + _PLAIN_STEPS
         self._wait: Doubles = np.full(n_models, float(wait))
+        self._finish_from = wait if least_gain > 0 else math.inf
 
     def step(self) -> bool:
         """Take a step, and tell whether any model has kept it."""
@@ -90,5 +96,39 @@ class EM:
             if self.step():
                 monitor.report(float(self.log_prob[0]))
                 yield
-                if monitor.converged:
+                if self._is_time_to_finish(monitor) and self._finish(monitor.n_iter - monitor.iter):
+                    monitor.report(float(self.log_prob[0]))
+                    yield
+                elif monitor.converged:
                     return
+
+    def _is_time_to_finish(self, monitor: ConvergenceMonitor) -> bool:
+        """Leave room for the steps that confirm it."""
+        if not self._finish_from <= monitor.iter <= monitor.n_iter - 1 - _PLAIN_STEPS:
+            return False
+        if not all(part.has_closed_form for part in self.steps.model.parts):
+            return True
+        return monitor.iter >= self._finish_from + _CRAWL and not monitor.converged
+
+    def _finish(self, n_steps: int) -> bool:
+        """Take one step from where the ascent ends, and tell whether it has gained and is kept.
+
+        As the step ends with an M-step, a hook that constrains that has the last word.
+        """
+        self._finish_from, steps = math.inf, self.steps
+        if not steps.model.emissions.constraints:  # the likelihoods are a hook's alone
+            return False
+        try:
+            least_gain = _FINISH_SHARE * self._least_gain
+            point = ascend(Steps(steps.model, steps.data), self.batch, least_gain, n_steps)
+        except (NotImplementedError, ValueError):  # no gradient, or none at these parameters
+            return False
+        log_prob, undo = steps.score(self.batch), steps.checkpoint()
+        counts = steps.expect(point)
+        updated = steps.maximise(point, counts)
+        if not steps.score(updated) > log_prob:
+            undo()
+            return False
+        self._before = self.batch = updated
+        self.counts, self.log_prob, self._wait[:] = counts, np.array([log_prob]), _PLAIN_STEPS
+        return True

@@ -1,5 +1,6 @@
 """The E-step and the M-step of a batch of models, on data in memory, in a file or in Dask."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,10 @@ class Steps:
     def current(self, batch: Parameters) -> Parameters:
         """Return the parameters after a step, which others than the driver may have changed."""
         return batch
+
+    def checkpoint(self) -> Callable[[], None]:
+        """Return what undoes the effects that coming steps have beside their results."""
+        return lambda: None
 
     def prepared(self, batch: Parameters) -> Prepared:
         """Return a batch of one, ready for inference."""

@@ -6,7 +6,7 @@ sum to less than 1. The M-step adds its statistics to the priors.
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 from elmark._core.counts import Counts
 from elmark._core.fitting import Constraint
@@ -52,6 +52,9 @@ class DirichletTransitions(Transitions):
 
 class VariationalModel(Model):
     """Each part has a `divergence`, and the emissions `log_constants`."""
+
+    def freedom(self, parameters: Parameters) -> NoReturn:
+        raise NotImplementedError("the lower bound has no gradient")
 
     def chain(self, parameters: Parameters) -> Chain:
         """Let each step into a state carry the constant of that state's emissions."""
