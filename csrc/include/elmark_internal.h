@@ -100,6 +100,21 @@ typedef struct {
 /* Clusters each group on its own. A point's label is its group * n_clusters + its cluster. */
 int elmark_cluster(const elmark_clustering *task, int64_t *labels);
 
+enum { ELMARK_MAX_DISCRETE_STATES = 64 };
+
+typedef struct {
+    const int64_t *symbols, *offsets; /* as in elmark_sequences, but no sequence is empty */
+    int64_t n_sequences;
+    int n_symbols, n_states, n_models, n_steps;
+    int64_t frames_per_step; /* each step of EM reads on from where the one before stopped */
+    uint64_t seed;
+    int from_paths; /* whether each model starts from its row of `paths`, or at random */
+} elmark_discrete_search;
+
+/* Fits many discrete HMMs roughly, in single precision. Writes the score of each, and its likeliest
+ * state at each frame to a row of `paths`. Memory does not grow with the frames. */
+int elmark_discrete_paths(const elmark_discrete_search *task, double *log_probs, uint8_t *paths);
+
 /* For the rows of `values` that have each label, and each column: the number that are not NaN,
  * their mean or 0, and their squared deviations from it. `scatter` may be NULL. */
 int elmark_group_moments(const double *values, int64_t count, int width, const int64_t *labels,

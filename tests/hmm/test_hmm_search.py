@@ -15,7 +15,7 @@ from hmm_models import (
 from numpy.testing import assert_allclose, assert_array_equal
 
 from elmark import hmm
-from elmark._core.clustering import cluster, group_moments, on_grid, subdivide
+from elmark._core.clustering import cluster, on_grid, subdivide
 
 
 def mixture(transmat, means):
@@ -54,13 +54,6 @@ class TestClusters:
         )
         assert_array_equal(labels // 2, groups)
         assert_array_equal(labels[order], shuffled)
-
-    def test_moments_leave_out_what_is_missing(self):
-        values = np.array([[1e9 + 1, np.nan], [5, 5], [1e9 + 3, 7]])
-        seen, means, scatter = group_moments(values, np.array([0, 2, 0]), 3)
-        assert_array_equal(seen, [[2, 1], [0, 0], [1, 1]])
-        assert_array_equal(means, [[1e9 + 2, 7], [0, 0], [5, 5]])
-        assert_array_equal(scatter, [[2, 0], [0, 0], [0, 0]])
 
 
 class TestMixtures:

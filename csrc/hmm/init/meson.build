@@ -1,5 +1,6 @@
 plain_sources += files(
   'cluster.c',
+  'discrete.c',
   'groups.c',
   'kmeans.c',
   'merge.c',
@@ -7,4 +8,5 @@ plain_sources += files(
 )
 kernel_sources += files(
   'blocks.c',
+  'lanes.c',
 )

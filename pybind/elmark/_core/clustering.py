@@ -1,22 +1,26 @@
-"""Clusters the few thousand points that a start is drawn from, and sums over the clusters.
+"""Clusters the few thousand points that a start is drawn from, in space and in time.
 
 A search does so dozens of times, often with some clusters given, and on data with fewer distinct
 points than clusters; scikit-learn's k-means costs milliseconds a call and warns of the last.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._core.arrays import Doubles, IntArray, Reals
+from elmark._core.arrays import Doubles, IntArray
 from elmark._core.native import check, lib, pointer
 
 Points: TypeAlias = NDArray[np.float32]
+Labels: TypeAlias = NDArray[np.integer[Any]]
+
+MOST_DISCRETE_STATES: int = lib.ELMARK_MAX_DISCRETE_STATES
 
 # Clusters are found from a sample of this many points for each, which EM then makes up for.
 _POINTS_PER_CLUSTER, _LEAST_SAMPLE = 128, 512
 _POINTS_PER_CELL = 64
+_FRAMES_PER_STATE = 400  # in a step of a discrete HMM
 _MOST_SPARE = 256
 _STEPS, _CELL_STEPS = 8, 5
 _GRID = 2.0**12
@@ -75,25 +79,31 @@ def _labels(points: Points, k: int, rng: np.random.Generator, **settings: Any) -
     return labels
 
 
-class GroupMoments(NamedTuple):
-    """Each has a row for every group and a column for every feature."""
-
-    seen: Doubles
-    """The number of values that are not missing."""
-    means: Doubles
-    scatter: Doubles
-    """The sum of squared deviations from the mean."""
-
-    @property
-    def sums(self) -> Doubles:
-        """The sum of the values that are not missing."""
-        return self.seen * self.means
-
-
-def group_moments(values: Reals, labels: IntArray, n_labels: int) -> GroupMoments:
-    """Return the moments of the rows that have each label."""
-    values = np.ascontiguousarray(values, np.float64)
-    moments = GroupMoments(*np.empty((3, n_labels, values.shape[1])))
-    rows = pointer(values), *values.shape, pointer(labels)
-    check(lib.elmark_group_moments(*rows, n_labels, *map(pointer, moments)))
-    return moments
+def discrete_paths(
+    symbols: IntArray,
+    offsets: IntArray,
+    n_states: int,
+    starts: int | Labels,
+    n_steps: int,
+    rng: np.random.Generator,
+) -> tuple[Doubles, Labels]:
+    """Fit discrete HMMs from some paths or a number of random starts; return scores and paths."""
+    if isinstance(starts, int):
+        paths = np.empty((starts, len(symbols)), np.uint8)
+    else:
+        paths = starts.astype(np.uint8, order="C")
+    task = {
+        "symbols": pointer(symbols),
+        "offsets": pointer(offsets),
+        "n_sequences": len(offsets) - 1,
+        "n_symbols": symbols.max() + 1,
+        "n_states": n_states,
+        "n_models": len(paths),
+        "n_steps": n_steps,
+        "frames_per_step": min(len(symbols), _FRAMES_PER_STATE * n_states),
+        "seed": rng.bit_generator.random_raw(),
+        "from_paths": not isinstance(starts, int),
+    }
+    scores = np.empty(len(paths))
+    check(lib.elmark_discrete_paths([task], pointer(scores), pointer(paths)))
+    return scores, paths

@@ -39,12 +39,6 @@ def standardised(frames: Doubles) -> Doubles:
     return values
 
 
-def count_pairs(first: IntArray, second: IntArray, n_labels: int) -> Doubles:
-    """Return how often each label in `first` goes with each in `second`."""
-    counts = np.bincount(first * n_labels + second, minlength=n_labels**2)
-    return counts.reshape(n_labels, n_labels).astype(np.float64)
-
-
 def commonest(symbols: IntArray, count: int) -> IntArray:
     """Return the rank of each symbol by frequency. The rarest share the last of `count` ranks."""
     _, found, sizes = np.unique(symbols, return_inverse=True, return_counts=True)

@@ -1,31 +1,38 @@
-"""Successive halving: a few steps of EM for every candidate, then more for the better half."""
-
-from dataclasses import replace
+"""Successive halving (Jamieson and Talwalkar 2016) of short runs of EM (Biernacki et al. 2003)."""
 
 import numpy as np
 
 from elmark.distributions._part import Parameters, take
-from elmark.hmm._model import Model
 from elmark.hmm.fit._em import EM
 from elmark.hmm.fit._steps import Steps
-from elmark.hmm.init._subsample import Subsample
 
-_STEPS_PER_ROUND = 6
 # In nats: far above rounding error, so that a change of units cannot reorder equal fits.
 TIE = 1e-2
+_STEPS_PER_ROUND, _ROUNDS_PER_HALVING = 3, 2
+_STEPS_OF_HOPE = 20
 
 
-def best_of(model: Model, batch: Parameters, subsample: Subsample) -> tuple[int, Parameters]:
-    """Return the index of the best candidate, and the parameters that it has reached."""
-    if subsample.is_cut or subsample.data.n_sequences == 1:
-        model = replace(model, learned=model.learned - {"startprob"})
-    em, left = EM(Steps(model, subsample.data), batch, TIE), np.arange(len(batch["startprob"]))
+def best_of(steps: Steps, batch: Parameters, lead: float = TIE) -> tuple[int, Parameters]:
+    """Return the index of the best candidate, and the batch of one that it has become.
+
+    The first is credited with a `lead`. A candidate also leaves once it would not catch up with
+    the best in many steps like its latest.
+    """
+    left = np.arange(len(batch["startprob"]))
+    em, n_rounds = EM(steps, batch, TIE), 0
     while len(left) > 1:
         for _ in range(_STEPS_PER_ROUND):
             em.step()
-        scores = em.log_prob - model.emissions.spurious_gain(em.batch, em.counts)
-        scores = np.minimum(scores, scores.max() - TIE)  # the first of equals wins
-        better = np.sort(np.argsort(-scores, kind="stable")[: len(left) // 2])
-        em.keep(better)
-        left = left[better]
-    return int(left[0]), take(em.batch, 0)
+        n_rounds += 1
+        scores = em.log_prob - steps.model.emissions.spurious_gain(em.batch, em.counts)
+        scores[0] += lead * (left[0] == 0)
+        scores = np.minimum(scores, scores.max() - TIE / 2)  # the first of equals wins
+        order = (-scores).argsort(kind="stable")
+        stays = scores + _STEPS_OF_HOPE * em.gain > scores.max() + TIE
+        stays[order[0]] = True
+        if n_rounds % _ROUNDS_PER_HALVING == 0:
+            stays[order[(len(left) + 1) // 2 :]] = False
+        if not stays.all():
+            em.keep(stays)
+            left = left[stays]
+    return int(left[0]), take(em.batch, slice(1))

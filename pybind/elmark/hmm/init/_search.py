@@ -1,34 +1,41 @@
-"""The search for a good start, on a bounded subsample of the data."""
+"""The search for a good start, on a bounded subsample of the data.
+
+Partitions of the frames become candidates, successive halving picks one, and split-and-merge moves
+improve it for as long as they can.
+"""
 
 from collections.abc import Set
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from elmark._core.arrays import Doubles
+from elmark._core.arrays import Reals
 from elmark._core.blas import one_blas_thread
-from elmark._core.errors import rows_numbered
+from elmark._core.clustering import Labels
+from elmark._core.errors import RowError, rows_numbered
 from elmark._core.sequences import Sequences
 from elmark._data.frames import count_observed
 from elmark._data.rows import summed
-from elmark.distributions._part import Parameters, take
+from elmark.distributions._part import Parameters, as_batch, join, take
 from elmark.hmm._model import Model
+from elmark.hmm.fit._steps import Steps
 from elmark.hmm.inference._prepared import Prepared
+from elmark.hmm.init import _split_merge
 from elmark.hmm.init._candidates import Candidates
 from elmark.hmm.init._halving import best_of
-from elmark.hmm.init._subsample import Windows
+from elmark.hmm.init._numbering import order_in_time, reordered
+from elmark.hmm.init._partitions import N_PATHS, Partitions, distinct, first_alike
+from elmark.hmm.init._subsample import Subsample, Windows
 from elmark.hmm.transitions._fixed import Transitions
 from elmark.hmm.transitions._start import Start
 
-# The size of a subsample, in frames and in values.
-_USUAL_FRAMES, _USUAL_VALUES = 4096, 1 << 19
-# With many clusters it is the data over this number, within a range of frames for each.
-_LEAST_SAVING, _FRAMES_PER_CLUSTER = 3, (128, 256)
-_MOST_VALUES = 1 << 24
-# With more states than this, each step of a search would cost seconds.
-_MOST_STATES_SEARCHED = 256
-# EM would never revive what a subsample has led it to set to zero.
-_SHARE_OF_CANDIDATE = 1e-3
+# A batch has at most so many candidates, and so many values in their emissions.
+_MOST_CANDIDATES, _MOST_VALUES = 6, 1 << 19
+_CONFIRMATIONS = 4  # paths that must find the best partition for it to need no moves
+_LEAST_GAIN = 1.0  # of a move, in nats; less is the same optimum, a little further converged
+_LEAST_CORNER = 0.05
+_REMAKES = 2
 
 
 def initialise(
@@ -43,47 +50,188 @@ def initialise(
 ) -> Parameters:
     """Return the parameters that are `due`, where `given` has the chain and all the others.
 
-    Without `search` they come from one clustering. Later restarts try other candidates.
+    Without `search` they come from one partition. Later restarts begin from random ones.
     """
     # Stages are added to the winner, as a window may cut one short.
     plain = replace(model, transitions=model.transitions.unstaged)
-    windows = Windows(data, _budget(model, data), model.emissions.frames_per_clue)
-    subsample = windows.subsample(windows.spread(rng))
-    with rows_numbered(subsample.rows):
-        _require_valid(model, subsample.data.frames)
-    outputs = model.emissions.outputs
-    if np.isnan(outputs(subsample.data.frames)).all() and not count_observed(outputs(data.frames)):
-        raise ValueError("X has only missing values")
-    is_supervised = data.labels is not None and summed(np.min, min, [data.labels]) >= 0
-    is_key_due = next(iter(model.emissions.constraints)) in due
-    is_open = is_key_due and not is_supervised
-    is_open &= (
-        model.emissions.n_clusters(model.n_states) > 1 and model.n_states <= _MOST_STATES_SEARCHED
-    )
+    windows = Windows(data, *_budget(model, data))
+    subsample = windows.subsample(chosen := windows.spread(rng))
+    _require_valid(model, subsample, data)
     with one_blas_thread():
-        candidates = Candidates(plain, given, due, subsample, rng)
-        if search and is_open:
-            batch = candidates.several(diverse=restart > 0)
-            index, found = best_of(plain, batch, subsample)
-            first = take(batch, index)
-            found = {k: found[k] + _SHARE_OF_CANDIDATE * (first[k] - found[k]) for k in due}
-        else:
-            found = take(candidates.one(), 0)
-    if "transmat" in due and is_key_due:
+        first = _Search(plain, given, due, subsample, rng)
+        if next(iter(model.emissions.constraints)) not in due:
+            return first.all_alike()
+        is_supervised = data.labels is not None and summed(np.min, min, [data.labels]) >= 0
+        found = None
+        if search and first.is_open and not is_supervised:
+            # If known states and a given chain conflict, EM will say where in the whole data.
+            with suppress(RowError):
+                latest, winner = first, first.best(is_restart=restart > 0)
+                if not subsample.is_whole:
+                    # A brief regime shows as windows that the winner cannot explain.
+                    scores = windows.scores(Prepared(plain, take(winner, 0)))
+                    if len(odd := windows.unlike(chosen, scores)):
+                        wider = windows.subsample(np.union1d(chosen, odd))
+                        second = _Search(plain, given, due, wider, rng)
+                        rival = second.best(winner)
+                        if windows.scores(Prepared(plain, take(rival, 0))).sum() > scores.sum():
+                            latest, winner = second, rival
+                found = latest.finished(winner)
+        found = found or first.guess()
+    if "transmat" in due:
         found |= model.transitions.from_unstaged(found)
     return {name: found[name] for name in due}
 
 
-def _require_valid(model: Model, frames: Doubles) -> None:
+class _Search:
+    """A search on one subsample. A winner is a batch of one."""
+
+    def __init__(
+        self,
+        model: Model,
+        given: Parameters,
+        due: Set[str],
+        subsample: Subsample,
+        rng: np.random.Generator,
+    ) -> None:
+        self._model, self._given, self._due, self._subsample = model, given, due, subsample
+        self._partitions = Partitions(model, subsample, rng)
+        self._candidates = Candidates(model, given, due, subsample, rng)
+        self._width = min(_MOST_VALUES // self._candidates.size, _MOST_CANDIDATES)
+        self.is_open = self._width > 1 and model.emissions.n_clusters(model.n_states) > 1
+        # With one sequence the start runs to a corner, and cannot come back.
+        is_held = subsample.is_cut or subsample.data.n_sequences == 1
+        learned = model.learned - {"startprob"} if is_held else model.learned
+        self._steps = Steps(replace(model, learned=learned), subsample.data)
+
+    def all_alike(self) -> Parameters:
+        """Return what is due where given parameters already tell the states apart."""
+        labels = np.arange(len(self._subsample.data)) % self._model.n_states
+        made = take(self._candidates.of(labels[None]), 0)
+        return {name: self._given.get(name, made[name]) for name in self._due}
+
+    def guess(self) -> Parameters:
+        """Return the candidate that does least harm where it cannot be tried out."""
+        partitions = self._partitions
+        if self._candidates.is_ordered and self._subsample.data.labels is None:
+            labels: Labels = partitions.segments()
+        elif partitions.has_clusters or self._subsample.data.labels is not None:
+            labels = partitions.clusters()
+        else:
+            labels = (partitions.paths() if partitions.has_paths else partitions.random(1))[0]
+        found = take(self._candidates.of(labels[None]), 0)
+        shares = np.eye(self._model.n_states, dtype=bool)[labels]
+        return self._numbered(found, shares.astype(np.float32))
+
+    def best(self, *rivals: Parameters, is_restart: bool = False) -> Parameters:
+        """Return the winner among new candidates and `rivals`, after the moves that improve it."""
+        labels, is_confirmed = self._restarts() if is_restart else self._starts()
+        winner = best_of(self._steps, join([*rivals, self._candidates.of(labels)]))[1]
+        for _ in range(0 if is_confirmed and not rivals else self._model.n_states):
+            if not len(labels := self._moves(winner)):
+                break
+            batch = join([winner, self._candidates.of(labels)])
+            index, winner = best_of(self._steps, batch, _LEAST_GAIN)
+            if index == 0:
+                break
+        return winner if self._subsample.is_whole else self._revived(winner)
+
+    def _starts(self) -> tuple[Labels, bool]:
+        """Return the partitions to try first, and whether they agree on the best."""
+        partitions, n = self._partitions, self._model.n_states
+        others = [partitions.segments()] * self._candidates.is_ordered
+        if partitions.has_clusters or self._subsample.data.labels is not None:
+            others.append(partitions.clusters())
+        if not partitions.has_paths:
+            return np.stack(others or [*partitions.random(2)]), False
+        paths = partitions.paths()
+        labels = np.vstack([paths[0], *others, paths[1:]], dtype=np.uint8, casting="unsafe")
+        alike = first_alike(labels, n)
+        is_confirmed = not alike[: 1 + len(others)].any() and (alike == 0).sum() >= _CONFIRMATIONS
+        is_confirmed &= self._model.emissions.n_clusters(n) == n
+        return labels[alike == np.arange(len(labels))][: self._width], is_confirmed
+
+    def _restarts(self) -> tuple[Labels, bool]:
+        """Return partitions that have not been chosen for their scores."""
+        partitions = self._partitions
+        paths = [partitions.paths(4)[-1]] if partitions.has_paths else []
+        return np.stack([*paths, *partitions.random(self._width - 1)]), False
+
+    def _moves(self, winner: Parameters) -> Labels:
+        """Return the promising moves from the winner, after their trial as discrete HMMs."""
+        partitions, n = self._partitions, self._model.n_states
+        posteriors = self._posteriors(winner)
+        path = posteriors.argmax(axis=1)
+        # The states of a mixture are clustered afresh, now that fewer stray frames are in them.
+        remakes = np.tile(path, (_REMAKES * (self._model.emissions.n_clusters(n) > n), 1))
+        if not partitions.has_paths:
+            return remakes
+        moves = _split_merge.moves(posteriors, path, partitions.halves(path), N_PATHS - 1)
+        paths = partitions.paths(np.vstack([path, moves]))
+        news = distinct(np.vstack([path.astype(np.uint8), paths]), n)[1:]
+        return np.vstack([remakes, news])[: self._width - 1]
+
+    def _posteriors(self, winner: Parameters) -> Reals:
+        engine, evidence = self._steps.prepared(winner).on(self._subsample.data)
+        return engine.posteriors(evidence)[1]
+
+    def _revived(self, winner: Parameters) -> Parameters:
+        """Leave room for what the subsample does not show."""
+        winner = self._candidates.off_the_edges(winner)
+        share = 1 / (len(self._subsample.data) + 1)
+        for name in self._due & {"startprob", "transmat"}:
+            winner[name] = winner[name] + share * (1 / self._model.n_states - winner[name])
+        return winner
+
+    def finished(self, winner: Parameters) -> Parameters:
+        """Return the winner with its start in the best corner, and its states in order."""
+        posteriors, model = self._posteriors(winner), self._model
+        is_one_sequence = self._subsample.is_whole and self._subsample.data.n_sequences == 1
+        if is_one_sequence and "startprob" in self._due & model.learned:
+            corners = np.flatnonzero(posteriors[0] > _LEAST_CORNER * posteriors[0].max())
+            if 1 < len(corners) <= self._width and not model.start.has_prior:
+                starts = np.eye(model.n_states)[corners] + 1e-6
+                batch = as_batch(take(winner, 0), len(corners))
+                batch["startprob"] = starts / starts.sum(axis=1, keepdims=True)
+                winner = best_of(self._steps, batch)[1]
+        return self._numbered(take(winner, 0), posteriors)
+
+    def _numbered(self, found: Parameters, posteriors: Reals) -> Parameters:
+        """Put the states in the order of time, unless something given tells them apart."""
+        model = self._model
+        if self._subsample.data.labels is not None or self._candidates.is_ordered:
+            return found
+        if any(part.has_prior for part in model.parts):
+            return found
+        order = order_in_time(posteriors, self._subsample.rows)
+        if kept := self._given.keys() - self._due:
+            moved = reordered(model, found | {name: self._given[name] for name in kept}, order)
+            if not all(np.array_equal(moved[name], self._given[name]) for name in kept):
+                return found
+        return reordered(model, found, order)
+
+
+def _require_valid(model: Model, subsample: Subsample, data: Sequences) -> None:
     """Have the core check the frames, by scoring them under one state that accepts all."""
-    emissions = model.emissions
+    emissions, frames = model.emissions, subsample.data.frames
     neutral = emissions.neutral(frames[:0], 1)
     one_state = Model(1, Start(), Transitions(), emissions, np.dtype(np.float64))
     chain = {"startprob": np.ones(1), "transmat": np.ones((1, 1))}
-    Prepared(one_state, neutral | chain).score(Sequences(frames))
+    with rows_numbered(subsample.rows):
+        Prepared(one_state, neutral | chain).score(Sequences(frames))
+    outputs = emissions.outputs
+    if np.isnan(outputs(frames)).all() and not count_observed(outputs(data.frames)):
+        raise ValueError("X has only missing values")
 
 
-def _budget(model: Model, data: Sequences) -> int:
+# The size of a subsample, in frames and in values.
+_USUAL_FRAMES, _USUAL_VALUES = 4096, 1 << 19
+# With many clusters it is the data over this number, within a range of frames for each.
+_LEAST_SAVING, _FRAMES_PER_CLUSTER = 3, (128, 256)
+_MOST_HELD = 1 << 24
+
+
+def _budget(model: Model, data: Sequences) -> tuple[int, int]:
     """Return the number of frames in a subsample."""
     emissions, (n_frames, width) = model.emissions, data.frames.shape
     n_clusters, (fewest, most) = emissions.n_clusters(model.n_states), _FRAMES_PER_CLUSTER
@@ -91,5 +239,5 @@ def _budget(model: Model, data: Sequences) -> int:
         min(_USUAL_FRAMES, _USUAL_VALUES // width),
         min(max(n_frames // _LEAST_SAVING, fewest * n_clusters), most * n_clusters),
     )
-    affordable = max(_MOST_VALUES // (width + n_clusters), 2 * n_clusters)
-    return int(min(wanted * emissions.frames_per_clue, affordable))
+    affordable = max(_MOST_HELD // (width + n_clusters), 2 * n_clusters)
+    return int(min(wanted * emissions.frames_per_clue, affordable)), emissions.frames_per_clue

@@ -10,8 +10,9 @@ from elmark._data.blocks import loaded
 from elmark._data.frames import blocks
 from elmark._data.rows import taken
 from elmark.distributions._features import centred
+from elmark.hmm.inference._prepared import Prepared
 
-_WINDOW, _PIECE = 64, 120
+_WINDOW = 64
 _MOST_WINDOWS = 1 << 19
 _VALUES_FOR_HOOKS = 1 << 22
 _LONGEST_KEPT_WHOLE = 512
@@ -36,18 +37,6 @@ class Subsample(NamedTuple):
     def is_whole(self) -> bool:
         """Whether it is all of the data."""
         return self.share == 1
-
-    def in_pieces(self, stretch: int) -> "Subsample":
-        """Return the same frames with long sequences cut, which makes a step much quicker."""
-        data, size = self.data, _PIECE * stretch
-        if (lengths := data.lengths).max() < 4 * size:
-            return self
-        pieces = np.maximum(lengths // size, 1)
-        whole, n_pieces = lengths.repeat(pieces), pieces.repeat(pieces)
-        lengths = whole // n_pieces + (_counting_up(pieces) < whole % n_pieces)
-        return self._replace(
-            data=Sequences(data.frames, lengths, data.labels, data.inputs), is_cut=True
-        )
 
 
 class Windows:
@@ -92,10 +81,13 @@ class Windows:
         is_early = _counting_up(np.bincount(states)) < _LABELLED_WINDOWS_PER_STATE
         return np.asarray(self._starts.searchsorted(firsts[is_early], side="right") - 1)
 
-    def all(self) -> Sequences:
-        """Return the whole data, with each window as a sequence."""
+    def scores(self, prepared: Prepared) -> Doubles:
+        """Return the log-likelihood of each window of the whole data."""
         data = self._data
-        return type(data)(data.frames, self.lengths, data.labels, data.inputs)
+        engine, evidence = prepared.on(
+            type(data)(data.frames, self.lengths, data.labels, data.inputs)
+        )
+        return engine.score_sequences(evidence)
 
     def unlike(self, chosen: IntArray, scores: Doubles) -> IntArray:
         """Return the windows of the lowest scores, if one is far below those of all the chosen."""
