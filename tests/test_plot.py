@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import norm, poisson
 
 from elmark import ELM, hmm
 
@@ -116,3 +117,63 @@ def test_transitions_that_depend_on_inputs():
     assert_allclose(plot.transitions(model, inputs=1).images[0].get_array(), model.transmat_[1])
     with pytest.raises(ValueError, match="choose one with inputs="):
         plot.transitions(model)
+
+
+@pytest.fixture(scope="module")
+def driven():
+    """A model whose transitions follow a covariate, with its data."""
+    rng = np.random.default_rng(0)
+    inputs = pd.DataFrame({"other": rng.normal(size=600), LABELS[0]: np.sin(np.arange(600) / 20)})
+    is_high = inputs[LABELS[0]] + rng.normal(0, 0.5, 600) > 0
+    X = pd.DataFrame({"noise": rng.normal(size=600), LABELS[0]: rng.normal(5 * is_high)})
+    model = hmm.GaussianHMM(2, transitions="logistic", state_labels=LABELS, random_state=0)
+    return model.fit(X, inputs=inputs), X, inputs
+
+
+def test_densities_are_weighted_by_their_shares(driven):
+    model, X, inputs = driven
+    ax = plot.densities(model, X, inputs=inputs, column=LABELS[0])
+    shares = model.predict_proba(X, inputs=inputs).mean(axis=0)
+    for state, line in enumerate(ax.lines[:2]):
+        x, y = line.get_data()
+        sd = model.covars_[state, 1, 1] ** 0.5
+        assert_allclose(y, shares[state] * norm.pdf(x, model.means_[state, 1], sd), atol=1e-4)
+    assert drawn(ax, [ax.xaxis.label]) == LABELS[:1]
+    with pytest.raises(ValueError, match="no feature 'nothing'"):
+        plot.densities(model, X, inputs=inputs, column="nothing")
+
+
+def test_counts_have_masses():
+    X = np.random.default_rng(0).poisson(3, 200)
+    x, y = plot.densities(hmm.PoissonHMM(1).fit(X), X).lines[0].get_data()
+    assert_allclose(y, poisson.pmf(x, X.mean()))
+
+
+def test_residuals_are_paired_within_sequences(driven):
+    model, X, inputs = driven
+    left, right = plot.residuals(model, X, [3] * 200, inputs=inputs, column=1)
+    values = model.residuals(X, [3] * 200, inputs=inputs)[:, 1]
+    assert left.lines[-1].get_ydata()[0] == values.min()
+    rows = (values - values.mean()).reshape(200, 3) / values.std()
+    _, second = right.collections[0].get_segments()
+    assert second[1, 1] == pytest.approx(np.mean(rows[:, 0] * rows[:, 2]))
+    assert drawn(left, [left.yaxis.label]) == [f"residual of {LABELS[0]}"]
+
+
+def test_long_run_probabilities_lie_in_their_band(driven, model):
+    logistic, X, inputs = driven
+    ax = plot.stationary(logistic, X, inputs=inputs, covariate=LABELS[0])
+    x, y = ax.lines[1].get_data()
+    row = pd.DataFrame([[logistic.input_origin_[0], x[40]]], columns=inputs.columns)
+    assert y[40] == pytest.approx(logistic.get_stationary_distribution(row)[1])
+    assert ax.collections[1].get_paths()[0].contains_point((x[40], y[40]))
+    with pytest.raises(ValueError, match="no covariates"):
+        plot.stationary(model, [0, 6, 0])
+
+
+def test_the_lowest_criterion_is_ringed():
+    X = np.random.default_rng(0).normal(np.repeat([0, 6, 0], 50))
+    selection = hmm.select(hmm.GaussianHMM(random_state=0), X, range(1, 4))
+    ax = plot.criteria(selection)
+    assert drawn(ax, ax.get_legend().get_texts()) == ["AIC", "BIC"]
+    assert ax.lines[-1].get_xydata().tolist() == [[2, selection.bic[1]]]

@@ -21,8 +21,7 @@ from elmark.hmm.fit._quasi_newton import ascend
 from elmark.hmm.fit._steps import Steps
 
 _PLAIN_STEPS = 2
-_CRAWL = 20  # steps, after which the finish pays even if the M-step is exact
-_FINISH_SHARE = 0.03  # of the least gain: the first promises of the finish are those of EM, and low
+_CRAWL = 40  # steps, after which the finish pays even if the M-step is exact
 
 
 class EM:
@@ -119,8 +118,7 @@ class EM:
         if not steps.model.emissions.constraints:  # the likelihoods are a hook's alone
             return False
         try:
-            least_gain = _FINISH_SHARE * self._least_gain
-            point = ascend(Steps(steps.model, steps.data), self.batch, least_gain, n_steps)
+            point = ascend(Steps(steps.model, steps.data), self.batch, self._least_gain, n_steps)
         except (NotImplementedError, ValueError):  # no gradient, or none at these parameters
             return False
         log_prob, undo = steps.score(self.batch), steps.checkpoint()

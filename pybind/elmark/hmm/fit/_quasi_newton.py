@@ -16,6 +16,7 @@ from elmark.hmm.fit._steps import Steps
 
 _MOST_UPDATES = 40  # that are kept before a restart, which bounds the memory
 _LARGEST_CORRECTION = 5.0  # of a coordinate
+_FIRST_SHARE = 0.01  # of the least gain; it doubles with each update, as promises grow true
 _MOST_TRIALS, _FACTOR, _WOLFE = 8, 4.0, 0.9
 
 
@@ -90,7 +91,7 @@ def ascend(steps: Steps, batch: Parameters, least_gain: float, n_steps: int) -> 
         further = correction.times(here.gradient).clip(-_LARGEST_CORRECTION, _LARGEST_CORRECTION)
         direction = here.em_step + further
         promise = direction @ here.gradient
-        if 0 <= promise < least_gain:
+        if 0 <= promise < least_gain * min(_FIRST_SHARE * 2 ** len(correction), 1):
             break
         found = ascent.line_search(here, direction) if promise > 0 else here
         if found is here and not len(correction):

@@ -1,30 +1,28 @@
-"""Pictures of models and their results. Each function returns the axes that it drew on."""
+"""Pictures of paths, posteriors, transitions and the progress of a fit."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from numpy.typing import NDArray
 
 from elmark._core.arrays import real_array
-
-try:
-    import matplotlib.pyplot as plt
-    from matplotlib.axes import Axes
-    from matplotlib.collections import PolyCollection
-    from matplotlib.patches import Patch
-    from matplotlib.ticker import MaxNLocator
-except ModuleNotFoundError as error:
-    raise ImportError("elmark.plot needs matplotlib: pip install 'elmark[plot]'") from error
-
-__all__ = ["convergence", "error_curve", "posteriors", "states", "transitions"]
+from elmark.plot._style import (
+    AS_TEXT,
+    MOST_NAMED,
+    add_legend,
+    axes_or_new,
+    curve,
+    state_colours,
+    state_names,
+)
 
 _WIDE = (9, 3.2)
-_MOST_NAMED = 40
 _MOST_ANNOTATED = 10
 _SHORT_DATES: dict[Any, Any] = {"date.converter": "concise"}
-# Labels are the user's text, in which a dollar sign is not mathematics.
-_AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def states(
@@ -38,7 +36,7 @@ def states(
     values, path = real_array(X, "X"), np.asarray(path)
     if path.ndim != 1 or values.ndim not in (1, 2) or len(values) != len(path) or not len(path):
         raise ValueError(f"X of shape {values.shape} needs one state per row, not {path.shape}")
-    ax = _axes(ax, _WIDE)
+    ax = axes_or_new(ax, _WIDE)
     if x is None and hasattr(X, "to_numpy") and hasattr(X, "index"):
         x = X.index.to_timestamp() if hasattr(X.index, "to_timestamp") else X.index
     x = _positions(x, len(path))
@@ -50,7 +48,7 @@ def states(
     edges = _edges(np.asarray(ax.lines[-1].get_xdata(orig=False), dtype=np.float64))
     starts = np.flatnonzero(np.append(True, path[1:] != path[:-1]))
     names, run_states = _indexed(path[starts].tolist(), labels)
-    colours = _colours(len(names))
+    colours = state_colours(len(names))
     corners = np.empty((len(starts), 4, 2))
     corners[:, :2, 0] = edges[starts, None]
     corners[:, 2:, 0] = edges[np.append(starts[1:], len(path)), None]
@@ -61,7 +59,7 @@ def states(
     shading.set_transform(ax.get_xaxis_transform())
     ax.add_collection(shading, autolim=False)
     ax.set_xlim(edges[0], edges[-1])
-    _legend(ax, names, colours, alpha=0.35)
+    add_legend(ax, names, colours, alpha=0.35)
     return ax
 
 
@@ -76,13 +74,13 @@ def posteriors(
     table = real_array(probabilities, "probabilities")
     if table.ndim != 2 or not table.size:
         raise ValueError(f"probabilities must have shape (n_samples, n_states), not {table.shape}")
-    names, colours = _names(labels, table.shape[1]), _colours(table.shape[1])
-    ax = _axes(ax, _WIDE)
+    names, colours = state_names(labels, table.shape[1]), state_colours(table.shape[1])
+    ax = axes_or_new(ax, _WIDE)
     with plt.rc_context(_SHORT_DATES):
         ax.stackplot(_positions(x, len(table)), table.T, colors=colours, alpha=0.7, linewidth=0)
     ax.margins(x=0)
     ax.set(ylim=(0, 1), ylabel="probability")
-    _legend(ax, names, colours, alpha=0.7)
+    add_legend(ax, names, colours, alpha=0.7)
     return ax
 
 
@@ -95,16 +93,16 @@ def transitions(model: Any, *, inputs: Any = None, ax: Axes | None = None) -> Ax
     matrix = real_array(matrix.toarray() if hasattr(matrix, "toarray") else matrix, "transmat_")
     if matrix.ndim != 2:
         raise ValueError("the model has a table for each input; choose one with inputs=")
-    ax = _axes(ax, (5.6, 4.8))
+    ax = axes_or_new(ax, (5.6, 4.8))
     shades = plt.get_cmap("Blues").with_extremes(bad="0.85")
     image = ax.imshow(np.ma.masked_equal(matrix, 0), cmap=shades, vmin=0, vmax=matrix.max())
     ax.figure.colorbar(image, ax=ax, label="probability")
     ax.set(xlabel="to", ylabel="from")
-    if len(matrix) <= _MOST_NAMED:
-        names = _names(model.state_labels_, len(matrix))
-        is_crowded = len(names) * max(map(len, names)) > _MOST_NAMED
-        ax.set_xticks(range(len(names)), names, rotation=90 * is_crowded, **_AS_TEXT)
-        ax.set_yticks(range(len(names)), names, **_AS_TEXT)
+    if len(matrix) <= MOST_NAMED:
+        names = state_names(model.state_labels_, len(matrix))
+        is_crowded = len(names) * max(map(len, names)) > MOST_NAMED
+        ax.set_xticks(range(len(names)), names, rotation=90 * is_crowded, **AS_TEXT)
+        ax.set_yticks(range(len(names)), names, **AS_TEXT)
     if len(matrix) <= _MOST_ANNOTATED:
         for row, column in np.argwhere(matrix):
             value = matrix[row, column]
@@ -118,7 +116,7 @@ def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
     monitor = model.monitor_
     if not monitor.history:
         raise ValueError("the model has no iterations to show; call fit first")
-    ax = _curve(ax, np.arange(len(monitor.history)), list(monitor.history))
+    ax = curve(ax, np.arange(len(monitor.history)), list(monitor.history))
     title = "converged" if monitor.converged else "not converged"
     ax.set(xlabel="iterations done", ylabel="log-likelihood", title=title)
     return ax
@@ -129,25 +127,12 @@ def error_curve(elm: Any, *, ax: Axes | None = None) -> Axes:
     if elm.error_curve is None:
         raise ValueError('the ELM has no error curve; train it with "V", "CV" or "LOO"')
     errors, chosen = np.asarray(elm.error_curve), elm.nnet.L
-    ax = _curve(ax, np.arange(1, len(errors) + 1), errors)
+    ax = curve(ax, np.arange(1, len(errors) + 1), errors)
     ax.plot(chosen, errors[chosen - 1], "o", label=f"chosen: {chosen}")
     ax.set(xlabel="neurons", ylabel="validation error")
     if errors.max() > 10 * errors.min() > 0:
         ax.set_yscale("log")
     ax.legend(frameon=False)
-    return ax
-
-
-def _axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
-    return plt.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
-
-
-def _curve(ax: Axes | None, counts: Any, values: Any) -> Axes:
-    ax = _axes(ax, (6, 3.8))
-    ax.plot(counts, values, marker="." if len(counts) <= 60 else "")
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.ticklabel_format(useOffset=False)
-    ax.grid(alpha=0.3)
     return ax
 
 
@@ -169,7 +154,7 @@ def _edges(centres: NDArray[np.float64]) -> NDArray[np.float64]:
 def _indexed(items: list[Any], labels: Sequence[Any] | None) -> tuple[list[str], list[int]]:
     """Return the names of the states, and the index among them of each label or index."""
     are_indices = all(type(item) is int and item >= 0 for item in items)
-    if labels is None and are_indices and max(items) < _MOST_NAMED:
+    if labels is None and are_indices and max(items) < MOST_NAMED:
         labels = range(max(items) + 1)
     elif labels is None:
         labels = sorted(set(items), key=None if are_indices else str)
@@ -179,34 +164,6 @@ def _indexed(items: list[Any], labels: Sequence[Any] | None) -> tuple[list[str],
     if unknown := set(items) - index.keys():
         raise ValueError(f"path has the state {unknown.pop()!r}, which is not among the labels")
     return list(map(str, labels)), [index[item] for item in items]
-
-
-def _names(labels: Sequence[Any] | None, count: int) -> list[str]:
-    if labels is not None and len(labels) != count:
-        raise ValueError(f"there are {len(labels)} labels for {count} states")
-    return list(map(str, range(count) if labels is None else labels))
-
-
-def _colours(count: int) -> NDArray[np.float64]:
-    if count <= 20:
-        return np.asarray(plt.get_cmap("tab10" if count <= 10 else "tab20")(np.arange(count)))
-    return np.asarray(plt.get_cmap("turbo")(np.linspace(0, 1, count)))
-
-
-def _legend(ax: Axes, names: list[str], colours: NDArray[np.float64], alpha: float) -> None:
-    if len(names) > _MOST_NAMED:
-        return
-    legend = ax.legend(
-        [Patch(color=colour, alpha=alpha, linewidth=0) for colour in colours],
-        ["state"] * len(names),  # matplotlib would drop a name that begins with an underscore
-        title="state",
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-        frameon=False,
-        ncols=-(-len(names) // 10),
-    )
-    for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=name, **_AS_TEXT)
 
 
 def _short(probability: float) -> str:
