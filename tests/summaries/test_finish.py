@@ -70,20 +70,20 @@ def test_a_subclass_that_calls_super_and_dask_get_the_same_model(X, finishes):
         assert_allclose(other.monitor_.history, plain.monitor_.history)
 
 
-@pytest.mark.parametrize(("variance", "is_kept"), [(1.0, True), (0.2, False)])
-def test_a_constraint_keeps_the_last_word(X, finishes, monkeypatch, variance, is_kept):
+@pytest.mark.parametrize(("highest", "is_kept"), [(5.0, True), (0.2, False)])
+def test_a_constraint_keeps_the_last_word(X, finishes, monkeypatch, highest, is_kept):
     monkeypatch.setattr("elmark.hmm.fit._em._CRAWL", 0)
 
-    class Pinned(hmm.GaussianHMM):
+    class Capped(hmm.GaussianHMM):
         n_steps = 0
 
         def _do_mstep(self, stats):
             super()._do_mstep(stats)
-            self.covars_ = np.full((2, 1), variance)
+            self.covars_ = np.minimum(self.covars_[:, 0], highest)
             self.n_steps += 1
 
-    model = Pinned(2, random_state=0).fit(X)
+    model = Capped(2, random_state=0).fit(X)
     assert finishes == [is_kept]
-    assert (model.covars_ == variance).all()
+    assert model.covars_.max() <= highest
     assert np.diff(model.monitor_.history)[1:].min() > -1e-9  # the start was not constrained
     assert model.n_steps == model.monitor_.iter
