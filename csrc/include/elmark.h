@@ -150,7 +150,9 @@ typedef struct {
     const int *columns;
 
     /* NULL, or for each state the emitter, from 0 to E - 1, whose emissions it shares. Paths,
-     * labels and posteriors then speak of emitters. Without it E = N. */
+     * labels and posteriors then speak of emitters. Without it E = N. If the emissions have N
+     * emitters all the same, each state has its own, and the ties hold for paths, labels and
+     * posteriors alone: a chain of higher order then speaks of its latest state. */
     const int *emitter_of_state;
 
     elmark_transitions kind;

@@ -61,12 +61,13 @@ class Engine:
         chain = checked_chain(startprob, transmat, emitter_of_state)
         self.dtype = np.dtype(dtype)
         self.n_states, self.n_emitters = len(chain.startprob), chain.n_emitters
-        emissions = checked_emissions(emissions, self.n_emitters)
+        self.n_distributions = chain.n_emitters_in(emissions)
+        emissions = checked_emissions(emissions, self.n_distributions)
         self.arguments = *chain[:2], emissions, chain.emitter_of_state, dtype
         self._count_shapes = count_shapes(chain, emissions)
         self._pattern = chain.transmat[1:] if hasattr(transmat, "tocsr") else None
         self._sparse_kind = transmat.tocsr()[:0] if self._pattern else None
-        model = [chain_fields(chain)], [emission_fields(emissions, self.n_emitters)]
+        model = [chain_fields(chain)], [emission_fields(emissions, self.n_distributions)]
         handle = _new_handle()
         check(lib.elmark_hmm_create(*model, element_type(self.dtype), handle))
         self.handle = own(handle[0], lib.elmark_hmm_destroy)
@@ -106,7 +107,7 @@ class Engine:
 
     def log_likelihoods(self, data: Sequences) -> Reals:
         """Return log P(frame t | emitter), which is 0 for a missing frame."""
-        result = self._table(len(data), self.n_emitters)
+        result = self._table(len(data), self.n_distributions)
         check(lib.elmark_hmm_log_likelihoods(self.handle, data.struct, pointer(result)))
         return result
 

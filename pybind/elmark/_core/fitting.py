@@ -60,7 +60,7 @@ def expected_counts(
     """Run the E-step of each model. Of several, one that fails gets the score -inf."""
     n_models = len(chain.startprob)
     counts = zero_counts(shapes._replace(log_prob=(n_models,)))
-    model = [chain_fields(chain)], [emission_fields(emissions, chain.n_emitters, 1)]
+    model = [chain_fields(chain)], [emission_fields(emissions, chain.n_emitters_in(emissions), 1)]
     outputs = double_pointer(counts.log_prob), [counts.fields()]
     check(lib.elmark_hmm_batch_counts(n_models, *model, element_type(dtype), data.struct, *outputs))
     return counts

@@ -72,7 +72,7 @@ class Emissions(NamedTuple):
     @property
     def leading_shape(self) -> tuple[int, ...]:
         """That of the first array of parameters, whose first axes count models and emitters."""
-        shape: tuple[int, ...] = (self.factors[0] if self.factors else self).means.shape
+        shape: tuple[int, ...] = np.shape((self.factors[0] if self.factors else self).means)
         return shape
 
     @property
@@ -143,6 +143,14 @@ class Chain(NamedTuple):
     def n_emitters(self) -> int:
         ties = self.emitter_of_state
         return int(self.startprob.shape[-1] if ties is None else ties.max() + 1)
+
+    def n_emitters_in(self, emissions: Emissions) -> int:
+        """Return `n_emitters`, unless tied states have emissions of their own; see elmark.h."""
+        n_axes, n_states = self.startprob.ndim, int(self.startprob.shape[-1])
+        if self.emitter_of_state is None or emissions.family == Family.LOG_LIKELIHOODS:
+            return self.n_emitters
+        is_own = emissions.leading_shape[n_axes - 1 : n_axes] == (n_states,)
+        return n_states if is_own else self.n_emitters
 
 
 def covariance_shape(kind: str, means_shape: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -131,7 +131,9 @@ class Regression(Gaussian):
         # The core's means lie at the origin, so they follow the slopes even if intercepts do not.
         fields = ["means"] * bool(learned - {"covars"})
         fields += ["coefficients"] * ("coef" in learned) + ["covariances"] * ("covars" in learned)
-        options = self.floors.fields() | {"fixed_intercepts": "intercept" not in learned}
+        options = self.floors.fields() | {
+            "fixed_intercepts": "coef" in learned and "intercept" not in learned
+        }
         found = fitting.reestimate(
             self._as_counted(batch, counts), counts, fields, self.priors, options
         )

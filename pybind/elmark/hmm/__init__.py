@@ -1,4 +1,4 @@
-"""Hidden Markov models with hmmlearn's constructors, attributes and methods."""
+"""Hidden Markov models over the columns of a table, and those with hmmlearn's interface."""
 
 from elmark.hmm.estimators._base import BaseHMM
 from elmark.hmm.estimators._categorical import CategoricalHMM
@@ -9,6 +9,7 @@ from elmark.hmm.estimators._multinomial import MultinomialHMM
 from elmark.hmm.estimators._poisson import PoissonHMM
 from elmark.hmm.estimators._regression import RegressionHMM
 from elmark.hmm.estimators._select import Selection, select
+from elmark.hmm.estimators._table_model import HMM
 from elmark.hmm.fit._monitor import ConvergenceMonitor
 from elmark.hmm.inference._forecast import Forecast
 from elmark.hmm.inference._stream import Stream, StreamUpdate
@@ -16,6 +17,7 @@ from elmark.hmm.summaries._summary import Summary
 
 __all__ = [
     "GMMHMM",
+    "HMM",
     "BaseHMM",
     "CategoricalHMM",
     "ConvergenceMonitor",

@@ -23,7 +23,7 @@ def export_hmm(engine: Engine, path: FilePath, name: str, labels: Any, /, **stri
         header.strings(suffix, texts)
     chain = Chain(startprob, transitions, emitter_of_state)
     header.struct("chain", "elmark_chain", chain_fields(chain))
-    fields = emission_fields(emissions, engine.n_emitters)
+    fields = emission_fields(emissions, engine.n_distributions)
     if isinstance(fields, ProductFields):
         fields = *fields[:-1], header.struct_array("factors", "elmark_emissions", fields.factors)
     header.struct("emissions", "elmark_emissions", fields)

@@ -61,7 +61,7 @@ def read_transitions(
         pattern = Sparse.of(transmat)
         kind, parameters = replace(kind, pattern=pattern), {"transmat": pattern.entries}
     elif isinstance(kind, LogisticTransitions):
-        kind, parameters = _logistic(estimator, kind)
+        kind, parameters = logistic_transitions(estimator, kind)
     elif isinstance(kind, Tables):
         parameters = {"transmat": (tables := _dense(estimator))}
         if tables.shape[1:] != (n, n):
@@ -85,7 +85,10 @@ def _dense(estimator: Any) -> Doubles:
     return doubles(estimator.transmat_, "transmat_")
 
 
-def _logistic(estimator: Any, kind: LogisticTransitions) -> tuple[Transitions, Parameters]:
+def logistic_transitions(
+    estimator: Any, kind: LogisticTransitions
+) -> tuple[Transitions, Parameters]:
+    """Return transitions on covariates, with their origin, and their parameters."""
     n, coefficients = estimator.n_components, attribute(estimator, "transition_coef_")
     transmat = shaped(_dense(estimator), "transmat_", (n, n))
     require_valid(transmat, transmat >= 0, "transmat_", "it must be a probability")

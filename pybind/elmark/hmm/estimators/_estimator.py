@@ -267,8 +267,11 @@ class Estimator(Saved, BaseEstimator):  # type: ignore[misc]
                 f"{type(self).__name__} computes its likelihoods in Python, which C cannot "
                 "reproduce; compute them in C, for a model of the family ELMARK_LOG_LIKELIHOODS"
             )
-        names = {f"{of}_names": vars(self).get(f"{of}_names_in_") for of in ("feature", "input")}
-        export_hmm(prepared.engine, path, name, self.state_labels_, **names)
+        export_hmm(prepared.engine, path, name, self.state_labels_, **self._names_in_c())
+
+    def _names_in_c(self) -> dict[str, Any]:
+        """Return the names of the columns of the frames and of the inputs that C takes."""
+        return {f"{of}_names": vars(self).get(f"{of}_names_in_") for of in ("feature", "input")}
 
     def score(
         self, X: Any, lengths: Any = None, *, states: Any = None, inputs: Any = None

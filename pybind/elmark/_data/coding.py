@@ -1,0 +1,131 @@
+"""Turns the columns of a table into numbers: text as symbols, or as indicators of its levels."""
+
+import operator
+from collections.abc import Hashable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elmark._core.arrays import Doubles, real_array
+from elmark._core.tables import missing_in
+from elmark._data.long_table import LongTable, cell_error, factorized, listed
+from elmark._data.rows import Rows, derived, summed
+
+MAX_COVARIATE_LEVELS = 100
+
+
+class Variable(NamedTuple):
+    """One column of a table, and the columns of numbers that stand for it."""
+
+    column: Hashable
+    levels: Sequence[Any] | None = None
+    """Without them it holds numbers."""
+    first_indicator: int | None = None
+    """Each level from this one on gets a column of 0 and 1. Without it, one column numbers them."""
+
+    @property
+    def names(self) -> list[str]:
+        if self.levels is None or self.first_indicator is None:
+            return [str(self.column)]
+        return [f"{self.column}={level}" for level in self.levels[self.first_indicator :]]
+
+    def coded(self, values: NDArray[Any], table: str) -> NDArray[Any]:
+        """Return a row for each of `names`, with NaN where the value is missing."""
+        if self.levels is None:
+            return self._numbers(values, table)[None]
+        found, codes = factorized(values)
+        index = {level: k for k, level in enumerate(self.levels)}
+        for code, value in enumerate(found):
+            if value not in index:
+                complaint = f"is {value!r}, but the model knows only {listed(self.levels)}"
+                raise cell_error(table, int((codes == code).argmax()), self.column, complaint)
+        places = np.array([*map(index.get, found), np.nan], np.float64)
+        if self.first_indicator is None:
+            return places[None, codes]
+        indicators = np.arange(self.first_indicator, len(self.levels))[:, None] == places
+        return np.where(np.isnan(places), np.nan, indicators)[:, codes]
+
+    def _numbers(self, values: NDArray[Any], table: str) -> NDArray[Any]:
+        try:
+            return real_array(values, table)
+        except ValueError:
+            present = np.flatnonzero(~missing_in(values)).tolist()
+        if not present:
+            return np.full(len(values), np.nan)
+        row = next((row for row in present if not _is_number(values[row])), present[0])
+        complaint = f"is {str(values[row])!r}, but it must be a number"
+        raise cell_error(table, row, self.column, complaint)
+
+    def decoded(self, numbers: NDArray[Any]) -> NDArray[Any]:
+        """Undo `coded`, for one column with nothing missing."""
+        if self.levels is None:
+            return numbers
+        is_uniform = len(set(map(type, self.levels))) == 1
+        return np.array(self.levels, None if is_uniform else object)[numbers.astype(np.intp)]
+
+
+def _is_number(value: Any) -> bool:
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def holds_labels(table: LongTable, column: Hashable) -> bool:
+    """Tell whether a column holds text or categories."""
+    values = table.column(column)
+    if values.dtype == object and not table.is_large:
+        return table.categories(column) is not None or any(
+            issubclass(kind, str | bytes) for kind in set(map(type, values.tolist()))
+        )
+    return values.dtype.kind in "SUT" or table.categories(column) is not None
+
+
+def levels_in(table: LongTable, column: Hashable) -> list[Any]:
+    """Return the values that occur in a column: in the order of its categories, or else sorted."""
+    found: dict[Any, None] = summed(
+        lambda values: dict.fromkeys(factorized(values)[0]), operator.or_, [table.column(column)]
+    )
+    if declared := table.categories(column):
+        places = {level: k for k, level in enumerate(declared)}
+        return sorted(found, key=places.__getitem__)
+    if all(isinstance(level, float) and level.is_integer() for level in found):
+        return sorted(map(int, found))  # pandas makes floats of integers that have a gap
+    return sorted(found, key=lambda level: (isinstance(level, str), level))
+
+
+def covariate_levels(table: LongTable, column: Hashable) -> list[Any]:
+    """Return `levels_in`, unless they are so many that the column is hardly one of categories."""
+    levels = levels_in(table, column)
+    if len(levels) > MAX_COVARIATE_LEVELS:
+        texts = [level for level in levels if not _is_number(level)] or levels
+        raise ValueError(
+            f"column {column!r} of {table.name} has {len(levels):,} levels, such as {texts[0]!r}, "
+            f"but a covariate may have {MAX_COVARIATE_LEVELS}; make numbers of it, or merge levels"
+        )
+    return levels
+
+
+def coded(table: LongTable, variables: Sequence[Variable]) -> Rows:
+    """Return the columns of all the variables as one matrix, in sequence order."""
+    for variable in variables:
+        table.require(variable.column)
+    is_plain = table.rows is not None and table.rows.dtype.kind in "biuf"
+    if is_plain and list(variables) == list(map(Variable, table.names)):
+        return table.in_sequence_order(table.rows)
+    width = sum(len(variable.names) for variable in variables)
+    if table.is_large:
+        return derived(partial(_coded_block, variables, table.name), [table.rows], (width,), float)
+    return _matrix(variables, table.column, len(table), table.name)
+
+
+def _coded_block(variables: Sequence[Variable], name: str, rows: NDArray[Any]) -> Doubles:
+    return _matrix(variables, lambda column: rows[:, column], len(rows), name)
+
+
+def _matrix(variables: Sequence[Variable], column_of: Any, n_rows: int, name: str) -> Doubles:
+    columns = [variable.coded(column_of(variable.column), name) for variable in variables]
+    return np.concatenate([np.empty((0, n_rows)), *columns], dtype=np.float64).T

@@ -1,0 +1,1 @@
+from large_fixtures import *  # noqa: F403
