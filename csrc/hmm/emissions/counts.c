@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "hmm/emissions/panel.h"
+#include "hmm/emissions/special.h"
 #include "hmm/probabilities.h"
 #include "runtime/memory.h"
 #include "runtime/status.h"
@@ -43,13 +44,6 @@ static double stirling_rest(double k) {
 
 static double log_factorial(double k) {
     return k < TABULATED ? log_factorials[(int)k] : k * (log(k) - 1) + stirling_rest(k);
-}
-
-/* The log of Poisson(x; rate) / Poisson(x; x), which is small where it matters. */
-static double log_poisson_ratio(double x, double rate) {
-    double excess = rate - x;
-    return x == 0 ? -rate
-                  : x * (fabs(excess) < x / 2 ? log1p(excess / x) : log(rate) - log(x)) - excess;
 }
 
 INLINE bool is_count(double x) { return x >= 0 && x <= 0x1p53 && x == (double)(int64_t)x; }

@@ -1,9 +1,9 @@
 #include "hmm/emissions/emissions.h"
 
+#include "hmm/emissions/univariate_form.h"
 #include "linalg/matrix.h"
 #include "runtime/dispatch.h"
 #include "runtime/memory.h"
-#include "runtime/sizes.h"
 #include "runtime/status.h"
 
 ELMARK_DISPATCH(family_kernels, elmark_given_kernels)
@@ -12,6 +12,22 @@ ELMARK_DISPATCH(family_kernels, elmark_gaussian_kernels)
 ELMARK_DISPATCH(family_kernels, elmark_counts_kernels)
 ELMARK_DISPATCH(family_kernels, elmark_product_kernels)
 
+/* clang-format off */
+#define EACH_UNIVARIATE(X) \
+    X(ELMARK_STUDENT_T, elmark_student_t_kernels) \
+    X(ELMARK_LOG_NORMAL, elmark_log_normal_kernels) \
+    X(ELMARK_GAMMA, elmark_gamma_kernels) \
+    X(ELMARK_GAMMA_WITH_ZEROS, elmark_gamma_with_zeros_kernels) \
+    X(ELMARK_BETA, elmark_beta_kernels) \
+    X(ELMARK_VON_MISES, elmark_von_mises_kernels) \
+    X(ELMARK_BERNOULLI, elmark_bernoulli_kernels) \
+    X(ELMARK_NEGATIVE_BINOMIAL, elmark_negative_binomial_kernels)
+/* clang-format on */
+
+#define DISPATCH(family, kernels) ELMARK_DISPATCH_DOUBLE(family_kernels, kernels)
+#define ENTRY(family, kernels) [family] = kernels,
+EACH_UNIVARIATE(DISPATCH)
+
 static const family_kernels *(*const families[])(elmark_type) = {
     [ELMARK_LOG_LIKELIHOODS] = elmark_given_kernels,
     [ELMARK_CATEGORICAL] = elmark_categorical_kernels,
@@ -19,7 +35,7 @@ static const family_kernels *(*const families[])(elmark_type) = {
     [ELMARK_POISSON] = elmark_counts_kernels,
     [ELMARK_MULTINOMIAL] = elmark_counts_kernels,
     [ELMARK_PRODUCT] = elmark_product_kernels,
-};
+    EACH_UNIVARIATE(ENTRY)};
 
 /* NULL for an unknown family, or one that lacks this precision. */
 static const family_kernels *kernels_of(const elmark_emissions *given, elmark_type precision) {
@@ -40,7 +56,8 @@ bool elmark_emissions_need_double(const elmark_emissions *given) {
 
 int64_t elmark_means_width(const elmark_emissions *given) {
     const family_kernels *kernels = kernels_of(given, ELMARK_FLOAT64);
-    return given->n_features * max64(kernels ? kernels->n_parameters : 0, 1);
+    return (int64_t)given->n_features *
+           (kernels && kernels->form ? kernels->form->n_parameters : 1);
 }
 
 static count_widths factor_widths(const elmark_emissions *given) {
@@ -50,7 +67,7 @@ static count_widths factor_widths(const elmark_emissions *given) {
         return (count_widths){0};
     if (given->family == ELMARK_GAUSSIAN)
         return (count_widths){m, m * d, m * d * (has_cross_moments(given) ? d : 1)};
-    return (count_widths){1, d * max64(kernels->n_sums, 1), 0};
+    return (count_widths){1, d * (kernels->form ? kernels->form->n_sums : 1), 0};
 }
 
 count_widths elmark_count_widths(const elmark_emissions *given) {

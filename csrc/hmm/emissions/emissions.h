@@ -54,8 +54,7 @@ typedef struct {
     /* Optional: frees what the block from `create` points to. */
     void (*release)(emissions *self);
 
-    /* P and S of elmark.h, for a family that has them; otherwise 0. */
-    int n_parameters, n_sums;
+    const struct univariate_form *form; /* NULL for other families */
 } family_kernels;
 
 /* The start of each family's own struct. */

@@ -12,3 +12,14 @@ kernel_sources += files(
   'panel.c',
   'product.c',
 )
+double_kernel_sources += files(
+  'bernoulli.c',
+  'beta.c',
+  'exponential.c',
+  'gamma.c',
+  'log_normal.c',
+  'negative_binomial.c',
+  'student_t.c',
+  'univariate.c',
+  'von_mises.c',
+)

@@ -18,9 +18,19 @@ PUBLIC_MODULES = {
     "NeuralNet": "elmark",
     "TandemHMM": "elmark",
     "ChordModel": "elmark.chords",
+    "Bernoulli": "elmark.distributions",
+    "Beta": "elmark.distributions",
     "Categorical": "elmark.distributions",
+<<<<<<< HEAD
     "Normal": "elmark.distributions",
+=======
+    "Gamma": "elmark.distributions",
+    "LogNormal": "elmark.distributions",
+    "NegativeBinomial": "elmark.distributions",
+>>>>>>> f4cba9c (Add seven families, with one pair of kernels for the exponential ones)
     "Poisson": "elmark.distributions",
+    "StudentT": "elmark.distributions",
+    "VonMises": "elmark.distributions",
     "BaseHMM": "elmark.hmm",
     "CategoricalHMM": "elmark.hmm",
     "ConvergenceMonitor": "elmark.hmm",
