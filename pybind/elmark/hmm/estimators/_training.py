@@ -17,6 +17,8 @@ from elmark.hmm.fit._em import EM
 from elmark.hmm.fit._monitor import ConvergenceMonitor
 from elmark.hmm.fit._steps import Steps
 from elmark.hmm.init._halving import TIE
+from elmark.hmm.init._numbering import reordered
+from elmark.hmm.summaries._order import low_to_high
 
 log = logging.getLogger("elmark.hmm")
 
@@ -33,6 +35,8 @@ class Beginning(NamedTuple):
     parameters: Parameters
     is_given: bool
     """Whether the user has set what tells the states apart."""
+    sorts_states: bool = False
+    """Whether the fit ends by numbering its states from low values to high."""
 
 
 class Trainee(Protocol):
@@ -119,7 +123,7 @@ class Training:
 
     def _run_once(self, model: Model, data: Sequences, restart: int) -> EM:
         estimator, monitor = self._estimator, self._estimator.monitor_
-        steps, first, is_given = estimator._begin(model, data, restart)
+        steps, first, is_given, sorts_states = estimator._begin(model, data, restart)
         monitor._reset()
         monitor.n_iter, tol = estimator.n_iter, estimator.tol
         monitor.tol = steps.model.tolerance(first, len(data)) if tol is None else tol
@@ -133,10 +137,13 @@ class Training:
                 estimator._finish(steps.model, first, take(em.batch, 0))
                 self._kept = Snapshot(estimator)
             raise
-        estimator._finish(steps.model, first, last := take(em.batch, 0))
-        shares = _occupancy(steps.model, em.counts).tolist() if monitor.iter else []
-        unused = [state for state, share in enumerate(shares) if share < _LEAST_OCCUPANCY]
-        estimator.unused_states_ = np.array(unused, np.intp)
+        last = take(em.batch, 0)
+        shares = _occupancy(steps.model, em.counts) if monitor.iter else np.empty(0)
+        if sorts_states and monitor.iter:
+            order = low_to_high(steps.model, last, data)
+            last, shares = reordered(steps.model, last, order), shares[order]
+        estimator._finish(steps.model, first, last)
+        estimator.unused_states_ = np.flatnonzero(shares < _LEAST_OCCUPANCY)
         self._advice = model.emissions.advice(last)
         return em
 
