@@ -13,6 +13,7 @@ kernel_sources += files(
   'array_mul_kernel.c',
 )
 
+subdir('band')
 subdir('chain')
 subdir('emissions')
 subdir('fit')

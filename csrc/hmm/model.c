@@ -8,10 +8,14 @@
 
 ELMARK_DISPATCH(recursion_kernels, elmark_recursion_across_chunks)
 ELMARK_DISPATCH(recursion_kernels, elmark_recursion_across_states)
+ELMARK_DISPATCH(band_kernels, elmark_band_kernels)
+ELMARK_DISPATCH(delay_line_kernels, elmark_delay_line_kernels)
 
 static int prepare_chain(elmark_hmm *hmm, const elmark_chain *given, elmark_type precision) {
     hmm->across_chunks = elmark_recursion_across_chunks(precision);
     hmm->across_states = elmark_recursion_across_states(precision);
+    hmm->band = elmark_band_kernels(precision);
+    hmm->delay_lines = elmark_delay_line_kernels(ELMARK_FLOAT64);
     return elmark_chain_init(&hmm->chain, given, precision, hmm->across_states->vector_width);
 }
 

@@ -1,6 +1,8 @@
 #ifndef ELMARK_MODEL_H
 #define ELMARK_MODEL_H
 
+#include "hmm/band/band.h"
+#include "hmm/band/delay_lines.h"
 #include "hmm/chain/chain.h"
 #include "hmm/emissions/emissions.h"
 #include "hmm/recursion/recursion.h"
@@ -9,6 +11,8 @@ struct elmark_hmm {
     chain chain;
     emissions *emissions;
     const recursion_kernels *across_chunks, *across_states; /* what the vector lanes hold */
+    const band_kernels *band;
+    const delay_line_kernels *delay_lines;
     /* As asked for. The arithmetic has the chain's precision, which may be higher: see mixing.h. */
     elmark_type output_precision;
     log_beta_scaler *scale_log_beta; /* works on outputs */

@@ -397,6 +397,44 @@ int elmark_graph_expected_counts(const elmark_hmm *graph, const elmark_batch *ba
 int elmark_graph_path_loss(const elmark_hmm *graph, const elmark_batch *batch, double *losses,
                            const int64_t *path, const elmark_gradient *gradient);
 
+/* ---- Alignment ----
+ *
+ * Each sequence has a graph of its own, which its target implies. Scores of ELMARK_FLOAT32 are
+ * worked on in single precision and others in double; -inf is allowed. Only the columns of a target
+ * count. Threads take whole sequences. For S states, which are 2 L + 1 for L labels, each needs
+ * about 4 (T S)^(2/3) values for a path, and 5 S sqrt(T) for a gradient. */
+
+/* B sequences of scores, each T x C with its padding, with any strides. */
+typedef struct {
+    elmark_matrix first;
+    int64_t n_sequences;
+    int64_t stride;         /* in bytes, from one sequence to the next */
+    const int64_t *lengths; /* NULL, or the frames of each */
+} elmark_padded;
+
+/* What each sequence says, for connectionist temporal classification (CTC). */
+typedef struct {
+    const int64_t *labels;  /* classes other than the blank */
+    const int64_t *lengths; /* B */
+    int64_t stride;         /* labels from one target to the next; 0 if they lie end to end */
+    int blank;
+} elmark_targets;
+
+/* Minus the log of the sum over each target's alignments: +inf if it has none, and NaN if a score
+ * is NaN or +inf. `gradient` is NULL, or gets T x B x C values, exp(score) - P(class at t): the
+ * derivative by the logits whose log-softmax the scores are. It is 0 in the padding, and beside a
+ * loss of +inf. */
+int elmark_ctc_loss(const elmark_padded *batch, const elmark_targets *targets, double *losses,
+                    void *gradient);
+/* Forced alignment: the score of each best alignment, and its class for each of B x T frames; -1 in
+ * the padding. A target that cannot fit is ELMARK_IMPOSSIBLE. */
+int elmark_ctc_align(const elmark_padded *batch, const elmark_targets *targets, double *best,
+                     int64_t *path);
+/* The same for paths that go through the first `n_tokens` columns in order, and give each at least
+ * one frame. `n_tokens` is B values, or NULL for all the columns. */
+int elmark_monotonic_align(const elmark_padded *batch, const int64_t *n_tokens, double *best,
+                           int64_t *path);
+
 /* ---- Fitting hidden Markov models ----
  *
  * These take their working memory from the heap or the workspace, beyond what elmark_hmm_prepare

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from elmark._core.runtime import backend, get_num_threads, set_backend, set_num_threads, version
 
 if TYPE_CHECKING:
-    from elmark import hmm, tasks, trellis
+    from elmark import align, hmm, tasks, trellis
     from elmark._core.embedding import ctypes_library, get_include, get_library
     from elmark._data.conversion import make_hdf5
     from elmark._data.normalization import normalize_hdf5
@@ -23,6 +23,7 @@ __version__ = version()
 
 # Loaded on first use, so that importing the package costs neither scipy nor scikit-learn.
 _SUBMODULES = (
+    "align",
     "base",
     "elm",
     "hp_elm",
@@ -66,6 +67,7 @@ __all__ = [
     "HybridHMM",
     "NeuralNet",
     "TandemHMM",
+    "align",
     "backend",
     "ctypes_library",
     "get_include",

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "hmm/band/structure.h"
 #include "hmm/chain/inputs.h"
 #include "hmm/probabilities.h"
 #include "hmm/schedule/explain.h"
@@ -205,6 +206,10 @@ static int judge_log_prob(const job *self, const plan *cuts, bool may_be_impossi
 
 static int run_plan(job *self, plan *cuts, schedule *tasks, bool may_be_impossible,
                     int64_t *impossible_frame) {
+    bool done = false;
+    TRY(elmark_run_by_structure(self, may_be_impossible, &done));
+    if (done)
+        return ELMARK_OK;
     TRY(elmark_plan(self, cuts));
     if (elmark_suits_both_ends(self, cuts)) {
         TRY(self->hmm->across_states->run_from_both_ends(self));

@@ -1,0 +1,160 @@
+/* Moves scores from the caller's columns into strips, and posteriors back. */
+#ifndef ELMARK_BAND_COLUMNS_H
+#define ELMARK_BAND_COLUMNS_H
+
+#include "hmm/band/strips.h"
+#include "linalg/matrix.h"
+
+INLINE real *slot_values(const column_block *block, int slot) {
+    return block->values + (ptrdiff_t)slot * BLOCK;
+}
+
+static void assign_slots(const band_workspace *w, column_block *block, bool by_state) {
+    const band *graph = &w->task->graph;
+    int64_t n = graph->n_states, n_columns = by_state ? n : w->task->scores.columns;
+    int *slots = w->slot_of_column, count = 0;
+    memset(slots, 0, n_columns * sizeof *slots);
+    for (int64_t i = 0; i < n; i++)
+        slots[by_state ? i : band_column(graph, i)] = 1;
+    for (int column = 0; column < n_columns; column++)
+        if (slots[column])
+            block->column_of_slot[slots[column] = count++] = column;
+    for (int64_t i = 0; i < w->n_strips * STRIP; i++)
+        block->slot_of_state[striped(i)] =
+            i < n ? slots[by_state ? i : band_column(graph, i)] : count;
+    block->n_slots = count;
+    for (int f = 0; f < BLOCK; f++)
+        slot_values(block, count)[f] = -INFINITY;
+}
+
+/* Fills the slots from `slot` up to `end`, whose columns are among WIDTH from `column` on. */
+static void read_squares(const column_block *block, int slot, int end, int column, const real *rows,
+                         ptrdiff_t stride) {
+    for (int f = 0; f < BLOCK; f += WIDTH) {
+        vec square[WIDTH];
+        UNROLL for (int i = 0; i < WIDTH; i++) square[i] = v_load(rows + (f + i) * stride + column);
+        v_transpose(square);
+        for (int k = slot; k < end; k++)
+            v_store(slot_values(block, k) + f, square[block->column_of_slot[k] - column]);
+    }
+}
+
+static void read_column(const elmark_matrix *scores, int column, int64_t t, int count, real *out) {
+    elmark_matrix one = elmark_matrix_column(scores, column);
+    const real *values = elmark_matrix_rows(&one, t, count, NULL, PRECISION, out);
+    if (values != out)
+        memcpy(out, values, count * sizeof(real));
+}
+
+/* Reads `count` frames from t on, for a range of slots. Returns false for NaN or +inf. */
+static bool read_scores(const band_workspace *w, int64_t t, int count, range slots) {
+    const column_block *block = &w->scores;
+    const elmark_matrix *scores = &w->task->scores;
+    elmark_matrix transposed = elmark_matrix_transposed(scores);
+    ptrdiff_t stride = 0;
+    const real *rows = elmark_matrix_in_place(scores, PRECISION, &stride);
+    const real *columns = rows ? NULL : elmark_matrix_in_place(&transposed, PRECISION, &stride);
+    bool has_squares = rows && count == BLOCK && scores->columns >= WIDTH;
+    for (int slot = (int)slots.first, end; slot < slots.end; slot = end) {
+        int column = block->column_of_slot[slot],
+            corner = (int)min64(column, scores->columns - WIDTH);
+        for (end = slot + 1;
+             has_squares && end < slots.end && block->column_of_slot[end] < corner + WIDTH;)
+            end++;
+        real *out = slot_values(block, slot);
+        if (end - slot > 1)
+            read_squares(block, slot, end, corner, rows + t * stride, stride);
+        else if (rows)
+            for (int f = 0; f < count; f++)
+                out[f] = rows[(t + f) * stride + column];
+        else if (columns && count == BLOCK)
+            memcpy(out, columns + column * stride + t, BLOCK * sizeof(real));
+        else
+            read_column(scores, column, t, count, out);
+        if (count < BLOCK)
+            memset(out + count, 0, (BLOCK - count) * sizeof(real));
+    }
+    uint32_t every_lane = (UINT32_C(1) << WIDTH) - 1, valid = every_lane;
+    for (int64_t at = slots.first * BLOCK; at < slots.end * BLOCK; at += WIDTH)
+        valid &= v_bits(v_less(v_load(block->values + at), v_set(INFINITY)));
+    return valid == every_lane;
+}
+
+/* A range that has all the slots of some strips. */
+static range slots_of(const band_workspace *w, range strips) {
+    const band *graph = &w->task->graph;
+    if (graph->shape == BAND_CTC || graph->columns)
+        return (range){0, w->scores.n_slots};
+    return (range){strips.first * STRIP, min64(strips.end * STRIP, graph->n_states)};
+}
+
+/* Fills the tile with a strip's scores, for WIDTH frames from the block's frame f on. */
+INLINE void load_tile(band_shape shape, const band_workspace *w, int64_t strip, int f) {
+    const real *values = w->scores.values + f;
+    vec *tile = w->tile;
+    for (int r = shape == BAND_CTC; r < ROWS; r += 1 + (shape == BAND_CTC)) {
+        const int *slots = w->scores.slot_of_state + strip * STRIP + r * WIDTH;
+        vec square[WIDTH];
+        UNROLL for (int i = 0; i < WIDTH; i++) square[i] =
+            v_load(values + (ptrdiff_t)slots[i] * BLOCK);
+        v_transpose(square);
+        UNROLL for (int i = 0; i < WIDTH; i++) tile[i * ROWS + r] = square[i];
+    }
+}
+
+/* The reverse: adds the tile to the posteriors. CTC has all its blanks in the first row. */
+INLINE void add_tile(band_shape shape, const band_workspace *w, int64_t strip, int f) {
+    real *values = w->posteriors.values + f;
+    for (int r = 0; r < ROWS; r++) {
+        if (r && is_blank(shape, r))
+            continue;
+        const int *slots = w->posteriors.slot_of_state + strip * STRIP + r * WIDTH;
+        vec square[WIDTH];
+        UNROLL for (int i = 0; i < WIDTH; i++) square[i] = w->tile[i * ROWS + r];
+        v_transpose(square);
+        UNROLL for (int i = 0; i < WIDTH; i++) {
+            real *sums = values + (ptrdiff_t)slots[i] * BLOCK;
+            v_store(sums, v_load(sums) + square[i]);
+        }
+    }
+}
+
+INLINE vec v_exp_or_overflow(vec x) {
+    vec limit = v_set((real)(EXPONENT_BIAS * LN2)), result = v_min(x, limit);
+    v_exps(1, &result);
+    return v_select(v_less(limit, x), v_set(INFINITY), result);
+}
+
+static void exponentiate_frame(const elmark_matrix *scores, int64_t t, real *out) {
+    const real *row = elmark_matrix_rows(scores, t, 1, NULL, PRECISION, out);
+    int64_t at = 0;
+    for (; at + WIDTH <= scores->columns; at += WIDTH)
+        v_store(out + at, v_exp_or_overflow(v_load(row + at)));
+    int rest = (int)(scores->columns - at);
+    if (rest)
+        v_store_first(out + at, v_exp_or_overflow(v_load_first(row + at, rest, 0)), rest);
+}
+
+/* Writes `count` rows of the output from frame t on, in which only `slots` have a posterior. */
+static void write_posteriors(const band_workspace *w, int64_t t, int count, range slots) {
+    const band_task *task = w->task;
+    const column_block *block = &w->posteriors;
+    int64_t width = task->form == POSTERIORS_BY_STATE ? task->graph.n_states : task->scores.columns;
+    size_t row_bytes = width * elmark_real_bytes(task->output_precision);
+    real sign = task->form == SOFTMAX_GRADIENT ? -1 : 1;
+    for (int f = 0; f < count; f++) {
+        void *row = (char *)task->posteriors + (t + f) * task->row_step * row_bytes;
+        if (task->form == SOFTMAX_GRADIENT)
+            exponentiate_frame(&task->scores, t + f, row);
+        else
+            memset(row, 0, row_bytes);
+        if (task->output_precision == PRECISION)
+            for (int slot = (int)slots.first; slot < slots.end; slot++)
+                ((real *)row)[block->column_of_slot[slot]] += sign * slot_values(block, slot)[f];
+        else
+            for (int slot = (int)slots.first; slot < slots.end; slot++)
+                ((float *)row)[block->column_of_slot[slot]] = (float)slot_values(block, slot)[f];
+    }
+}
+
+#endif

@@ -1,0 +1,149 @@
+/* Chooses a kernel from a chain's structure, and runs a job's sequences on it. */
+#include "hmm/band/structure.h"
+
+#include <string.h>
+
+#include "hmm/model.h"
+#include "linalg/matrix.h"
+#include "runtime/memory.h"
+#include "runtime/pool.h"
+#include "runtime/sizes.h"
+#include "runtime/status.h"
+
+/* Below the first two, sequences side by side in the lanes are faster. The last bounds the
+ * log-likelihoods of one sequence, where a family has to compute them. */
+enum { FEWEST_STATES = 32, FEWEST_FRAMES = 64, MOST_LIKELIHOOD_BYTES = 32 << 20 };
+
+typedef struct {
+    const job *work;
+    bool may_be_impossible;
+    band graph;
+    delay_lines lines;
+    double *totals, *steps;
+} structured_job;
+
+static bool has_family(const job *work) { return work->hmm->emissions->kernels->accumulate; }
+
+static bool is_served(const job *work) {
+    const chain *model = &work->hmm->chain;
+    bool wants_more = work->filtered || work->gradient || work->log_filtered ||
+                      work->log_predicted || work->log_c || work->statistics || work->weights ||
+                      work->labels;
+    bool is_plain = work->maximise ? work->backward == BACKTRACE_BEST : !work->path;
+    if (wants_more || !is_plain || work->way != FORWARD || is_block(work) ||
+        elmark_has_workspace() || model->kind != ELMARK_FIXED || !model->row_starts ||
+        model->n_states < FEWEST_STATES || work->frames.rows < FEWEST_FRAMES * work->n_sequences)
+        return false;
+    for (int64_t k = 0; has_family(work) && k < work->n_sequences; k++)
+        if (model->precision != work->hmm->output_precision ||
+            length_of(work, k) >
+                MOST_LIKELIHOOD_BYTES / (model->n_emitters * (int64_t)sizeof(double)))
+            return false;
+    return true;
+}
+
+static bool is_narrow_band(const chain *model) {
+    for (int i = 0; i < model->n_states; i++)
+        for (int64_t e = model->row_starts[i]; e < model->row_starts[i + 1]; e++)
+            if (model->columns[e] < i || model->columns[e] >= i + BAND_STEPS)
+                return false;
+    return true;
+}
+
+static int describe_band(structured_job *self) {
+    const chain *model = &self->work->hmm->chain;
+    int64_t n = model->n_states;
+    double *steps = self->steps = elmark_allocate(BAND_STEPS * n * sizeof(double));
+    if (!steps)
+        return ELMARK_NO_MEMORY;
+    for (int64_t at = 0; at < BAND_STEPS * n; at++)
+        steps[at] = -INFINITY;
+    for (int i = 0; i < n; i++)
+        for (int64_t e = model->row_starts[i]; e < model->row_starts[i + 1]; e++)
+            steps[(model->columns[e] - i) * n + model->columns[e]] = log_value(model, e);
+    self->graph = (band){BAND_WEIGHTED,
+                         n,
+                         .columns = model->emitter_of_state,
+                         .steps = {steps, steps + n, steps + 2 * n},
+                         .start = model->log_start,
+                         .end = model->log_end};
+    return ELMARK_OK;
+}
+
+static int run_kernel(const structured_job *self, int64_t k, const elmark_matrix *scores) {
+    const job *work = self->work;
+    const elmark_hmm *hmm = work->hmm;
+    int64_t row = first_row(work, k), step = row_step(work),
+            *path = work->path ? work->path + row : NULL;
+    size_t row_bytes = (work->by_state ? hmm->chain.n_states : hmm->chain.n_emitters) *
+                       elmark_real_bytes(hmm->output_precision);
+    band_task task = {self->graph,
+                      *scores,
+                      path,
+                      work->posteriors ? (char *)work->posteriors + row * row_bytes : NULL,
+                      work->by_state ? POSTERIORS_BY_STATE : POSTERIORS_BY_COLUMN,
+                      hmm->output_precision,
+                      step};
+    TRY(self->lines.n_lines
+            ? hmm->delay_lines->viterbi(&self->lines, scores, path, step, self->totals + k)
+            : hmm->band->run(&task, self->totals + k));
+    if (self->totals[k] == -INFINITY && !self->may_be_impossible)
+        return ELMARK_IMPOSSIBLE;
+    for (int64_t t = 0; path && !work->by_state && hmm->chain.emitter_of_state && t < scores->rows;
+         t++)
+        path[t * step] = hmm->chain.emitter_of_state[path[t * step]];
+    return ELMARK_OK;
+}
+
+static int run_sequence(void *context, int64_t k) {
+    const structured_job *self = context;
+    const elmark_hmm *hmm = self->work->hmm;
+    elmark_matrix frames = elmark_sequence_frames(self->work, k);
+    self->totals[k] = 0;
+    if (!frames.rows)
+        return ELMARK_OK;
+    if (!has_family(self->work))
+        return run_kernel(self, k, &frames);
+    job alone;
+    TRY(elmark_job_init(&alone, hmm, &(elmark_sequences){frames}));
+    int64_t n_emitters = hmm->chain.n_emitters;
+    void *likelihoods =
+        elmark_allocate(frames.rows * n_emitters * elmark_real_bytes(hmm->output_precision));
+    int status =
+        likelihoods ? hmm->across_states->log_likelihoods(&alone, likelihoods) : ELMARK_NO_MEMORY;
+    if (status == ELMARK_OK)
+        status = run_kernel(
+            self, k, &(elmark_matrix){likelihoods, hmm->output_precision, frames.rows, n_emitters});
+    elmark_release(likelihoods);
+    return status;
+}
+
+static int run_sequences(structured_job *self, job *work, bool *done) {
+    if (!(self->totals = elmark_allocate(work->n_sequences * sizeof(double))))
+        return ELMARK_NO_MEMORY;
+    int status = elmark_parallel_for(work->n_sequences, run_sequence, self);
+    if (status != ELMARK_OK)
+        return status == ELMARK_INVALID || status == ELMARK_IMPOSSIBLE ? ELMARK_OK : status;
+    for (int64_t k = 0; k < work->n_sequences; k++)
+        work->log_prob += self->totals[k];
+    if (work->per_sequence)
+        memcpy(work->per_sequence, self->totals, work->n_sequences * sizeof(double));
+    *done = true;
+    return ELMARK_OK;
+}
+
+int elmark_run_by_structure(job *work, bool may_be_impossible, bool *done) {
+    if (!is_served(work))
+        return ELMARK_OK;
+    structured_job self = {work, may_be_impossible};
+    const chain *model = &work->hmm->chain;
+    int status = is_narrow_band(model) ? describe_band(&self)
+                 : work->maximise      ? elmark_find_delay_lines(model, &self.lines)
+                                       : ELMARK_OK;
+    if (status == ELMARK_OK && (self.steps || self.lines.n_lines))
+        status = run_sequences(&self, work, done);
+    elmark_release(self.totals);
+    elmark_release(self.steps);
+    elmark_release(self.lines.memory);
+    return status;
+}
