@@ -20,6 +20,7 @@ from elmark.hmm.estimators._estimator import Estimator
 from elmark.hmm.estimators._layout import Layout
 from elmark.hmm.estimators._reading import Reader
 from elmark.hmm.inference._prepared import Prepared
+from elmark.hmm.summaries._summary import Summary
 
 
 class Opened(NamedTuple):
@@ -189,3 +190,29 @@ class OnTables(Estimator):
         with self._opened(X, lengths, inputs) as opened:
             paths = super().sample_paths(opened, n_paths=n_paths, random_state=random_state)
         return opened.table.in_table_order(paths.T).T
+
+    def summary(
+        self,
+        X: Any,
+        lengths: Any = None,
+        *,
+        states: Any = None,
+        inputs: Any = None,
+        level: float = 0.95,
+    ) -> Summary:
+        """Return the parameters with their standard errors, from the table that they fit."""
+        with self._opened(X, lengths, inputs) as opened:
+            return super().summary(opened, states=states, level=level)
+
+    def residuals(
+        self,
+        X: Any,
+        lengths: Any = None,
+        *,
+        inputs: Any = None,
+        random_state: _settings.Seed = None,
+    ) -> Any:
+        """Return one-step-ahead normal pseudo-residuals, with a column for each response."""
+        with self._opened(X, lengths, inputs) as opened:
+            values = super().residuals(opened, random_state=random_state)
+        return opened.table.matrix(values, [each.column for each in opened.layout.responses])
