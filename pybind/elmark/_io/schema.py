@@ -21,13 +21,10 @@ PUBLIC_MODULES = {
     "Bernoulli": "elmark.distributions",
     "Beta": "elmark.distributions",
     "Categorical": "elmark.distributions",
-<<<<<<< HEAD
-    "Normal": "elmark.distributions",
-=======
     "Gamma": "elmark.distributions",
     "LogNormal": "elmark.distributions",
     "NegativeBinomial": "elmark.distributions",
->>>>>>> f4cba9c (Add seven families, with one pair of kernels for the exponential ones)
+    "Normal": "elmark.distributions",
     "Poisson": "elmark.distributions",
     "StudentT": "elmark.distributions",
     "VonMises": "elmark.distributions",
