@@ -27,9 +27,10 @@ N_PATHS = 16
 _STEPS_FROM_RANDOM, _STEPS_FROM_PATHS = 14, 8
 _CELLS_PER_STATE, _CELLS_PER_CLUSTER, _FEWEST_CELLS, _MOST_CELLS = 3, 2, 8, 512
 # A path may still win under the real family if it trails by this much: in all, and for each frame.
-_LAG, _LAG_PER_FRAME = 10, 0.03
+_LAG, _LAG_PER_FRAME = 3, 0.005
 # Partitions are alike if they differ in this share of a state's frames, on so many for each.
 _ALIKE, _FRAMES_COMPARED = 0.2, 64
+_MOVE_GAIN = 1
 _RUN = 16  # frames that a random persistent partition keeps together
 
 
@@ -70,6 +71,8 @@ class Partitions:
         scores, paths = discrete_paths(self._cells, offsets, self._n, starts, n_steps, self._rng)
         order = (-scores).argsort(kind="stable")
         least = scores[order[0]] - _LAG - _LAG_PER_FRAME * len(self._data)
+        if not isinstance(starts, int):
+            least = max(least, scores[0] + _MOVE_GAIN)
         return paths.take(order[scores[order] >= least], axis=0)
 
     def random(self, count: int) -> IntArray:

@@ -36,6 +36,8 @@ _CONFIRMATIONS = 4  # paths that must find the best partition for it to need no 
 _LEAST_GAIN = 1.0  # of a move, in nats; less is the same optimum, a little further converged
 _LEAST_CORNER = 0.05
 _REMAKES = 2
+_ROUNDS = 99
+_FEWEST_FRAMES = 16  # for each state; on fewer, a search would only fit noise
 
 
 def initialise(
@@ -94,11 +96,13 @@ class _Search:
         subsample: Subsample,
         rng: np.random.Generator,
     ) -> None:
+        self._candidates = Candidates(model, given, due, subsample, rng)
+        subsample = subsample if self._candidates.is_ordered else subsample.in_pieces()
         self._model, self._given, self._due, self._subsample = model, given, due, subsample
         self._partitions = Partitions(model, subsample, rng)
-        self._candidates = Candidates(model, given, due, subsample, rng)
         self._width = min(_MOST_VALUES // self._candidates.size, _MOST_CANDIDATES)
         self.is_open = self._width > 1 and model.emissions.n_clusters(model.n_states) > 1
+        self.is_open &= len(subsample.data) >= _FEWEST_FRAMES * model.n_states
         # With one sequence the start runs to a corner, and cannot come back.
         is_held = subsample.is_cut or subsample.data.n_sequences == 1
         learned = model.learned - {"startprob"} if is_held else model.learned
@@ -127,7 +131,7 @@ class _Search:
         """Return the winner among new candidates and `rivals`, after the moves that improve it."""
         labels, is_confirmed = self._restarts() if is_restart else self._starts()
         winner = best_of(self._steps, join([*rivals, self._candidates.of(labels)]))[1]
-        for _ in range(0 if is_confirmed and not rivals else self._model.n_states):
+        for _ in range(0 if is_confirmed and not rivals else min(_ROUNDS,self._model.n_states)):
             if not len(labels := self._moves(winner)):
                 break
             batch = join([winner, self._candidates.of(labels)])

@@ -12,7 +12,7 @@ from elmark._data.rows import taken
 from elmark.distributions._features import centred
 from elmark.hmm.inference._prepared import Prepared
 
-_WINDOW = 64
+_WINDOW, _PIECE = 64, 120
 _MOST_WINDOWS = 1 << 19
 _VALUES_FOR_HOOKS = 1 << 22
 _LONGEST_KEPT_WHOLE = 512
@@ -37,6 +37,17 @@ class Subsample(NamedTuple):
     def is_whole(self) -> bool:
         """Whether it is all of the data."""
         return self.share == 1
+
+    def in_pieces(self) -> "Subsample":
+        """Return the same frames with long sequences cut, which the core then runs side by side."""
+        data = self.data
+        if (lengths := data.lengths).max() < 8 * _PIECE:
+            return self
+        pieces = np.maximum(lengths // _PIECE, 1)
+        whole, n_pieces = lengths.repeat(pieces), pieces.repeat(pieces)
+        lengths = whole // n_pieces + (_counting_up(pieces) < whole % n_pieces)
+        cut = Sequences(data.frames, lengths, data.labels, data.inputs)
+        return self._replace(data=cut, is_cut=True)
 
 
 class Windows:
