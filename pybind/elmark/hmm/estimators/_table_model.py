@@ -28,6 +28,7 @@ from elmark.hmm.estimators._training import Beginning
 from elmark.hmm.fit._steps import Steps
 from elmark.hmm.inference._prepared import Prepared
 from elmark.hmm.init._search import initialise
+from elmark.hmm.summaries._summary import Labels
 from elmark.hmm.transitions._fixed import Transitions
 from elmark.hmm.transitions._histories import transitions_over
 from elmark.hmm.transitions._logistic import LogisticTransitions
@@ -182,6 +183,9 @@ class HMM(Continuing):
             supports[name] = max(count, (self._supports or {}).get(name, 0))
         return sum(prepared.model.n_free(prepared.parameters, supports).values())
 
+    def _axis_labels(self) -> Labels:
+        return {**super()._axis_labels(), "feature": [v.column for v in self._layout().responses]}
+
     def _names_in_c(self) -> dict[str, Any]:
         layout = self._layout()
         features = [name for _, name in layout.frame_terms()]
@@ -264,7 +268,8 @@ class HMM(Continuing):
         else:
             rng, search = _settings.generator(self.random_state), self.n_iter > 0
             given |= initialise(model, given, due, data, rng, search=search, restart=restart)
-        return Beginning(Steps(model, data), given, is_given)
+        is_named = data.labels is not None or not due >= model.learned or is_given
+        return Beginning(Steps(model, data), given, is_given, sorts_states=not is_named)
 
     def _finish(self, model: Model, first: Parameters, last: Parameters) -> None:
         product, layout = model.emissions, self.__dict__.pop("_fitted_layout")
