@@ -244,7 +244,7 @@ def test_a_covariate_may_be_missing_where_nothing_needs_it(model):
         (lambda m: hmm.HMM(2).fit(TABLE), "row 0 .* 'who' is 'ann', but it must be a number"),
         (lambda m: hmm.HMM(2, {"y": dist.Normal}).fit(TABLE), "must be a family"),
         (lambda m: hmm.HMM(2, {"y": dist.Normal()}).fit(TABLE[:0]), "no rows"),
-        (lambda m: hmm.HMM(2, {"site": dist.Categorical(n_symbols=2)}).fit(TABLE), "has 3 values"),
+        (lambda m: hmm.HMM(2, {"site": dist.Bernoulli()}).fit(TABLE), "has 3 values"),
         (lambda m: panel_model(transition_covariates=["y"]).fit(TABLE), "named twice"),
         (lambda m: panel_model().fit(TABLE.astype({"dose": str})), "has 200 levels"),
     ],

@@ -121,7 +121,7 @@ class LongTable:
         if self.rows is not None:
             return self.in_sequence_order(self.rows[:, self.names.index(name)])
         if name not in self._columns:
-            self._columns[name] = next(columns_of(self._frame[name]))
+            self._columns[name] = _one_column(self._frame[name])
         return self.in_sequence_order(self._columns[name])
 
     def categories(self, name: Hashable) -> list[Any] | None:
@@ -247,7 +247,8 @@ def new_frame(columns: Mapping[Any, NDArray[Any]], library: str | None, index: A
 
 
 def _one_column(values: Any) -> NDArray[Any]:
-    if is_series(values):
+    dtype = getattr(values, "dtype", None)
+    if is_series(values) and not (isinstance(dtype, np.dtype) and dtype.kind in "biuf"):
         return next(columns_of(values))
     array = np.atleast_1d(np.asanyarray(values))
     # NumPy would make NaN among text into "nan".

@@ -34,7 +34,6 @@ from elmark.hmm.estimators._responses import (
     names_of,
 )
 
-_BERNOULLI: Any = getattr(distributions, "Bernoulli", type(None))
 _CELL = re.compile(r"(X|inputs)\[\{row\}(?:, (\d+))?\] ")
 
 
@@ -68,7 +67,7 @@ def levels_for(
     """Return the levels of each column that has some."""
     levels: dict[Hashable, list[Any]] = {}
     for key, family in families.items():
-        is_binary = isinstance(family, _BERNOULLI)
+        is_binary = isinstance(family, distributions.Bernoulli)
         for column in _columns(key) if is_binary or isinstance(family, Categorical) else ():
             most = 2 if is_binary else family.n_symbols
             if not most or holds_labels(table, column):
@@ -116,7 +115,7 @@ class Layout:
             covariates = covariate_variables(
                 _covariates(family), levels, has_intercept=has_intercept
             )
-            is_labelled = isinstance(family, Categorical | _BERNOULLI)
+            is_labelled = isinstance(family, Categorical | distributions.Bernoulli)
             responses = [Variable(c, levels.get(c) if is_labelled else None) for c in columns]
             factors.append(Responses(keys, family, covariates, responses))
         return cls(factors, covariate_variables(on_transitions, levels))

@@ -131,7 +131,7 @@ class _Search:
         """Return the winner among new candidates and `rivals`, after the moves that improve it."""
         labels, is_confirmed = self._restarts() if is_restart else self._starts()
         winner = best_of(self._steps, join([*rivals, self._candidates.of(labels)]))[1]
-        for _ in range(0 if is_confirmed and not rivals else min(_ROUNDS,self._model.n_states)):
+        for _ in range(0 if is_confirmed and not rivals else min(_ROUNDS, self._model.n_states)):
             if not len(labels := self._moves(winner)):
                 break
             batch = join([winner, self._candidates.of(labels)])
