@@ -40,6 +40,8 @@ plain_sources = files(
 kernel_sources = files('linalg/logarithm_kernel.c')
 # Compiled once per back end, in double precision.
 double_kernel_sources = []
+# Compiled once per set of integer instructions; see simd/dot.h.
+dot_sources = []
 subdir('elm')
 subdir('hmm')
 
@@ -49,6 +51,13 @@ known_backends = {
   'neon': {'family': 'aarch64', 'bytes': '16', 'flags': []},
   'avx2': {'family': 'x86_64', 'bytes': '32', 'flags': ['-mavx2', '-mfma']},
   'avx512': {'family': 'x86_64', 'bytes': '64', 'flags': ['-mavx512f', '-mfma']},
+}
+# The integer instructions of each back end, best last, with the flags that they add.
+known_dots = {
+  'generic': {'generic': []},
+  'neon': {'neon': [], 'neon_dotprod': ['-march=armv8.2-a+dotprod']},
+  'avx2': {'avx2': []},
+  'avx512': {'avx512_bw': ['-mavx512bw'], 'avx512_vnni': ['-mavx512bw', '-mavx512vnni']},
 }
 backends = {}
 each_backend = []
@@ -61,22 +70,32 @@ foreach isa, backend : known_backends
   endif
 endforeach
 assert(has_baseline, 'backends needs one that runs on every processor: generic, or neon on Arm')
-configure_file(output: 'backends.h',
-               configuration: {'ELMARK_EACH_BACKEND(X, ...)': ' '.join(each_backend)})
 
 variant_flags = {}
+dot_flags = {}
+each_dot = []
 foreach isa, backend : backends
+  flags = c_flags + backend['flags'] + [
+    f'-DELMARK_ISA_HEADER="simd/@isa@.h"',
+    '-DELMARK_VECTOR_BYTES=' + backend['bytes'],
+  ]
   foreach bits : ['64', '32']
-    variant_flags += {
-      f'@isa@_f@bits@': c_flags + backend['flags'] + [
-        f'-DELMARK_ISA=@isa@',
-        f'-DELMARK_ISA_HEADER="simd/@isa@.h"',
-        f'-DELMARK_BITS=@bits@',
-        '-DELMARK_VECTOR_BYTES=' + backend['bytes'],
+    variant_flags += {f'@isa@_f@bits@': flags + [f'-DELMARK_ISA=@isa@', f'-DELMARK_BITS=@bits@']}
+  endforeach
+  foreach dot, added : known_dots[isa]
+    each_dot += f'X(@dot@, @isa@, __VA_ARGS__)'
+    dot_flags += {
+      f'@dot@_int8': flags + added + [
+        f'-DELMARK_ISA=@dot@',
+        '-DELMARK_BITS=32',
+        '-DELMARK_DOT_' + dot.to_upper(),
       ],
     }
   endforeach
 endforeach
+configure_file(output: 'backends.h',
+               configuration: {'ELMARK_EACH_BACKEND(X, ...)': ' '.join(each_backend),
+                               'ELMARK_EACH_DOT(X, ...)': ' '.join(each_dot)})
 
 common = {
   'include_directories': private_includes,
@@ -84,9 +103,10 @@ common = {
   'gnu_symbol_visibility': 'hidden',
 }
 parts = [static_library('plain', plain_sources, c_args: c_flags, kwargs: common)]
-foreach variant, flags : variant_flags
+foreach variant, flags : variant_flags + dot_flags
   # The kernels are vectorised and unrolled by hand; -O3 only makes them larger.
-  sources = kernel_sources + (variant.endswith('f64') ? double_kernel_sources : [])
+  sources = variant in dot_flags ? dot_sources : kernel_sources
+  sources += variant.endswith('f64') ? double_kernel_sources : []
   parts += static_library(variant, sources, c_args: flags, kwargs: common,
                           override_options: get_option('optimization') == '3' ? ['optimization=2'] : [])
 endforeach

@@ -2,7 +2,10 @@
  *
  * The tasks of each step write different entries, so their number changes no bit. A small triangle
  * has too few entries to share, so the samples are also cut into slabs with sums of their own; that
- * cut depends on the shapes alone. */
+ * cut depends on the shapes alone.
+ *
+ * Rounded panels are also encoded as integers, which wait for several blocks and are then
+ * multiplied with one another. Every other product is in floating point. */
 #include <math.h>
 #include <string.h>
 
@@ -22,12 +25,13 @@ enum {
     MAX_SLABS = 32,
     MAX_PROJECTION_TASKS = 64, /* each panel of a task prefetches the next */
     SLAB_SUMS_BYTES = 40 << 20,
-    LEFT_PANELS_BYTES = 200 << 10, /* what an update task keeps in the second-level cache */
-    COPY_WORK = 16,                /* multiply-adds that take as long as packing a value */
+    COPY_WORK = 16, /* multiply-adds that take as long as packing a value */
 };
 
 typedef struct {
     const gram_kernels *gram;
+    const integer_kernels *integers; /* or NULL */
+    bool is_all_rounded;
     elmark_type precision;
     const elmark_elm *elm; /* NULL if `x` is H itself */
     const elmark_matrix *x, *t;
@@ -43,24 +47,36 @@ typedef struct {
 typedef struct {
     char *data, *converted;
     column_range *columns;
+    const elmark_neuron_kind *kinds;
+    int64_t stride;    /* values from one panel to the next */
+    split left, right; /* into the runs of tasks, as either operand */
 } panel_block;
 
 typedef struct {
     const accumulation *job;
     elmark_sums sums;
-    int64_t capacity, panel_stride; /* rows of a block, and values from one panel to the next */
+    int64_t capacity, code_capacity; /* rows of a block, and of the integer panels */
     packed_inputs inputs;
-    panel_block h, t;
+    panel_block h, t, codes;
     double *gains;       /* square roots of the weights, or NULL */
     int64_t first, rows; /* the block in hand */
-    split packing, projection, left_h, left_t, right;
+    int64_t coded_rows;  /* before it, that wait in `codes` */
+    split packing, projection;
 } slab;
 
-static panel_block take_panels(arena *from, const slab *work, int64_t panels, int64_t columns) {
+static split runs_of(int64_t panels, int64_t longest) {
+    return (split){panels, 1, ceil_div(panels, longest)};
+}
+
+static panel_block take_panels(arena *from, const slab *work, int64_t panels, int64_t rows,
+                               int64_t columns) {
     size_t bytes = elmark_real_bytes(work->job->precision);
     int64_t width = work->job->gram->panel_width;
-    panel_block block;
-    block.data = arena_take(from, panels * work->panel_stride, bytes);
+    panel_block block = {.stride = rows * width};
+    int64_t run = work->job->gram->left_bytes / (block.stride * bytes);
+    block.left = runs_of(panels, run);
+    block.right = runs_of(panels, clamp64(panels / 2, run, 16 * run));
+    block.data = arena_take(from, panels * block.stride, bytes);
     block.converted = arena_take(from, work->capacity * columns, bytes);
     block.columns = arena_take(from, panels, sizeof(column_range));
     for (int64_t p = 0; block.columns && p * width < columns; p++)
@@ -71,12 +87,19 @@ static panel_block take_panels(arena *from, const slab *work, int64_t panels, in
 static void lay_out(arena *from, void *owner) {
     slab *work = owner;
     const accumulation *job = work->job;
-    work->h = take_panels(from, work, job->h_panels, job->elm ? 0 : job->neurons);
-    work->t = take_panels(from, work, job->t_panels, job->outputs);
+    int64_t rows = round_up(work->capacity, ROW_UNIT);
+    work->h = take_panels(from, work, job->h_panels, rows, job->elm ? 0 : job->neurons);
+    work->t = take_panels(from, work, job->t_panels, rows, job->outputs);
     work->gains = job->weights ? arena_take(from, work->capacity, sizeof(double)) : NULL;
     if (job->elm) {
         work->inputs = elmark_take_packed_inputs(from, job->elm, work->capacity);
         work->h.columns = job->elm->columns;
+    }
+    if (job->integers) {
+        rows = ceil_div(work->code_capacity, job->integers->depth) + 1;
+        work->codes = take_panels(from, work, job->h_panels, rows, 0);
+        work->codes.columns = job->elm->columns;
+        work->codes.kinds = work->h.kinds = job->elm->kinds;
     }
 }
 
@@ -87,7 +110,7 @@ static bool pack_columns(const slab *work, const elmark_matrix *matrix, panel_bl
     const void *rows = elmark_matrix_rows(matrix, work->first + at, count, NULL, job->precision,
                                           to.converted + at * matrix->columns * bytes);
     return job->gram->pack(rows, count, matrix->columns, work->gains ? work->gains + at : NULL,
-                           to.data + at * job->gram->panel_width * bytes, work->panel_stride);
+                           to.data + at * job->gram->panel_width * bytes, to.stride);
 }
 
 static int pack_rows(void *context, int64_t task) {
@@ -107,7 +130,7 @@ static int pack_rows(void *context, int64_t task) {
 }
 
 static char *panel_at(const slab *work, panel_block block, int64_t panel) {
-    return block.data + panel * work->panel_stride * elmark_real_bytes(work->job->precision);
+    return block.data + panel * block.stride * elmark_real_bytes(work->job->precision);
 }
 
 static int project_panels(void *context, int64_t task) {
@@ -115,68 +138,106 @@ static int project_panels(void *context, int64_t task) {
     const elmark_elm *elm = work->job->elm;
     int64_t end = split_start(work->projection, task + 1);
     fpmode mode = fpmode_enter(FLUSH_DENORMALS);
-    for (int64_t p = split_start(work->projection, task); p < end; p++)
-        elm->kernels->project(elm, &work->inputs, work->rows, p, work->gains,
-                              panel_at(work, work->h, p), work->job->gram->panel_width);
+    for (int64_t p = split_start(work->projection, task); p < end; p++) {
+        void *h = panel_at(work, work->h, p);
+        elm->kernels->project(elm, &work->inputs, work->rows, p, work->gains, h,
+                              work->job->gram->panel_width);
+        if (work->job->integers && rounding_of(elm->kinds[p]).steps) {
+            void *codes = panel_at(work, work->codes, p);
+            work->job->integers->encode(elm->kinds[p], h, work->rows, work->coded_rows, codes,
+                                        work->codes.stride);
+        }
+    }
     fpmode_restore(mode);
     return elmark_poll();
 }
 
-static panel_run run_of(const slab *work, panel_block block, split panels, int64_t task) {
+/* One product of panels, whose tasks are a grid that runs from the long rows to the short ones. */
+typedef struct {
+    const slab *work;
+    void (*kernel)(const gram_product *product, void *workspace);
+    const panel_block *left, *right;
+    int64_t samples;
+} update;
+
+static panel_run run_of(const slab *work, const panel_block *block, split panels, int64_t task) {
     int64_t first = split_start(panels, task);
-    return (panel_run){panel_at(work, block, first), block.columns + first,
+    return (panel_run){panel_at(work, *block, first), block->columns + first,
+                       block->kinds ? block->kinds + first : NULL,
                        split_start(panels, task + 1) - first};
 }
 
-/* Tasks are a grid over HH, from its long rows to its short ones, and then over TH. */
+static int64_t tasks_of(const update *step) {
+    return step->left->left.tasks * step->right->right.tasks;
+}
+
+/* The context is a list of updates, whose tasks follow one another. */
 static int update_sums(void *context, int64_t task) {
-    const slab *work = context;
-    int64_t left = work->left_h.tasks - 1 - task / work->right.tasks;
-    bool is_hh = left >= 0;
-    gram_product product = {.left = is_hh ? run_of(work, work->h, work->left_h, left)
-                                          : run_of(work, work->t, work->left_t, -1 - left),
-                            .right = run_of(work, work->h, work->right, task % work->right.tasks),
-                            .samples = work->rows,
-                            .panel_stride = work->panel_stride,
+    const update *step = context;
+    for (; task >= tasks_of(step); step++)
+        task -= tasks_of(step);
+    const slab *work = step->work;
+    split left = step->left->left, right = step->right->right;
+    bool is_hh = step->left == step->right;
+    gram_product product = {.left =
+                                run_of(work, step->left, left, left.tasks - 1 - task / right.tasks),
+                            .right = run_of(work, step->right, right, task % right.tasks),
+                            .samples = step->samples,
+                            .panel_stride = step->right->stride,
                             .lower_only = is_hh,
                             .factor = work->job->factor,
                             .sums = is_hh ? work->sums.hh : work->sums.th,
                             .sums_stride = is_hh ? work->sums.hh_stride : work->job->neurons};
     if (is_hh && product.left.columns + product.left.count <= product.right.columns)
         return ELMARK_OK; /* above the diagonal */
-    void *workspace = elmark_allocate(LEFT_PANELS_BYTES);
+    void *workspace = elmark_allocate(work->job->gram->left_bytes);
     if (!workspace)
         return ELMARK_NO_MEMORY;
     fpmode mode = fpmode_enter(FLUSH_DENORMALS);
-    work->job->gram->update(&product, workspace);
+    step->kernel(&product, workspace);
     fpmode_restore(mode);
     elmark_release(workspace);
     return elmark_poll();
 }
 
 /* On this thread alone if the pool is busy with other slabs, or the step is too small to share. */
-static int run_step(slab *work, int64_t tasks, elmark_task task, int64_t step_work) {
+static int run_step(const slab *work, int64_t tasks, elmark_task task, void *context,
+                    int64_t step_work) {
     if (work->job->slabs.tasks < MAX_SLABS && step_work >= 2 * TASK_WORK)
-        return elmark_parallel_for(tasks, task, work);
+        return elmark_parallel_for(tasks, task, context);
     for (int64_t i = 0; i < tasks; i++)
-        TRY(task(work, i));
+        TRY(task(context, i));
     return ELMARK_OK;
 }
 
-static int add_block(slab *work) {
+static int add_block(slab *work, bool is_last) {
     const accumulation *job = work->job;
     int64_t row_work = (job->x->columns + job->outputs) * COPY_WORK;
     work->packing = split_work(work->rows, ROW_UNIT, row_work, INT64_MAX);
-    TRY(run_step(work, work->packing.tasks, pack_rows, work->rows * row_work));
+    TRY(run_step(work, work->packing.tasks, pack_rows, work, work->rows * row_work));
     if (job->elm) {
         int64_t panel_work =
             work->rows * job->gram->panel_width * (job->elm->inputs + ACTIVATION_WORK);
         work->projection = split_work(job->h_panels, ceil_div(job->h_panels, MAX_PROJECTION_TASKS),
                                       panel_work, INT64_MAX);
-        TRY(run_step(work, work->projection.tasks, project_panels, job->h_panels * panel_work));
+        TRY(run_step(work, work->projection.tasks, project_panels, work,
+                     job->h_panels * panel_work));
     }
-    return run_step(work, (work->left_h.tasks + work->left_t.tasks) * work->right.tasks,
-                    update_sums, work->rows * job->neurons * (job->neurons / 2 + job->outputs));
+    update steps[3];
+    int64_t count = 0, tasks = 0;
+    work->coded_rows += work->rows;
+    if (job->integers && (is_last || work->coded_rows == work->code_capacity)) {
+        steps[count++] =
+            (update){work, job->integers->update, &work->codes, &work->codes, work->coded_rows};
+        work->coded_rows = 0;
+    }
+    if (!job->is_all_rounded)
+        steps[count++] = (update){work, job->gram->update, &work->h, &work->h, work->rows};
+    steps[count++] = (update){work, job->gram->update, &work->t, &work->h, work->rows};
+    for (int64_t i = 0; i < count; i++)
+        tasks += tasks_of(steps + i);
+    return run_step(work, tasks, update_sums, steps,
+                    work->rows * job->neurons * (job->neurons / 2 + job->outputs));
 }
 
 static int64_t sums_size(const accumulation *job) {
@@ -198,15 +259,11 @@ static double *row_of_sums(const accumulation *job, elmark_sums sums, int64_t i)
 
 static int64_t row_length(const accumulation *job, int64_t i) { return min64(i + 1, job->neurons); }
 
-static split runs_of(int64_t panels, int64_t longest) {
-    return (split){panels, 1, ceil_div(panels, longest)};
-}
-
 static slab slab_for(const accumulation *job, int64_t rows) {
-    int64_t capacity = min64(job->gram->block_rows, rows);
+    int64_t block = job->gram->block_rows;
     return (slab){.job = job,
-                  .capacity = capacity,
-                  .panel_stride = round_up(capacity, ROW_UNIT) * job->gram->panel_width};
+                  .capacity = min64(block, rows),
+                  .code_capacity = job->integers ? min64(job->integers->blocks * block, rows) : 0};
 }
 
 static int add_slab(void *context, int64_t index) {
@@ -217,15 +274,11 @@ static int add_slab(void *context, int64_t index) {
     for (int64_t i = 0; index > 0 && i < job->neurons + job->outputs; i++)
         memset(row_of_sums(job, work.sums, i), 0, row_length(job, i) * sizeof(double));
 
-    int64_t left_run = LEFT_PANELS_BYTES / (work.panel_stride * elmark_real_bytes(job->precision));
-    work.left_h = runs_of(job->h_panels, left_run);
-    work.left_t = runs_of(job->t_panels, left_run);
-    work.right = runs_of(job->h_panels, clamp64(job->h_panels / 2, left_run, 16 * left_run));
     void *memory = arena_allocate(lay_out, &work);
     int status = memory ? ELMARK_OK : ELMARK_NO_MEMORY;
     for (work.first = first; work.first < end && status == ELMARK_OK; work.first += work.rows) {
         work.rows = min64(work.capacity, end - work.first);
-        status = add_block(&work);
+        status = add_block(&work, work.first + work.rows == end);
     }
     elmark_release(memory);
     return status;
@@ -282,11 +335,28 @@ static void set_sizes(accumulation *job) {
     job->slabs = cut_into_slabs(job);
 }
 
+/* Integers can be summed only if all samples weigh the same. */
+static void choose_kernels(accumulation *job) {
+    if (!job->integers)
+        return;
+    for (int64_t i = 1; job->weights && i < job->x->rows; i++)
+        if (job->weights[i] != job->weights[0]) {
+            job->integers = NULL;
+            return;
+        }
+    job->factor = job->weights ? job->weights[0] : 1;
+    job->weights = NULL;
+    job->is_all_rounded = true;
+    for (int64_t p = 0; p < job->h_panels; p++)
+        job->is_all_rounded &= rounding_of(job->elm->kinds[p]).steps > 0;
+}
+
 static int accumulate(accumulation job, const elmark_sums *sums) {
     TRY(check_arguments(&job, sums));
     if (job.x->rows == 0 || job.neurons == 0)
         return ELMARK_OK;
     job.total = *sums;
+    choose_kernels(&job);
     set_sizes(&job);
     job.slab_sums = elmark_allocate((job.slabs.tasks - 1) * sums_size(&job) * sizeof(double));
     int status =
@@ -307,9 +377,16 @@ static int accumulate(accumulation job, const elmark_sums *sums) {
 
 static accumulation through_layer(const elmark_elm *elm, const elmark_matrix *x,
                                   const elmark_matrix *t, const double *weights) {
-    return (accumulation){
-        elm->kernels->gram,      elm->precision,           elm, x, t, weights, .factor = 1,
-        .neurons = elm->neurons, .h_panels = elm->n_panels};
+    return (accumulation){.gram = elm->kernels->gram,
+                          .integers = elm->integers,
+                          .precision = elm->precision,
+                          .elm = elm,
+                          .x = x,
+                          .t = t,
+                          .weights = weights,
+                          .factor = 1,
+                          .neurons = elm->neurons,
+                          .h_panels = elm->n_panels};
 }
 
 int elmark_elm_accumulate(const elmark_elm *elm, const elmark_matrix *x, const elmark_matrix *t,
@@ -331,7 +408,7 @@ int64_t elmark_elm_workspace_bytes(const elmark_elm *elm, int64_t max_rows,
     set_sizes(&job);
     slab largest = slab_for(&job, max_rows);
     size_t training = (job.slabs.tasks - 1) * sums_size(&job) * sizeof(double) +
-                      arena_size(lay_out, &largest) + LEFT_PANELS_BYTES;
+                      arena_size(lay_out, &largest) + job.gram->left_bytes;
     return max64(projection, (int64_t)training) + 4 * CACHE_LINE;
 }
 

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "elmark.h"
+#include "elm/rounding.h"
 
 /* The columns of a matrix that one panel holds. The rest of its width is finite padding. */
 typedef struct {
@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     const void *data;
     const column_range *columns;
+    const elmark_neuron_kind *kinds; /* NULL unless the rounded ones are summed as integers */
     int64_t count;
 } panel_run;
 
@@ -28,8 +29,16 @@ typedef struct {
     int64_t sums_stride;
 } gram_product;
 
+/* Whether the integer kernel takes left panel i and right panel j, and the other one leaves them.
+ */
+static inline bool is_integer_pair(const gram_product *product, int64_t i, int64_t j) {
+    return product->left.kinds && rounding_of(product->left.kinds[i]).steps &&
+           rounding_of(product->right.kinds[j]).steps;
+}
+
 typedef struct {
     int panel_width, block_rows;
+    int left_bytes; /* of the panels that a task keeps in the second-level cache */
     /* Copies dense rows into panels, each row times its gain unless `gains` is NULL. Returns
      * whether all values are in range. */
     bool (*pack)(const void *rows, int64_t count, int64_t columns, const double *gains,
@@ -37,5 +46,16 @@ typedef struct {
     /* The workspace is as large as the left panels. */
     void (*update)(const gram_product *product, void *workspace);
 } gram_kernels;
+
+/* Its panels are as wide as the single-precision ones of the same back end. */
+typedef struct {
+    int depth;  /* samples in a 32-bit lane */
+    int blocks; /* of `block_rows`, that a panel may hold */
+    /* Puts `count` rows of a rounded panel into an integer one, as rows `at` onwards. That needs a
+     * row of lanes more than its samples take. */
+    void (*encode)(elmark_neuron_kind kind, const float *h, int64_t count, int64_t at,
+                   int32_t *panel, int64_t panel_stride);
+    void (*update)(const gram_product *product, void *workspace);
+} integer_kernels;
 
 #endif

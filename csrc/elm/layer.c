@@ -13,6 +13,7 @@
 #include "runtime/status.h"
 
 ELMARK_DISPATCH(layer_kernels, elmark_layer_kernels)
+ELMARK_DISPATCH_DOT(integer_kernels, elmark_integer_kernels)
 
 enum { MAX_INPUTS = 10000000 }; /* keeps offsets within 32 bits, and sums finite */
 
@@ -100,7 +101,10 @@ static int fill_panels(elmark_elm *elm, const elmark_neurons *groups, int n_grou
 static int create(elmark_type precision, const elmark_neurons *groups, int n_groups,
                   const double *origin, const double *scale, const elmark_input *transforms,
                   int64_t columns, elmark_elm **elm) {
-    TRY(elmark_check_precision(precision));
+    bool rounds = precision == ELMARK_INT8;
+    precision = rounds ? ELMARK_FLOAT32 : precision;
+    REQUIRE(precision == ELMARK_FLOAT64 || precision == ELMARK_FLOAT32,
+            "precision must be ELMARK_FLOAT64, ELMARK_FLOAT32 or ELMARK_INT8");
     REQUIRE(groups && elm && n_groups >= 1, "a layer needs neurons, and a place for its handle");
     int64_t inputs = groups->weights.rows;
     REQUIRE(inputs >= 1 && inputs <= MAX_INPUTS, "a layer takes 1 to %d inputs, not %lld",
@@ -108,7 +112,9 @@ static int create(elmark_type precision, const elmark_neurons *groups, int n_gro
     if (transforms)
         TRY(elmark_check_transforms(transforms, inputs, columns));
     layer_plan plan = {.fields = {.kernels = elmark_layer_kernels(precision),
+                                  .integers = rounds ? elmark_integer_kernels() : NULL,
                                   .precision = precision,
+                                  .rounds = rounds,
                                   .x_columns = transforms ? columns : inputs,
                                   .inputs = inputs,
                                   .skips_zeros = true},

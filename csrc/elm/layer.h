@@ -41,7 +41,9 @@ typedef struct {
 
 struct elmark_elm {
     const layer_kernels *kernels;
-    elmark_type precision;
+    const integer_kernels *integers; /* NULL unless it rounds, and this processor has some */
+    elmark_type precision;           /* of the arithmetic: ELMARK_FLOAT32 if it rounds */
+    bool rounds;
     int64_t x_columns, inputs, neurons, n_panels;
     bool skips_zeros;          /* a zero input adds nothing to a product, but does to a distance */
     column_range *columns;     /* of each panel */

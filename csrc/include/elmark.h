@@ -552,8 +552,11 @@ typedef struct {
 /* A hidden layer. It never changes once made. */
 typedef struct elmark_elm elmark_elm;
 
-/* Makes a layer of the groups' neurons, in order, that computes in `precision`: ELMARK_FLOAT64 or
- * ELMARK_FLOAT32. Its neurons see (x - origin) * scale; each has D values, or is NULL.
+/* Makes a layer of the groups' neurons, in order, that computes in `precision`: ELMARK_FLOAT64,
+ * ELMARK_FLOAT32 or ELMARK_INT8. That is ELMARK_FLOAT32 with each sigm neuron rounded to a
+ * multiple of 1/256 below 1, and each tanh neuron to one of 1/128. Their part of HH is then summed
+ * exactly, and faster, wherever the samples of a call have one weight.
+ * Its neurons see (x - origin) * scale; each has D values, or is NULL.
  * Memory: a copy of the weights. */
 int elmark_elm_create(elmark_type precision, const elmark_neurons *groups, int n_groups,
                       const double *origin, const double *scale, elmark_elm **elm);
@@ -592,7 +595,7 @@ typedef struct {
 
 /* Adds the samples to `sums`, each times its weight. `weights` has one value >= 0 for each sample,
  * or is NULL. After an error some samples have been added: to keep a total safe, add each batch to
- * zeroed sums of its own. Memory: 40 MB, and up to 400 rows of X, H and T for each thread. */
+ * zeroed sums of its own. Memory: 40 MB, and up to 2,000 rows of X, H and T for each thread. */
 int elmark_elm_accumulate(const elmark_elm *elm, const elmark_matrix *x, const elmark_matrix *t,
                           const double *weights, const elmark_sums *sums);
 

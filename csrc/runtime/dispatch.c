@@ -7,6 +7,10 @@
 
 #include "runtime/status.h"
 
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 /* A build may leave out any back end. */
 #define RUN_TIME_CHECK __attribute__((unused)) static bool
 
@@ -18,8 +22,21 @@ RUN_TIME_CHECK runs_avx2(void) {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 }
 RUN_TIME_CHECK runs_avx512(void) { return runs_avx2() && __builtin_cpu_supports("avx512f"); }
+RUN_TIME_CHECK runs_avx512_bw(void) { return runs_avx512() && __builtin_cpu_supports("avx512bw"); }
+RUN_TIME_CHECK runs_avx512_vnni(void) {
+    return runs_avx512_bw() && __builtin_cpu_supports("avx512vnni");
+}
 #elif defined(__aarch64__)
 RUN_TIME_CHECK runs_neon(void) { return true; }
+RUN_TIME_CHECK runs_neon_dotprod(void) {
+#if defined(__linux__)
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+#elif defined(__ARM_FEATURE_DOTPROD)
+    return true;
+#else
+    return false;
+#endif
+}
 #endif
 
 #define DESCRIBE(isa, prefix) {#isa, prefix##isa},
@@ -48,6 +65,18 @@ int elmark_backend_index(void) {
 }
 
 const char *elmark_backend(void) { return backends[elmark_backend_index()].name; }
+
+#define DESCRIBE_DOT(dot, isa, prefix) {#isa, prefix##dot},
+int elmark_dot_index(void) {
+    static const struct {
+        const char *backend;
+        bool (*runs_here)(void);
+    } dots[] = {ELMARK_EACH_DOT(DESCRIBE_DOT, runs_)};
+    int i = sizeof dots / sizeof *dots - 1;
+    while (i > NONE && !(strcmp(dots[i].backend, elmark_backend()) == 0 && dots[i].runs_here()))
+        i--;
+    return i;
+}
 
 int elmark_set_backend(const char *name) {
     int index = find(name);

@@ -29,4 +29,17 @@ int elmark_backend_index(void);
         return precision == ELMARK_FLOAT64 ? variants[elmark_backend_index()] : NULL;           \
     }
 
+/* The same for a table of integer kernels, which is compiled for each entry of ELMARK_EACH_DOT.
+ * `name()` is NULL if none of those that the back end in use has runs here. */
+int elmark_dot_index(void);
+
+#define ELMARK_DECLARE_DOT_(dot, isa, type, name) extern const type name##_##dot##_f32;
+#define ELMARK_LIST_DOT_(dot, isa, name) &name##_##dot##_f32,
+#define ELMARK_DISPATCH_DOT(type, name)                                                        \
+    ELMARK_EACH_DOT(ELMARK_DECLARE_DOT_, type, name)                                           \
+    static inline const type *name(void) {                                                     \
+        static const type *const variants[] = {NULL, ELMARK_EACH_DOT(ELMARK_LIST_DOT_, name)}; \
+        return variants[1 + elmark_dot_index()];                                               \
+    }
+
 #endif

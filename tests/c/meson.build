@@ -9,6 +9,9 @@ endforeach
 
 test('interrupt', executable('test_interrupt', 'test_interrupt.c', c_args: c_flags,
                              dependencies: internals))
+test('integer_gram', executable('test_integer_gram', 'test_integer_gram.c', c_args: c_flags,
+                                dependencies: internals),
+     timeout: 600)
 test('pool', executable('test_pool', 'test_pool.c', c_args: c_flags, dependencies: internals),
      timeout: 300)
 foreach part : ['hmm', 'graph', 'elm']

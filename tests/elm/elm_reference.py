@@ -14,9 +14,8 @@ def activations(X, func, W, B):
     X, W, B = (np.asarray(array, np.float64) for array in (X, W, B))
     if func in METRICS:
         return np.exp(-(cdist(X, W.T, METRICS[func]) ** 2) / B)
-    return {"lin": np.positive, "sigm": lambda z: expit(-z), "tanh": np.tanh}.get(func, func)(
-        X @ W + B
-    )
+    named = {"lin": np.positive, "sigm": lambda z: expit(-z), "tanh": np.tanh}
+    return (named | {"relu": lambda z: z.clip(0)}).get(func, func)(X @ W + B)
 
 
 def hidden(model, X):

@@ -25,7 +25,7 @@ def run(script):
     ("samples", "neurons", "flags"),
     [(20_000, 30, ()), (900, 700, ()), (2500, 300, ("LOO", "OP", "wc"))],
 )
-@pytest.mark.parametrize("precision", ["double", "single"])
+@pytest.mark.parametrize("precision", ["double", "single", "int8"])
 def test_same_bits_for_any_number_of_threads(samples, neurons, flags, precision, rng):
     X, T = classification(rng, samples, 12)
 

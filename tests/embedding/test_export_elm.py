@@ -25,7 +25,7 @@ def outputs_in_c(build, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("precision", ["double", "single"])
+@pytest.mark.parametrize("precision", ["double", "single", "int8"])
 def test_every_kind_of_neuron(outputs_in_c, precision):
     model = elmark.ELM(3, 2, precision=precision, random_state=0)
     for kind in (*model.flist, "relu"):
@@ -35,7 +35,8 @@ def test_every_kind_of_neuron(outputs_in_c, precision):
 
 
 @pytest.mark.parametrize(
-    ("precision", "activation"), [("double", "rbf_l2"), ("double", "relu"), ("single", "tanh")]
+    ("precision", "activation"),
+    [("double", "rbf_l2"), ("double", "relu"), ("single", "tanh"), ("int8", "tanh")],
 )
 def test_a_regressor_takes_raw_features(outputs_in_c, precision, activation):
     model = elmark.ELMRegressor(30, activation=activation, precision=precision, random_state=0)

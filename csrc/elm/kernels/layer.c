@@ -79,6 +79,15 @@ INLINE void activate(elmark_neuron_kind kind, const real *biases, int64_t rows, 
         activate_row(kind, biases, h);
 }
 
+/* To the nearest step, and ties to even. The top of the range has no code, and gets the last. */
+static void round_panel(rounding grid, int64_t rows, real *h, int64_t h_stride) {
+    real magic = (real)BY_PRECISION(0x1.8p52, 0x1.8p23) / (real)grid.steps;
+    vec highest = v_set((real)(INT8_MAX + grid.zero) / (real)grid.steps);
+    for (int64_t row = 0; row < rows; row++, h += h_stride)
+        UNROLL for (int i = 0; i < PANEL; i += WIDTH)
+            v_store(h + i, v_min(v_load(h + i) + magic - magic, highest));
+}
+
 static void project(const elmark_elm *elm, const packed_inputs *packed, int64_t rows, int64_t panel,
                     const double *gains, void *h, int64_t h_stride) {
     elmark_neuron_kind kind = elm->kinds[panel];
@@ -104,6 +113,8 @@ static void project(const elmark_elm *elm, const packed_inputs *packed, int64_t 
         activate(ELMARK_RBF_L2, biases, rows, h, h_stride);
     else
         activate(ELMARK_RBF_L1, biases, rows, h, h_stride);
+    if (elm->rounds && rounding_of(kind).steps)
+        round_panel(rounding_of(kind), rows, h, h_stride);
 
     for (int64_t row = 0; gains && row < rows; row++) {
         real *values = (real *)h + row * h_stride;

@@ -1,15 +1,28 @@
-/* The register tile of the ELM kernels. Its height divides its width, so that both operands of a
- * Gram product are read from the same panels. */
+/* The register tile and the block sizes of the ELM kernels. A tile's height divides its width, so
+ * that both operands of a Gram product are read from the same panels. */
 #ifndef ELMARK_ELM_PANEL_H
 #define ELMARK_ELM_PANEL_H
 
 #include "linalg/microkernel.h"
 
-enum {
-    VECTORS = 3,
-    PANEL = VECTORS * WIDTH,
-    ROWS = REGISTERS == 32 ? (WIDTH >= 8 ? 8 : 6) : (WIDTH >= 4 ? 4 : 3),
-};
+/* ROWS, INTEGER_ROWS   the height of a tile
+ * BLOCK_ROWS           samples that a tile sums before it goes to memory; a multiple of ROW_UNIT
+ * INTEGER_BLOCKS       such blocks that an integer tile sums
+ * LEFT_KIB             of left panels, which a task keeps in the second-level cache
+ * SLICES               whether a tile's left operand is worth copying into whole cache lines */
+// clang-format off
+#if ELMARK_VECTOR_BYTES == 64 /* AVX-512, tuned on Zen 5 */
+enum { ROWS = 8, INTEGER_ROWS = 8, BLOCK_ROWS = BY_PRECISION(384, 768), INTEGER_BLOCKS = 3,
+       LEFT_KIB = 480, SLICES = false };
+#elif ELMARK_VECTOR_BYTES == 32 /* AVX2, tuned on Zen 3 */
+enum { ROWS = 4, INTEGER_ROWS = 3, BLOCK_ROWS = 384, INTEGER_BLOCKS = 3,
+       LEFT_KIB = 200, SLICES = true };
+#else /* NEON, with 32 registers, and the portable back end */
+enum { ROWS = REGISTERS == 32 ? 6 : BY_PRECISION(3, 4), INTEGER_ROWS = REGISTERS == 32 ? 6 : 3,
+       BLOCK_ROWS = 384, INTEGER_BLOCKS = 3, LEFT_KIB = 200, SLICES = true };
+#endif
+// clang-format on
+enum { VECTORS = 3, PANEL = VECTORS * WIDTH };
 
 #define NOINLINE __attribute__((noinline))
 #define PRECISION BY_PRECISION(ELMARK_FLOAT64, ELMARK_FLOAT32)

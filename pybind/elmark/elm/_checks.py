@@ -14,20 +14,29 @@ Precision: TypeAlias = type[np.float32] | type[np.float64]
 
 # As in the C library: sums of products of such values cannot overflow.
 LARGEST_VALUE = {np.float32: 1e15, np.float64: 1e150}
+_INT8 = ("int8", "8")
 _PRECISIONS: dict[str, Precision] = {
-    **dict.fromkeys(("single", "32", "float32"), np.float32),
+    **dict.fromkeys(("single", "32", "float32", *_INT8), np.float32),
     **dict.fromkeys(("double", "64", "float64", "float"), np.float64),
 }
 _NUMBERS = (float, int, np.integer, np.floating)
 _SCANNED_VALUES = 1 << 20
 
 
+def _precision_name(value: object) -> str:
+    return str(getattr(value, "__name__", value)).lower()
+
+
 def as_precision(value: object) -> Precision:
-    """Return the float type that a name, a number of bits or a dtype stands for."""
-    name = str(getattr(value, "__name__", value)).lower()
-    if name not in _PRECISIONS:
-        raise ValueError(f"precision must be 'single' or 'double', not {value!r}")
+    """Return the type of the arithmetic that a name, a number of bits or a dtype stands for."""
+    if (name := _precision_name(value)) not in _PRECISIONS:
+        raise ValueError(f"precision must be 'double', 'single' or 'int8', not {value!r}")
     return _PRECISIONS[name]
+
+
+def is_int8(precision: object) -> bool:
+    """Tell whether a precision rounds sigm and tanh neurons. Its arithmetic is in single."""
+    return _precision_name(precision) in _INT8
 
 
 def as_count(value: Any, name: str, least: int = 1) -> int:

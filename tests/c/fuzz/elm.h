@@ -1,12 +1,12 @@
 /* Extreme learning machines. */
 
 static void use_layer(const elmark_elm *elm, int inputs, int neurons) {
-    int rows = ONE_OF(int, 0, 1, 5, 97, 900), outputs = ONE_OF(int, 1, 2, 13);
+    int rows = ONE_OF(int, 0, 1, 5, 97, 900, 2500), outputs = ONE_OF(int, 1, 2, 13);
     elmark_matrix x = matrix(reals(rows * inputs, -2, 2), rows, inputs, false),
                   t = matrix(reals(rows * outputs, 0, 1), rows, outputs, false);
     elmark_sums sums = {or_null(array(neurons * neurons, 8)), or_no_size(neurons),
                         or_null(array(outputs * neurons, 8))};
-    const double *weights = pick(2) ? reals(rows, 0, 2) : NULL;
+    const double *weights = pick(2) ? reals(rows, pick(2) ? 0 : 2, 2) : NULL;
     int64_t bytes = pick(4) == 1
                         ? elmark_elm_workspace_bytes(elm, or_no_size(rows + 1), or_no_size(outputs))
                         : 0;
@@ -53,8 +53,9 @@ static void fuzz_elm(void) {
         neurons += groups[g].weights.columns > 0 ? size : 0;
     }
     elmark_elm *elm = NULL;
-    if (!succeeds(elmark_elm_create(or_no_choice(precision), or_null(groups), or_no_size(n_groups),
-                                    pick(2) ? reals(inputs, -1, 1) : NULL,
+    elmark_type layer_precision = precision == ELMARK_FLOAT32 && pick(2) ? ELMARK_INT8 : precision;
+    if (!succeeds(elmark_elm_create(or_no_choice(layer_precision), or_null(groups),
+                                    or_no_size(n_groups), pick(2) ? reals(inputs, -1, 1) : NULL,
                                     pick(2) ? reals(inputs, 0.5, 2) : NULL, or_null(&elm))))
         return;
     use_layer(or_null(elm), inputs, neurons);

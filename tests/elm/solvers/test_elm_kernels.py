@@ -139,7 +139,7 @@ def test_c_functions_refuse_bad_arguments():
         (lambda: with_inputs(2, 1, 0, 0, 0, 0, 1), r"inputs\[0\] is out of range"),
         (lambda: create(bias=0.0), r"biases\[0\]"),
         (lambda: create(W=np.diag([1, np.nan])), r"weights\[1, 1\] is NaN"),
-        (lambda: create(precision=lib.ELMARK_INT8), "precision"),
+        (lambda: create(precision=lib.ELMARK_INT16), "precision"),
         (lambda: update(H=np.ones((4, 3))), "hh_stride"),
         (lambda: update(weights=np.array([1, 1, -1.0, 1])), r"weights\[2\]"),
         (lambda: lib.elmark_elm_project(native.NULL, view(X), pointer(hh)), "NULL"),

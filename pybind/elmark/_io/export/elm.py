@@ -57,11 +57,13 @@ class Classes(NamedTuple):
     sharpness: float
 
 
-def export_network(path: FilePath, name: str, groups: Sequence[Neurons], beta: Array) -> None:
+def export_network(
+    path: FilePath, name: str, groups: Sequence[Neurons], beta: Array, rounds: bool
+) -> None:
     """Write the network of an `ELM` to the header `path`, with identifiers that begin `name`."""
     header = Header(name, _SUMMARY)
     creation = "elmark_elm_create({}, NULL, NULL, elm)"
-    _add_network(header, groups, len(groups[0][2]), creation, beta, np.zeros(len(beta)))
+    _add_network(header, groups, len(groups[0][2]), creation, beta, np.zeros(len(beta)), rounds)
     header.code(_BEST_CLASS)
     header.write(path)
 
@@ -74,6 +76,7 @@ def export_estimator(
     inputs: Sequence[Array],
     n_columns: int,
     beta: Array,
+    rounds: bool,
     offsets: Array,
     feature_names: Array | None,
     classes: Classes | None,
@@ -85,7 +88,7 @@ def export_estimator(
     header = Header(name, _SUMMARY)
     header.structs("inputs", "elmark_input", zip(*inputs, strict=True))
     creation = "elmark_elm_create_with_inputs({}, $inputs, $n_inputs, elm)"
-    _add_network(header, groups, n_columns, creation, beta, offsets)
+    _add_network(header, groups, n_columns, creation, beta, offsets, rounds)
     header.strings("feature_names", feature_names)
     if classes:
         header.labels(classes.labels)
@@ -102,9 +105,11 @@ def _add_network(
     creation: str,
     beta: Array,
     offsets: Array,
+    rounds: bool,
 ) -> None:
     header.sizes(n_inputs=n_columns, n_neurons=beta.shape[1], n_outputs=len(beta))
-    precision = header.precision(beta.dtype)
+    arithmetic = header.precision(beta.dtype)
+    precision = "ELMARK_INT8" if rounds else arithmetic
     initialisers = [_add_group(header, index, group) for index, group in enumerate(groups)]
     header.code("\n".join(["static const elmark_neurons $neurons[] = {", *initialisers, "};"]))
     header.reals("beta", beta)

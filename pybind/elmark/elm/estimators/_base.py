@@ -64,6 +64,7 @@ class ELMEstimator(Saved, BaseEstimator):  # type: ignore[misc]
             inputs=layer.features.inputs,
             n_columns=self.n_features_in_,
             beta=self._beta,
+            rounds=layer.rounds,
             offsets=self._training.offset,
             feature_names=getattr(self, "feature_names_in_", None),
             classes=self._exported_classes(),
@@ -165,6 +166,7 @@ class ELMEstimator(Saved, BaseEstimator):  # type: ignore[misc]
             self.activation,
             unless_auto(_checks.as_nonnegative, "alpha"),
             _checks.as_precision(self.precision),
+            _checks.is_int8(self.precision),
             random_source(self.random_state),
             bool(getattr(self, "drop_outliers", False)),
         )

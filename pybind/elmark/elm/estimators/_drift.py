@@ -120,7 +120,7 @@ def _in_new_basis(layer: FeatureLayer, gram: Gram, before: Array, after: Array) 
 
     What the old neurons cannot express of the new is taken to be unrelated to the targets.
     """
-    bare, algebra = NativeLayer(layer.groups, layer.precision), layer.algebra
+    bare, algebra = NativeLayer(layer.groups, layer.precision, layer.rounds), layer.algebra
     cross = Gram.zeros(np, layer.size, layer.size)
     for rows in blocks(len(before), layer.size):
         bare.extended(SILENT, cross, before[rows], bare.hidden(after[rows]), None)

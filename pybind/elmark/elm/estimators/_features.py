@@ -21,6 +21,7 @@ class Features(NamedTuple):
     linear_biases: Array
     weights: Array
     biases: Array
+    rounds: bool
 
     @property
     def is_linear(self) -> Array:
@@ -32,7 +33,7 @@ class FeatureLayer(NativeLayer):
     """The layer of `Features`. It takes the columns of X that are in use, as `parts` gives them."""
 
     def __init__(self, features: Features) -> None:
-        kind, inputs, linear_biases, weights, biases = self.features = features
+        kind, inputs, linear_biases, weights, biases, rounds = self.features = features
         size, terms, precision = len(weights), len(linear_biases), as_precision(weights.dtype)
         if np.shape(inputs) != (len(Inputs._fields), size):
             raise ValueError(f"the neurons need {size} inputs")
@@ -44,7 +45,7 @@ class FeatureLayer(NativeLayer):
             identity = np.eye(size, terms, dtype=np.uint8)
             groups.insert(1, Neurons(terms, "lin", identity, linear_biases.astype(precision)))
         self.columns, places = np.unique(inputs.column, return_inverse=True)
-        super().__init__(groups, precision, inputs._replace(column=places))
+        super().__init__(groups, precision, rounds, inputs._replace(column=places))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.features,)
@@ -61,7 +62,7 @@ class FeatureLayer(NativeLayer):
 
 
 def draw_features(
-    scaling: Scaling, kind: str, count: int, precision: Precision, random: Any
+    scaling: Scaling, kind: str, count: int, precision: Precision, rounds: bool, random: Any
 ) -> Features:
     """Return `count` random neurons that suit the inputs."""
     inputs, n_linear, feeds_neurons, mean, variance = scaling
@@ -73,7 +74,9 @@ def draw_features(
         fed = fed[inputs.column[fed].argsort()]
         W[fed], B = _ridge_neurons(variance[fed], count, random)
         B -= np.einsum("i,ij->j", mean, W)
-    return Features(kind, inputs, -mean[:n_linear], W.astype(precision), B.astype(precision))
+    return Features(
+        kind, inputs, -mean[:n_linear], W.astype(precision), B.astype(precision), rounds
+    )
 
 
 def _log_uniform(low: float, high: float, count: int, random: Any) -> Array:

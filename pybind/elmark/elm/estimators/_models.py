@@ -36,7 +36,8 @@ class ELMRegressor(MultiOutputMixin, RegressorMixin, ELMEstimator):  # type: ign
     drop_outliers : bool
         Whether to leave out rows with a wild target: one far beyond the tail of the others, which
         the features do not account for.
-    precision : {"double", "single"}
+    precision : {"double", "single", "int8"}
+        "int8" is single with sigm and tanh neurons rounded to 8 bits, which train faster.
     random_state : int, RandomState or Generator, optional
 
     Attributes

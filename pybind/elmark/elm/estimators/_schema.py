@@ -23,6 +23,7 @@ def stored(training: Training) -> dict[str, Any]:
         "linear_biases": features.linear_biases,
         "weights": features.weights,
         "biases": features.biases,
+        "rounds": features.rounds,
         "offset": training.offset,
         "hh": statistics.gram.hh,
         "th": statistics.gram.th,
@@ -37,7 +38,7 @@ def stored(training: Training) -> dict[str, Any]:
 
 def restored(field: dict[str, Any]) -> Training:
     """Undo `stored`."""
-    neurons = field["linear_biases"], field["weights"], field["biases"]
+    neurons = field["linear_biases"], field["weights"], field["biases"], field["rounds"]
     return Training(
         FeatureLayer(Features(field["activation"], Inputs(**field["inputs"]), *neurons)),
         field["offset"],
@@ -58,6 +59,7 @@ def from_version_1(features: Any, offset: Any, evidence: Any) -> dict[str, Any]:
         "linear_biases": np.empty(0),
         "weights": weights,
         "biases": biases,
+        "rounds": False,
         "offset": offset,
         "hh": hh,
         "th": th,

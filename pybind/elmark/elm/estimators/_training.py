@@ -28,6 +28,7 @@ class Settings(NamedTuple):
     activation: str
     alpha: float | None
     precision: Precision
+    rounds: bool
     random: Any
     drops_outliers: bool
 
@@ -82,7 +83,14 @@ def started(subsample: Subsample, coding: Coding, settings: Settings, neurons: i
         screen, offset = Screen.open(1), shares / shares.sum()
     scaling = fit_scaling(batch, coding, most_linear_terms(subsample))
     layer = FeatureLayer(
-        draw_features(scaling, settings.activation, neurons, settings.precision, settings.random)
+        draw_features(
+            scaling,
+            settings.activation,
+            neurons,
+            settings.precision,
+            settings.rounds,
+            settings.random,
+        )
     )
     drift = Drift.at_rest(scaling.mean, scaling.variance, subsample.total)
     return Training(layer, offset, None, subsample.hashes, 0, screen, drift)

@@ -112,7 +112,7 @@ class HPELM(ELM):
             _checks.require_same_length(Xv=X, Tv=T)
             _checks.require_samples(X, "Xv", 1)
             (hh, th), class_weights = self._read_sums(fHH, fHT)
-            betas = np.zeros((len(sizes), outputs, len(hh)), self.precision)
+            betas = np.zeros((len(sizes), outputs, len(hh)), self.nnet.precision)
             for beta, size in zip(betas, sizes, strict=True):
                 beta[:, :size] = self.nnet.solution(Gram(hh[:size, :size], th[:, :size]), 0)
             task = Task(self.classification, class_weights)
@@ -172,7 +172,10 @@ class HPELM(ELM):
             if hdf5.is_path(target):
                 hdf5.require_distinct(fX, target)
                 shape = (len(X), columns)
-                with draft_of(target) as draft, hdf5.created(draft, shape, self.precision) as out:
+                with (
+                    draft_of(target) as draft,
+                    hdf5.created(draft, shape, self.nnet.precision) as out,
+                ):
                     compute(X, self._pace, out)
             else:
                 _require_room(target, len(X), columns)

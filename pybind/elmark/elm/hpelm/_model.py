@@ -48,8 +48,9 @@ class ELM(Saved):
         Rows of the hidden matrix to hold at once, wherever it is held at all.
     accelerator : {None, "basic", "GPU"}
         The C core, plain NumPy, or CuPy.
-    precision : {"double", "single"}
-        Of the neurons and outputs. Sums over samples and the solve are always double.
+    precision : {"double", "single", "int8"}
+        Of the neurons and outputs. Sums over samples and the solve are always double. "int8" is
+        single with sigm and tanh neurons rounded to 8 bits, which train several times as fast.
     norm : float, optional
         The ridge penalty. The default is 50 machine epsilons.
     tprint : float or None
@@ -84,8 +85,7 @@ class ELM(Saved):
         solver = str(accelerator).lower()
         if solver not in _ACCELERATORS:
             raise ValueError(f"accelerator must be None, 'basic' or 'GPU', not {accelerator!r}")
-        real = _checks.as_precision(precision)
-        self.nnet = Network(inputs, outputs, norm, real, _ACCELERATORS[solver])
+        self.nnet = Network(inputs, outputs, norm, precision, _ACCELERATORS[solver])
         self.classification = as_classification(classification, self.nnet.outputs)
         self.wc = w
         self._pace = Pace()
@@ -117,9 +117,9 @@ class ELM(Saved):
         self._pace = Pace(self.batch, None if silent else _checks.as_nonnegative(seconds, "tprint"))
 
     @property
-    def precision(self) -> Precision:
-        """``np.float64`` or ``np.float32``."""
-        return self.nnet.precision
+    def precision(self) -> Precision | type[np.int8]:
+        """``np.float64``, ``np.float32`` or ``np.int8``."""
+        return np.int8 if self.nnet.rounds else self.nnet.precision
 
     @property
     def accelerator(self) -> str | None:
@@ -297,7 +297,7 @@ class ELM(Saved):
             return selector.by_cross_validation(X, T, parts)
         Xv, Tv = self.nnet.training_pair(Xv, Tv, ("Xv", "Tv"))
         _checks.require_samples(Xv, "Xv", 1)
-        _checks.require_rows_in_range(self.precision, Xv=Xv, Tv=Tv)
+        _checks.require_rows_in_range(self.nnet.precision, Xv=Xv, Tv=Tv)
         return selector.by_validation(X, T, Xv, Tv)
 
     def project(self, X: object) -> Rows:
@@ -340,11 +340,15 @@ class ELM(Saved):
     def export_c(self, path: FilePath, name: str) -> None:
         """Write the model as a C header, whose identifiers begin with `name`."""
         self.predict(np.empty((0, self.nnet.inputs)))  # raises unless it is trained
-        beta = np.transpose(self.nnet.B).astype(self.precision)
-        export_network(path, name, self.nnet.layer.groups, beta)
+        beta = np.transpose(self.nnet.B).astype(self.nnet.precision)
+        export_network(path, name, self.nnet.layer.groups, beta, self.nnet.rounds)
 
     def load(self, fname: FilePath) -> None:
-        """Become the model that elmark or hpelm saved, keeping solver, precision and batch."""
+        """Become the model that elmark or hpelm saved, keeping solver, precision and batch.
+
+        Output weights suit either rounded neurons or others. So the file's precision holds where
+        that or this model's is "int8".
+        """
         with Path(fname).open("rb") as file:
             is_pickle = file.read(1) == b"\x80"
         if is_pickle:
@@ -354,6 +358,8 @@ class ELM(Saved):
         else:
             raise ValueError(f"{fname} holds a {type(model).__name__}; open it with elmark.load")
         kept = {name: getattr(self, name) for name in _KEPT_ON_LOAD}
+        if _checks.is_int8(precision := saved.get("precision", "double")) or self.nnet.rounds:
+            kept["precision"] = precision
         try:
             loaded = _restored(saved | kept | {"random_state": self._random})
         except ValueError as error:

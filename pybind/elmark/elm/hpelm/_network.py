@@ -39,18 +39,20 @@ class Network:
         The ridge penalty, which is added to the diagonal of HH.
     """
 
+    rounds = False  # as in pickles of version 1
+
     def __init__(
         self,
         inputs: int,
         outputs: int,
         norm: float | None = None,
-        precision: Precision = np.float64,
+        precision: object = np.float64,
         accelerator: str | None = None,
     ) -> None:
         self.inputs = _checks.as_count(inputs, "inputs")
         self.outputs = _checks.as_count(outputs, "outputs")
-        self.precision = precision
-        default_norm = 50 * np.finfo(precision).eps
+        self.precision, self.rounds = _checks.as_precision(precision), _checks.is_int8(precision)
+        default_norm = 50 * np.finfo(self.precision).eps
         self.norm = _checks.as_nonnegative(default_norm if norm is None else norm, "norm")
         self.accelerator = accelerator
         self.neurons: list[Neurons] = []
@@ -84,11 +86,11 @@ class Network:
             raise ValueError("the ELM has no neurons; call add_neurons first")
         self.neurons[:] = groups = tuple(map(self._adopted, self.neurons))
         if self.accelerator:
-            layer: Layer = ArrayLayer(groups, self.precision, self._algebra)
+            layer: Layer = ArrayLayer(groups, self.precision, self._algebra, self.rounds)
         elif any(isinstance(group.func, np.ufunc) for group in groups):
-            layer = UfuncLayer(groups, self.precision)
+            layer = UfuncLayer(groups, self.precision, self.rounds)
         else:
-            layer = NativeLayer(groups, self.precision)
+            layer = NativeLayer(groups, self.precision, self.rounds)
         self._layer = layer
         return layer
 

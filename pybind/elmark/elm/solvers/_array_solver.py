@@ -14,6 +14,7 @@ from elmark.elm.solvers._layer import Algebra, Layer, Pace, Scoring
 from elmark.elm.solvers._losses import losses
 from elmark.elm.solvers._neurons import RADIAL_NORMS, Neurons
 
+_INT8_STEPS = {"sigm": 256, "tanh": 128}  # as in the C library
 _LONGEST_SINGLE_SUM = 1024  # samples
 _SCORED_VALUES = 1 << 23
 
@@ -85,8 +86,10 @@ def cupy_algebra() -> ArrayAlgebra:
 class ArrayLayer(Layer):
     """The neurons and the sums stay on the algebra's device, and batches stream to it."""
 
-    def __init__(self, groups: Sequence[Neurons], precision: Precision, algebra: Algebra) -> None:
-        super().__init__(groups, precision, algebra)
+    def __init__(
+        self, groups: Sequence[Neurons], precision: Precision, algebra: Algebra, rounds: bool
+    ) -> None:
+        super().__init__(groups, precision, algebra, rounds)
         send = algebra.xp.asarray
         self._neurons = [(func, send(W), send(B)) for _, func, W, B in groups]
 
@@ -119,6 +122,8 @@ class ArrayLayer(Layer):
             xp.maximum(values, 0, out=values)
         elif func != "lin":
             self._apply_ufunc(func, values)
+        if self.rounds and (steps := _INT8_STEPS.get(func)):
+            return xp.minimum(xp.rint(values * steps), steps - 1) / steps
         return values
 
     def _squared_distances(self, x: Any, centres: Any, norm: float) -> Any:

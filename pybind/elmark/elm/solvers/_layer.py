@@ -84,9 +84,15 @@ SILENT = Pace()
 
 
 class Layer(ABC):
-    """A hidden layer that is ready to compute. Samples may be of any real type."""
+    """A hidden layer that is ready to compute. Samples may be of any real type.
 
-    def __init__(self, groups: Sequence[Neurons], precision: Precision, algebra: Algebra) -> None:
+    One that `rounds` is of ``ELMARK_INT8``: its sigm and tanh neurons have 256 values.
+    """
+
+    def __init__(
+        self, groups: Sequence[Neurons], precision: Precision, algebra: Algebra, rounds: bool
+    ) -> None:
+        self.rounds = rounds
         self.groups = tuple(groups)
         self.size = sum(group.number for group in groups)
         self.precision = precision

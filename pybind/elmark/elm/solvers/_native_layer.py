@@ -1,6 +1,6 @@
 """Hidden layers on the C core."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from elmark._core.native import (
     pointer,
     readable,
 )
+from elmark._data.rows import even_steps
 from elmark.elm._checks import Array, Precision, require_in_range
 from elmark.elm.solvers._gram import Gram
 from elmark.elm.solvers._layer import Layer, Pace
@@ -28,6 +29,8 @@ from elmark.elm.solvers._neurons import Neurons
 
 _STEP_FLOPS = 2 * 10**11  # a few seconds at most, between reports of progress
 _STEP_UNIT = 3072  # whole blocks of rows
+_LEAST_EQUAL = 256  # rows that repay a pass of their own over the Gram matrix
+_COPIED_VALUES = 1 << 22
 _new_sums = maker("elmark_sums *")
 
 
@@ -41,9 +44,10 @@ class NativeLayer(Layer):
         self,
         groups: Sequence[Neurons],
         precision: Precision,
+        rounds: bool,
         inputs: Sequence[Array] | None = None,
     ) -> None:
-        super().__init__(groups, precision, NativeAlgebra())
+        super().__init__(groups, precision, NativeAlgebra(), rounds)
         row_flops = self.size * (self.size + 2 * len(groups[0].W))
         self._step_rows = (_STEP_FLOPS // row_flops // _STEP_UNIT + 1) * _STEP_UNIT
         self._type = element_type(np.dtype(precision))
@@ -52,7 +56,7 @@ class NativeLayer(Layer):
         ]
         handle = new("elmark_elm **")
         c_groups = new("elmark_neurons[]", fields)
-        neurons = (self._type, c_groups, len(groups))
+        neurons = (lib.ELMARK_INT8 if rounds else self._type, c_groups, len(groups))
         self._x_precision = precision if inputs is None else np.float64
         if inputs is None:
             check(lib.elmark_elm_create(*neurons, NULL, NULL, handle))
@@ -63,7 +67,7 @@ class NativeLayer(Layer):
         self._handle = own(handle[0], lib.elmark_elm_destroy)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.groups, self.precision)
+        return type(self), (self.groups, self.precision, self.rounds)
 
     def hidden(self, X: Array) -> Array:
         X, H = readable(X), np.empty((len(X), self.size), self.precision)
@@ -75,7 +79,7 @@ class NativeLayer(Layer):
             return super().in_order(neurons)
         _, func, W, B = self.groups[0]  # moving the weights once spares moving all of H
         group = Neurons(len(neurons), func, W.take(neurons, axis=1), B[neurons])
-        return type(self)([group], self.precision).hidden
+        return type(self)([group], self.precision, self.rounds).hidden
 
     def apply(self, X: Array, beta: Array | None, pace: Pace) -> Array:
         if beta is None:
@@ -101,6 +105,13 @@ class NativeLayer(Layer):
         return self._step_rows
 
     def _add_to(self, sums: Gram, X: Array, T: Array, weights: Array | None) -> None:
+        if not self.rounds or weights is None:
+            self._accumulate(sums, X, T, weights)
+            return
+        for rows in _of_equal_weight(weights, X.shape[1] + T.shape[1]):
+            self._accumulate(sums, X[rows], T[rows], weights[rows])
+
+    def _accumulate(self, sums: Gram, X: Array, T: Array, weights: Array | None) -> None:
         X, T = readable(X), readable(T)
         check(
             lib.elmark_elm_accumulate(
@@ -132,6 +143,15 @@ class UfuncLayer(NativeLayer):
         check(
             lib.elmark_gram_update(self._type, 1, view(H), view(T), pointer(weights), _c_sums(sums))
         )
+
+
+def _of_equal_weight(weights: Array, columns: int) -> Iterator[Array]:
+    """Yield sets of rows. Those that share a weight, as a class does, can be summed as integers."""
+    for step in even_steps(len(weights), max(_COPIED_VALUES // columns, _STEP_UNIT)):
+        _, levels, counts = np.unique(weights[step], return_inverse=True, return_counts=True)
+        for level in np.flatnonzero(counts >= _LEAST_EQUAL):
+            yield step.start + np.flatnonzero(levels == level)
+        yield step.start + np.flatnonzero(counts[levels] < _LEAST_EQUAL)
 
 
 def _kind(group: Neurons) -> int:
