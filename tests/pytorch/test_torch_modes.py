@@ -23,13 +23,17 @@ def make_loss(name, device="cpu"):
     return {
         "crf": lambda x: crf(x, tags, mask, "token_mean"),
         "crf by sequence": lambda x: (crf(x, tags, mask, "none") / lengths).sum(),
+        "ctc": lambda x: elmark.torch.ctc_loss(x, tags.T, lengths, [2, 1, 0], zero_infinity=True),
+        "forced_align": lambda x: (
+            elmark.torch.forced_align(x.transpose(0, 1), tags.T[:, :2], lengths)[1].float().sum()
+        ),
         "log_partition": lambda x: elmark.torch.log_partition(
             x.transpose(0, 1), crf.start_transitions, crf.transitions, lengths=lengths
         ).mean(),
     }[name]
 
 
-@pytest.fixture(params=["crf", "crf by sequence", "log_partition"])
+@pytest.fixture(params=["crf", "crf by sequence", "ctc", "forced_align", "log_partition"])
 def name(request):
     return request.param
 
@@ -84,6 +88,7 @@ def test_without_gradients(name, scores, mode):
     torch.testing.assert_close(value, wanted)
 
 
+@pytest.mark.parametrize("name", ["crf", "crf by sequence", "ctc", "log_partition"])
 def test_a_backward_pass_can_be_repeated_but_not_differentiated(name, scores):
     value = make_loss(name)(scores.requires_grad_())
     first, second = (torch.autograd.grad(value, scores, retain_graph=True) for _ in range(2))

@@ -5,6 +5,7 @@ as float32, and the results return to their device.
 """
 
 from elmark.torch._crf import CRF
+from elmark.torch._ctc import ctc_loss, forced_align
 from elmark.torch._partition import log_partition
 
-__all__ = ["CRF", "log_partition"]
+__all__ = ["CRF", "ctc_loss", "forced_align", "log_partition"]
