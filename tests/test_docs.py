@@ -18,6 +18,8 @@ def test_the_snippets_run(page, tmp_path, monkeypatch):
     plt = pytest.importorskip("matplotlib.pyplot")
     if page.stem == "scaling":
         pytest.importorskip("h5py"), pytest.importorskip("distributed")
+    if page.stem == "torch":
+        pytest.importorskip("torch")
     plt.switch_backend("agg")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "docs"}
