@@ -29,9 +29,11 @@ def _losses(
     blank: int,
     with_gradient: bool,
 ) -> tuple[Tensor, Tensor]:
+    labels, frames, sizes = (t.numpy(force=True) for t in (targets, input_lengths, target_lengths))
+
     def run(scores: Tensor) -> tuple[Tensor, Tensor]:
-        arrays = (t.numpy(force=True) for t in (scores, targets, input_lengths, target_lengths))
-        losses, gradient = alignment.ctc_loss(*arrays, blank, with_gradient)
+        array = scores.numpy(force=True)
+        losses, gradient = alignment.ctc_loss(array, labels, frames, sizes, blank, with_gradient)
         return (
             torch.from_numpy(losses).to(scores.dtype),
             scores.new_empty(0) if gradient is None else torch.from_numpy(gradient).contiguous(),
@@ -63,10 +65,9 @@ _ctc_loss = operator(
 class _Loss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Tensor:
-        losses: Tensor
-        losses, gradient = _ctc_loss(*arguments, True)
-        ctx.save_for_backward(gradient)
-        return losses
+        results: tuple[Tensor, Tensor] = _ctc_loss(*arguments, True)
+        ctx.save_for_backward(results[1])
+        return results[0]
 
     @staticmethod
     def backward(ctx: Any, factors: Tensor) -> tuple[Tensor | None, ...]:
