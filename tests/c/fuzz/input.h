@@ -41,7 +41,7 @@ static void free_arrays(void) {
 
 static void *or_null(const void *pointer) { return fault() ? NULL : (void *)pointer; }
 static int or_no_size(int size) { return fault() ? ONE_OF(int, 0, -1, INT_MIN) : size; }
-static int or_no_choice(int choice) { return fault() ? ONE_OF(int, -1, 10, INT_MAX) : choice; }
+static int or_no_choice(int choice) { return fault() ? ONE_OF(int, -1, 100, INT_MAX) : choice; }
 static int64_t anywhere(int64_t count) { return pick(256) * count / 256; }
 
 static double strange_number(void) {

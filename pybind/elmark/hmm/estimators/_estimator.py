@@ -248,7 +248,8 @@ class Estimator(Saved, BaseEstimator):  # type: ignore[misc]
 
     def _built_in(self, method: str) -> Prepared:
         """Return the model, for a `method` that needs more of a family than its likelihoods."""
-        if (prepared := self._prepared()).evidence is not None:
+        prepared = self._prepared()
+        if prepared.evidence is not None and not prepared.model.emissions.runs_in_python:
             raise NotImplementedError(
                 f"{method} cannot serve {type(self).__name__}, which gives only likelihoods; "
                 "write its family as a distributions.Distribution for hmm.HMM"

@@ -20,7 +20,8 @@ _BLOCK_VALUES = 1 << 18
 def predictions(prepared: Prepared, data: Sequences) -> tuple[Any, Doubles]:
     """Return the frames in memory, and log P(emitter at t | the frames before t)."""
     data = loaded(data) if isinstance(data, Blocks) else data
-    logs = prepared.engine.predictions(data)[1].astype(np.float64, copy=False)
+    engine, evidence = prepared.on(data)
+    logs = engine.predictions(evidence)[1].astype(np.float64, copy=False)
     if len(state_of_emitter(prepared, data.frames)) < logs.shape[1]:
         ties: Any = prepared.engine.arguments[3]
         logs = np.logaddexp.reduceat(logs, np.unique(ties, True)[1], axis=1)
