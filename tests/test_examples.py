@@ -45,3 +45,18 @@ def test_cpg_segments(run, data_dir):
     islands, background = map(float, re.findall(r"observed/expected ([\d.]+)", output)[:2])
     assert islands > 0.6
     assert background < 0.3
+
+
+def test_recessions(run, data_dir):
+    output = run("recessions.py", data_dir / "tables/hamilton_gnp.csv")
+    assert "-181.26" in output
+    assert "recession from 1974Q1 to 1975Q1" in output
+    assert output.count("recession from") == 7
+
+
+def test_elk(run, data_dir):
+    output = run("elk.py", data_dir / "tables/elk.csv")
+    assert "-1884.7" in output
+    short, long = map(float, re.findall(r"step\.mean\[\d\] +([\d.]+)", output))
+    assert 0.297 < short < 0.425  # moveHMM's published intervals
+    assert 2.63 < long < 4.31

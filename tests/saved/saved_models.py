@@ -110,6 +110,23 @@ def preset_case():
     return make, lambda model: {"score": model.score(REALS), "path": model.predict(REALS[:12])}
 
 
+def table_case():
+    table = {"y": REALS[:, 0], "n": COUNTS[:, 0], "key": LABELS, "u": INPUTS[:, 0], "g": SWITCHES}
+
+    def make():
+        dist = elmark.distributions
+        hamilton = dist.Normal(["u"], lags=1, about_mean=True, shared=["lags"])
+        families = {"y": hamilton, "n": dist.Poisson(), "key": dist.Categorical()}
+        settings = {"transition_covariates": ["u"], "groups": "g", "start": "stationary"}
+        return hmm.HMM(2, families, random_state=0, **settings).fit(table)
+
+    return make, lambda model: {
+        "bic": model.bic(table),
+        "posteriors": model.predict_proba(table)[::12],
+        "forecast": model.forecast(table, n_steps=2, future_inputs={"u": [0, 1]}).mean,
+    }
+
+
 def unfitted_case(kind, *arguments, **settings):
     return lambda: kind(*arguments, **settings), lambda model: {}
 
@@ -153,6 +170,7 @@ CASES = {
     "chords": chords_case(),
     "variational_categorical": hmm_case(vhmm.VariationalCategoricalHMM, SYMBOLS),
     "variational_gaussian": hmm_case(vhmm.VariationalGaussianHMM, REALS),
+    "table": table_case(),
     "gaussian_preset": preset_case(),
     "gaussian_single": hmm_case(hmm.GaussianHMM, REALS, precision="single"),
     "gaussian_unfitted": unfitted_case(hmm.GaussianHMM, 3, "full", n_init=2),

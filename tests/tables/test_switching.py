@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp, softmax
+from summaries.checks import assert_gradient
 from table_models import path_scores, preset
 
 from elmark import distributions as dist
@@ -188,3 +189,20 @@ def test_it_is_the_regression_of_the_arrays_class():
 def test_bad_settings(settings, message):
     with pytest.raises(ValueError, match=message):
         hmm.HMM(2, {"a": dist.Normal(**settings)}).fit(noise(50))
+
+
+@forms
+@pytest.mark.parametrize("on_transitions", [(), ["v"]], ids=["fixed", "logistic"])
+def test_the_gradient_is_exact(family, outputs, on_transitions):
+    model = preset(family, outputs, transition_covariates=on_transitions, start="stationary")
+    model.transition_coef_ = [[[0], [1.5]], [[-1], [0]]]
+    assert_gradient(model, noise(40) + 1)
+
+
+@forms
+def test_residuals_of_the_truth_are_standard_normal(family, outputs):
+    model = preset(family, outputs)
+    residuals = model.residuals(model.sample(inputs=noise(3000))[0])
+    assert residuals[: family.lags].isna().all(axis=None)
+    assert_allclose(residuals.agg(["mean", "std"]).T, [[0, 1]] * len(outputs), atol=0.07)
+    assert abs(residuals["a"].autocorr()) < 0.07

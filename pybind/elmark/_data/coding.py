@@ -14,6 +14,7 @@ from elmark._data.long_table import LongTable, cell_error, factorized, listed
 from elmark._data.rows import Rows, derived, summed
 
 MAX_COVARIATE_LEVELS = 100
+_NARROW = 4
 
 
 class Variable(NamedTuple):
@@ -119,13 +120,23 @@ def coded(table: LongTable, variables: Sequence[Variable]) -> Rows:
     width = sum(len(variable.names) for variable in variables)
     if table.is_large:
         return derived(partial(_coded_block, variables, table.name), [table.rows], (width,), float)
-    return _matrix(variables, table.column, len(table), table.name)
+    return _matrix(variables, table.column, len(table), table.name, may_pack=True)
 
 
 def _coded_block(variables: Sequence[Variable], name: str, rows: NDArray[Any]) -> Doubles:
     return _matrix(variables, lambda column: rows[:, column], len(rows), name)
 
 
-def _matrix(variables: Sequence[Variable], column_of: Any, n_rows: int, name: str) -> Doubles:
+def _matrix(
+    variables: Sequence[Variable], column_of: Any, n_rows: int, name: str, *, may_pack: bool = False
+) -> NDArray[Any]:
     columns = [variable.coded(column_of(variable.column), name) for variable in variables]
-    return np.concatenate([np.empty((0, n_rows)), *columns], dtype=np.float64).T
+    are_bytes = all(
+        c.dtype.kind in "biu" and 0 <= c.min(initial=0) <= c.max(initial=0) < 256 for c in columns
+    )
+    dtype = np.uint8 if are_bytes and may_pack else np.float64
+    matrix = np.concatenate(
+        [np.empty((0, n_rows), dtype), *columns], dtype=dtype, casting="unsafe"
+    ).T
+    # NumPy copies short rows slowly, and the core reads long ones quicker if they are contiguous.
+    return matrix if matrix.shape[1] <= _NARROW else np.ascontiguousarray(matrix)
