@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from elmark import align, hmm, tasks, trellis
     from elmark._core.embedding import ctypes_library, get_include, get_library
     from elmark._data.conversion import make_hdf5
+    from elmark._data.files import read_columns as read_columns
     from elmark._data.normalization import normalize_hdf5
     from elmark._io.model_file import load, save
     from elmark._io.pickles import load_pickle
@@ -55,6 +56,7 @@ _MODULE_OF = {
     "load_pickle": "elmark._io.pickles",
     "make_hdf5": "elmark._data.conversion",
     "normalize_hdf5": "elmark._data.normalization",
+    "read_columns": "elmark._data.files",
     "save": "elmark._io.model_file",
 }
 

@@ -30,6 +30,15 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
         yield file
 
 
+def write_whole(path: Path, content: bytes) -> None:
+    """Write a command's output: through `replacing`, or straight to a device or a pipe."""
+    if path.exists() and not path.is_file():
+        path.write_bytes(content)
+        return
+    with replacing(path) as file:
+        file.write(content)
+
+
 def save(model: object, path: FilePath) -> None:
     """Write a model to `path`. If that fails, a file already there is left whole."""
     tree, arrays = model_tree.encode(model)

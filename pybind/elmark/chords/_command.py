@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from elmark._io.model_file import load, replacing
+from elmark._io.model_file import load, write_whole
 from elmark.chords._model import ChordModel
 from elmark.chords._recognition import recognize_recording
 from elmark.chords._recordings import read_recording
@@ -82,16 +82,12 @@ class _Job:
             self._write(path, picture.getvalue())
 
     def _write(self, path: Path, content: bytes) -> None:
-        if path.exists() and not path.is_file():  # a device or a pipe cannot be replaced
-            path.write_bytes(content)
-            return
         # A name that we chose may be that of the user's own labels.
         may_replace = self._force or path in self._named
-        if not may_replace and path.exists() and path.read_bytes() != content:
+        if not may_replace and path.is_file() and path.read_bytes() != content:
             raise ValueError(f"{path} exists and is kept; --force replaces it")
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as file:
-            file.write(content)
+        write_whole(path, content)
 
 
 def _targets(files: list[Path], place: str, suffix: str) -> dict[Path, Path]:

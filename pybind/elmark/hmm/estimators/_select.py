@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from tqdm import tqdm
 
 from elmark._core.arrays import Doubles
 from elmark.hmm.estimators import _settings
@@ -71,13 +72,18 @@ def select(
     lengths: Any = None,
     inputs: Any = None,
     criterion: str = "bic",
+    progress: bool = False,
 ) -> Selection:
-    """Fit a copy of `model` for each number of states in `n_components`, and compare the fits."""
+    """Fit a copy of `model` for each number of states in `n_components`, and compare the fits.
+
+    With `progress`, a terminal shows a bar.
+    """
     _settings.one_of(criterion, "criterion", ("bic", "aic"))
     if not isinstance(n_components, Iterable) or not (given := list(n_components)):
         raise ValueError(f"n_components must list some, as range(1, 6) does, not {n_components!r}")
     sizes = sorted({_settings.at_least(n, "n_components", 1) for n in given})
-    models = [clone(model).set_params(n_components=n).fit(X, lengths, inputs=inputs) for n in sizes]
+    bar = tqdm(sizes, "states", leave=False, unit="fit", disable=None if progress else True)
+    models = [clone(model).set_params(n_components=n).fit(X, lengths, inputs=inputs) for n in bar]
     scores = np.array([each.score(X, lengths, inputs=inputs) for each in models])
     counts = np.array([each._n_parameters() for each in models])
     n_observations = models[0]._n_observations(X, lengths, inputs)
