@@ -42,19 +42,20 @@ def densities(
     index, name = _chosen(model, "feature", prepared.model.emissions.outputs(data.frames), column)
     observed, is_discrete, points, by_state = state_densities(prepared, data, index)
     ax, colours = axes_or_new(ax, _SIZE), state_colours(model.n_components)
-    count = min(int(2 * len(observed) ** 0.5), _MOST_BINS)
+    count = min(int(1.5 * len(observed) ** 0.5), _MOST_BINS)
     bins: Any = count
     if is_discrete:  # each bin holds equally many whole numbers
         width = np.ceil((np.ptp(observed) + 1) / _MOST_BINS)
         bins = np.arange(observed.min() - 0.5, observed.max() + width, width)
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     heights = np.asarray(ax.hist(observed, bins, density=True, color=_GREY, edgecolor="white")[0])
-    marker = "o" if is_discrete and len(points) <= _MOST_BINS else ""
-    for values, colour in zip(by_state.T, colours, strict=True):
-        ax.plot(points, values, color=colour, marker=marker, markersize=4)
-    ax.plot(points, by_state.sum(axis=1), "k--", marker=marker, markersize=3, linewidth=1)
-    ax.set_ylim(0, 1.05 * min(max(heights.max(), by_state.sum(axis=1).max()), 2 * heights.max()))
     levels = {str(key): each for key, each in getattr(model, "levels_", {}).items()}.get(name)
+    marker = "o" if is_discrete and len(points) <= _MOST_BINS else ""
+    is_joined = not marker or (levels is None and not prepared.model.emissions.frames_are_symbols)
+    for values, colour in zip(by_state.T, colours, strict=True):
+        ax.plot(points, values, marker + "-" * is_joined, color=colour, markersize=5)
+    ax.plot(points, by_state.sum(axis=1), "k" + marker + "--" * is_joined, markersize=3, lw=1)
+    ax.set_ylim(0, 1.05 * min(max(heights.max(), by_state.sum(axis=1).max()), 2 * heights.max()))
     if levels is not None and len(levels) <= _MOST_BINS:
         ax.set_xticks(range(len(levels)), list(map(str, levels)), **AS_TEXT)
     ax.set_xlabel(name, **AS_TEXT)

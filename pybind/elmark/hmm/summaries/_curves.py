@@ -48,20 +48,22 @@ def state_densities(prepared: Prepared, data: Sequences, column: int) -> Densiti
     in_state = state_of_emitter(prepared, frames)[:, None] == np.arange(prepared.model.n_states)
     posteriors = prepared.on(data)[0].posteriors(data)[1]
     weights = np.exp(logs[rows]) + 1e-300
-    shares = np.asarray(posteriors)[seen].mean(axis=0) / (weights.sum(axis=0) @ in_state)
+    shares, totals = np.asarray(posteriors)[seen].mean(axis=0), weights.sum(axis=0) @ in_state
 
     def mass(value: float) -> Any:
         """Return P(Y = value, state) if Y is discrete, and else P(Y <= value, state)."""
         sample[:, place] = value
         tails: Tails = emissions.cdf(prepared.parameters, sample)
         each = np.exp(tails.at) if is_discrete and tails.at is not None else -np.expm1(tails.above)
-        return (weights * each[..., column]).sum(axis=0) @ in_state * shares
+        return (weights * each[..., column]).sum(axis=0) @ in_state * shares / totals
 
     points = np.linspace(observed.min(), observed.max(), _N_POINTS + 1)
     if is_discrete:
         points = np.unique(points.round())
         return Densities(observed, True, points, np.array(list(map(mass, points))))
-    slopes = np.diff(list(map(mass, points)), axis=0) / np.diff(points)[:, None]
+    rises = np.diff(list(map(mass, points)), axis=0)
+    rises += shares * (rises < -shares / 2)  # an angle starts again after a full turn
+    slopes = rises / np.diff(points)[:, None]
     return Densities(observed, False, (points[1:] + points[:-1]) / 2, slopes)
 
 
