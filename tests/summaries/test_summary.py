@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
 
+from elmark import distributions as dist
 from elmark import hmm, vhmm
 
 
@@ -111,6 +112,17 @@ def test_a_variance_at_its_floor_is_a_boundary(kind):
     summary = hmm.GaussianHMM(2, kind, random_state=0).fit(X).summary(X)
     assert notes(summary)["sd[0]"] == "boundary"
     assert summary["sd[1]"][1] == pytest.approx(0.05, rel=0.1)
+
+
+@pytest.mark.parametrize("size", [300, 3000, 100_000])
+def test_a_family_that_runs_to_its_limit_has_a_boundary(size):
+    rng = np.random.default_rng(0)
+    X = {"light": rng.uniform(size=size), "even": rng.binomial(20, 0.2, size)}
+    summary = (
+        hmm.HMM(1, {"light": dist.StudentT(), "even": dist.NegativeBinomial()}).fit(X).summary(X)
+    )
+    assert notes(summary)["light.df"] == notes(summary)["even.size"] == "boundary"
+    assert summary["even.mean"][1] == pytest.approx(2 / size**0.5, rel=0.05)
 
 
 def test_equal_states_leave_the_transitions_unidentified():

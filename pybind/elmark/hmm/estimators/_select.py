@@ -53,7 +53,9 @@ class Selection:
             notes = [f"lowest {self.criterion.upper()}"] * (model is self.best)
             notes += ["not converged"] * (not model.monitor_.converged)
             # A model with more states can do all that one with fewer can.
-            notes += ["local maximum"] * bool(self.log_likelihood[: i + 1].max() > self.log_likelihood[i] + 0.01)
+            notes += ["local maximum"] * bool(
+                self.log_likelihood[: i + 1].max() > self.log_likelihood[i] + 0.01
+            )
             numbers = (f"{each[i]:.2f}" for each in (self.log_likelihood, self.aic, self.bic))
             sizes = str(self.n_components[i]), str(self.n_parameters[i])
             rows.append([*sizes, *numbers, ", ".join(notes)])

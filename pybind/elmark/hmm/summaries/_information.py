@@ -22,6 +22,7 @@ MAX_PARAMETERS = 2000
 _STEP = 1e-6
 _QUOTIENT_ERROR = 1e-5  # relative; from rounding, and from the length of the step
 _LEAST_INFORMATION = 1e-4  # a standard error of 100 in a coordinate
+_WIDEST_LOG_ERROR = 2.5  # beyond it, an interval spans more than four powers of ten
 _LEAK = 0.05  # the share of a value's derivative that may lie along coordinates at a bound
 
 
@@ -65,14 +66,17 @@ class Information:
             self._decompose(matrix, gradient)
 
     def _at_bounds(self, steps: Steps, counts: Counts, slope: Doubles, curvature: Doubles) -> Mask:
-        """Find the coordinates that have met a floor, or that run towards an end of their range."""
+        """Find the coordinates that have met a floor or a cap, or run towards an end of their range."""
+        size, may_end = abs(slope), self._coordinates.may_be_at_an_end()
         # Near an end the score is a constant less an exponential, whose derivatives are all equal.
-        size = abs(slope)
-        is_held: Mask = (size < 0.1) & (abs(size - abs(curvature)) <= 0.25 * size)
-        is_held &= self._coordinates.may_be_at_an_end()
-        if (is_pushed := size > 0.1 * np.sqrt(np.maximum(curvature, 1))).any():
-            moves = self._coordinates.points(take(steps.model.update(self.batch, counts), [0]))[0]
-            is_held |= is_pushed & (abs(moves) < 0.02 * size / np.maximum(curvature, size))
+        is_held: Mask = may_end & (size < 0.1) & (abs(size - abs(curvature)) <= 0.25 * size)
+        is_pushed = size > 0.1 * np.sqrt(np.maximum(curvature, 1))
+        is_weak = may_end & ~is_held & (size > 1e-7) & (curvature < 1e-3 * curvature.max(initial=0))
+        if (is_pushed | is_weak).any():
+            ends = self._coordinates.points(steps.model.update(self.batch, counts))
+            # At a floor the M-step does not follow the gradient; at a cap it also undoes a nudge.
+            is_held |= is_pushed & (abs(ends[0]) < 0.02 * size / np.maximum(curvature, size))
+            is_held |= is_weak & (abs(ends.diagonal(-1)) < 1e-6 * _STEP)
         return is_held
 
     def _decompose(self, matrix: Doubles, gradient: Doubles) -> None:
@@ -108,7 +112,8 @@ class Information:
             parts = slopes, slopes[self._is_held], self._ridges.T @ slopes, self._root.T @ slopes
         total, held, lost, variances = (np.square(part).sum(axis=0) for part in parts)
         notes = np.full(len(links), "", object)
-        notes[lost > variances] = "not identified"
+        is_loose = (kinds == Link.LOG.value) & (variances > _WIDEST_LOG_ERROR**2)
+        notes[is_loose | (lost > variances)] = "not identified"
         notes[total == 0] = "fixed"
         notes[is_edge | (held > _LEAK**2 * total)] = "boundary"
         errors = np.where(notes == "", np.sqrt(variances), np.nan)

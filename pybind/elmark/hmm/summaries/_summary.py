@@ -22,7 +22,7 @@ Labels: TypeAlias = Mapping[str, Sequence[Any] | None]
 # A Newton step that gains this much moves some estimate by about a standard error.
 _NOTABLE_GAIN = 0.5
 _REMARKS = {
-    "boundary": "at an end of its range or at a floor; the other errors take it as known.",
+    "boundary": "at an end of its range, a floor or a cap; the other errors take it as known.",
     "not identified": "these data do not determine it.",
     "fixed": "the fit does not estimate it.",
 }
