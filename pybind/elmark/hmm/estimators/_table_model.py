@@ -184,7 +184,9 @@ class HMM(Continuing):
         return sum(prepared.model.n_free(prepared.parameters, supports).values())
 
     def _axis_labels(self) -> Labels:
-        return {**super()._axis_labels(), "feature": [v.column for v in self._layout().responses]}
+        layout = self._layout()
+        responses = [variable.column for variable in layout.responses]
+        return {**super()._axis_labels(), "feature": responses, "input": layout.input_names}
 
     def _names_in_c(self) -> dict[str, Any]:
         layout = self._layout()
