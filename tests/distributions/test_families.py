@@ -306,3 +306,15 @@ def test_moments_and_tails_are_those_of_the_samples(name):
     below, at, above = (0 if t is None else np.exp(t[:, 1, 0]) for t in family.cdf(truth, frames))
     assert_allclose(below + at + above, 1)
     assert stats.kstest(below + at * rng.random(len(frames)), "uniform").pvalue > 1e-3
+
+
+@pytest.mark.parametrize("precision", [np.float64, np.float32])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize("shape", [(3, 1), (1001, 1), (999, 10), (77, 16)])
+def test_bytes_are_read_as_their_values(backend, precision, dtype, shape):
+    """Poisson counts take unsigned bytes in either precision, and the t takes signed ones."""
+    frames = np.random.default_rng(0).integers(256, size=shape).astype(dtype)
+    family = dist.Poisson() if dtype is np.uint8 else dist.StudentT()
+    parameters = {name: np.full((2, shape[1]), 3.0) for name in family.constraints}
+    each = (log_densities(family, parameters, x, precision) for x in (frames, frames.astype(float)))
+    assert_array_equal(*each)

@@ -164,6 +164,36 @@ static bool read_int64(const frame_block *block, panel out) {
     return any >> 52 == 0;
 }
 
+/* Bytes are gathered a word at a time, and shifted out of it, which saves turning them as reals. */
+static bool read_bytes(const frame_block *block, panel out) {
+    enum { WORD = sizeof(real_bits) };
+    const elmark_matrix *matrix = block->matrix;
+    if (__BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__ ||
+        (matrix->type != ELMARK_UINT8 && matrix->type != ELMARK_INT8))
+        return false;
+    ptrdiff_t stride, length = block->steps * matrix->columns;
+    const char *bytes = elmark_matrix_in_place(matrix, matrix->type, &stride);
+    if (!bytes || stride != matrix->columns || out.stride != stride * PANEL_LANES || length < WORD)
+        return false;
+    /* The last digit of `magic` is worth 1. Flipping the sign of a signed byte adds 128. */
+    vec magic = v_set(BY_PRECISION(0x1p52, 0x1p23f));
+    vbits flips = (vbits)magic | (real_bits)(matrix->type == ELMARK_INT8 ? 128 : 0);
+    for (ptrdiff_t next = 0; next < length; next += WORD) {
+        ptrdiff_t k = min64(next, length - WORD);
+        EACH_HALF(at) {
+            vbits words = {0};
+            UNROLL for (int i = 0; i < WIDTH; i++) {
+                real_bits word;
+                memcpy(&word, bytes + block->first[at + i] * stride + k, WORD);
+                words[i] = word;
+            }
+            UNROLL for (int i = 0; i < WORD; i++) v_store(
+                panel_row(out, 0, k + i) + at, (vec)((words >> 8 * i & 255) ^ flips) - (vec)flips);
+        }
+    }
+    return true;
+}
+
 enum { SHORT_RUN = 64 };
 
 /* Reads frames whose features lie apart, as in a data frame, by turning squares of steps. */
@@ -195,7 +225,7 @@ static bool read_columns(const frame_block *block, panel out) {
 }
 
 void panel_read(const frame_block *block, const double *origin, panel out, real *buffer) {
-    if (!origin && (read_int64(block, out) || read_columns(block, out)))
+    if (!origin && (read_int64(block, out) || read_bytes(block, out) || read_columns(block, out)))
         return;
     lane_runs runs = {.stride = block->matrix->columns, .columns = block->matrix->columns};
     real *rows =
