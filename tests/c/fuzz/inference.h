@@ -1,4 +1,5 @@
 /* Inference in hidden Markov models. */
+#include "families.h"
 
 static void count(const elmark_hmm *hmm, const model_shape *s, const elmark_sequences *data,
                   int frames) {
@@ -121,6 +122,10 @@ static void query(const elmark_hmm *hmm, const model_shape *s, int kind, int fra
 }
 
 static void fuzz_inference(void) {
+    if (pick(4) == 1) {
+        fuzz_families();
+        return;
+    }
     model_shape s = make_shape();
     int kind = pick(N_QUERIES), frames = some_frames(&s);
     elmark_chain chain = make_chain(&s);
