@@ -198,4 +198,4 @@ def test_single_precision_refuses_gaussians_beyond_its_range(means, variance):
         Family.GAUSSIAN, np.reshape(means, (2, 1, 1)), np.full((2, 1, 1), variance)
     )
     with pytest.raises(ValueError, match="out of range in this precision"):
-        Engine([1, 0], np.eye(2), emissions, dtype="f4")
+        Engine([1, 0], np.full((2, 2), 0.5), emissions, dtype="f4")

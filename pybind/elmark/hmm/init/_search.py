@@ -221,8 +221,9 @@ def _require_valid(model: Model, subsample: Subsample, data: Sequences) -> None:
     neutral = emissions.neutral(frames[:0], 1)
     one_state = Model(1, Start(), Transitions(), emissions, np.dtype(np.float64))
     chain = {"startprob": np.ones(1), "transmat": np.ones((1, 1))}
-    with rows_numbered(subsample.rows):
-        Prepared(one_state, neutral | chain).score(Sequences(frames))
+    order = subsample.rows.argsort(kind="stable")  # so that an error names the earliest
+    with rows_numbered(subsample.rows[order]):
+        Prepared(one_state, neutral | chain).score(Sequences(frames[order]))
     outputs = emissions.outputs
     if np.isnan(outputs(frames)).all() and not count_observed(outputs(data.frames)):
         raise ValueError("X has only missing values")

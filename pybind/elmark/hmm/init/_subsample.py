@@ -112,7 +112,7 @@ class Windows:
     def subsample(self, chosen: IntArray) -> Subsample:
         """Return a copy of the chosen windows, in an order that only their contents decide."""
         first = self._gather(chosen)
-        if len(chosen) == 1:
+        if len(chosen) == 1 or np.isinf(first.data.frames).any():  # which is about to be refused
             return first
         deviations = centred(first.data.frames)
         sizes = np.abs(deviations) @ (1 / np.abs(deviations).mean(axis=0).clip(min=1e-300))
