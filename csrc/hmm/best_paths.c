@@ -7,6 +7,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "hmm/durations/segments.h"
 #include "hmm/model.h"
 #include "hmm/recursion/lattice.h"
 #include "linalg/matrix.h"
@@ -137,6 +138,7 @@ int elmark_hmm_best_paths(const elmark_hmm *hmm, const elmark_sequences *data, i
             (long long)work.n_sequences);
     REQUIRE(!is_block(&work), "the best paths are those of a whole sequence");
     REQUIRE(!is_graph(&hmm->chain), "a graph of log weights gives only its one best path");
+    REQUIRE(!is_semi_markov(hmm->segments), "a model with durations gives only its one best path");
     REQUIRE(k >= 1, "k must be at least 1, not %d", k);
     REQUIRE(log_probs && (paths || work.frames.rows == 0), "an output array is NULL");
     search s = {&hmm->chain, elmark_log_transitions(&hmm->chain, FORWARD), work.frames.rows, k,

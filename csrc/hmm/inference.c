@@ -1,5 +1,6 @@
 /* The public inference functions: each describes a job, and runs it. */
 
+#include "hmm/durations/segments.h"
 #include "hmm/model.h"
 #include "linalg/matrix.h"
 #include "runtime/memory.h"
@@ -159,6 +160,12 @@ int elmark_hmm_expected_counts(const elmark_hmm *hmm, const elmark_sequences *da
     work.count_emissions = counts->weights || counts->first || counts->second || counts->missing;
     REQUIRE(!work.count_emissions || family->kernels->accumulate,
             "log-likelihoods have no emission statistics");
+    if (counts->durations && is_semi_markov(hmm->segments)) {
+        REQUIRE(counts->n_durations >= 0, "n_durations is negative");
+        work.duration_counts = counts->durations;
+        work.n_durations = counts->n_durations;
+        memset(counts->durations, 0, sizeof(double) * 2 * hmm->chain.n_states * work.n_durations);
+    }
     work.n_statistics = of_chain + (work.count_emissions ? family->n_statistics : 0);
     if (!(work.statistics = elmark_allocate(work.n_statistics * sizeof(double))))
         return elmark_report(ELMARK_NO_MEMORY);

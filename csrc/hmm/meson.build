@@ -15,6 +15,7 @@ kernel_sources += files(
 
 subdir('band')
 subdir('chain')
+subdir('durations')
 subdir('emissions')
 subdir('fit')
 subdir('init')

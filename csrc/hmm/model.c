@@ -1,5 +1,6 @@
 #include "hmm/model.h"
 
+#include "hmm/durations/segments.h"
 #include "hmm/chain/mixing.h"
 #include "runtime/dispatch.h"
 #include "runtime/fpmode.h"
@@ -43,6 +44,9 @@ static int prepare(elmark_hmm *hmm, const elmark_chain *given_chain,
                 (n_emitters == hmm->chain.n_states && !is_graph(&hmm->chain)),
             "the chain has %d emitters, but the emissions have %d", hmm->chain.n_emitters,
             n_emitters);
+    TRY(elmark_segments_create(given_chain, &hmm->chain, &hmm->segments));
+    REQUIRE(!hmm->segments || n_emitters == hmm->chain.n_emitters,
+            "the stages of an emitter must share its emissions");
     TRY(elmark_emissions_create(given_emissions, hmm->chain.precision, &hmm->emissions));
     if (is_graph(&hmm->chain) && given_emissions->family == ELMARK_LOG_LIKELIHOODS)
         hmm->emissions->frames_name = "scores";
@@ -73,5 +77,6 @@ void elmark_hmm_destroy(elmark_hmm *hmm) {
         return;
     elmark_chain_free(&hmm->chain);
     elmark_emissions_destroy(hmm->emissions);
+    elmark_release(hmm->segments);
     elmark_release(hmm);
 }

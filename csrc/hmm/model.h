@@ -10,6 +10,7 @@
 struct elmark_hmm {
     chain chain;
     emissions *emissions;
+    struct segment_chain *segments;                         /* NULL for geometric durations */
     const recursion_kernels *across_chunks, *across_states; /* what the vector lanes hold */
     const band_kernels *band;
     const delay_line_kernels *delay_lines;

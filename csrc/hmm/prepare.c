@@ -1,4 +1,5 @@
 /* Makes a model ready for callers that must not allocate. */
+#include "hmm/durations/segments.h"
 #include "hmm/recursion/lattice.h"
 #include "hmm/schedule/schedule.h"
 #include "runtime/memory.h"
@@ -65,6 +66,7 @@ int64_t elmark_hmm_prepare(const elmark_hmm *hmm, int64_t max_frames) {
     int64_t bytes = largest_recursion(&work);
     work.backward = SMOOTH;
     bytes += (int64_t)(elmark_plan_bytes(&work) + elmark_schedule_bytes(&work));
+    bytes += elmark_segment_bytes(&work);
     /* Around the job: its statistics, the reversed batch or a stream's scores; and two messages to
      * find an error. */
     int64_t n = model->n_states,

@@ -1,6 +1,7 @@
 /* Filtering and fixed-lag Viterbi decoding of frames as they come. */
 #include <string.h>
 
+#include "hmm/durations/segments.h"
 #include "hmm/chain/inputs.h"
 #include "hmm/chain/stationary.h"
 #include "linalg/logarithm.h"
@@ -66,6 +67,7 @@ static void reset(elmark_stream *self) {
 int elmark_stream_create(const elmark_hmm *hmm, int lag, elmark_stream **out) {
     REQUIRE(hmm && out, "an argument is NULL");
     REQUIRE(!is_graph(&hmm->chain), "a graph of log weights gives no stream");
+    REQUIRE(!is_semi_markov(hmm->segments), "a model with durations gives no stream");
     REQUIRE(lag >= -1, "the lag must be at least 0, or -1 for no decoding, not %d", lag);
     size_t row_bytes = hmm->chain.n_states * elmark_real_bytes(hmm->chain.precision);
     elmark_stream draft = {hmm, elmark_log_transitions(&hmm->chain, FORWARD), lag,

@@ -138,6 +138,22 @@ typedef enum {
     ELMARK_LOG_WEIGHTS /* fixed, and not probabilities: see "Graphs" below */
 } elmark_transitions;
 
+enum { ELMARK_MAX_DURATION = 1048576 };
+
+/* How long a state lasts. */
+typedef enum {
+    ELMARK_GEOMETRIC, /* as the diagonal of transmat says */
+    /* Each emitter's states are a row of stages: consecutive, entered at the first, left from the
+     * last, and under fixed transitions all repeated with one probability. elmark_hmm_viterbi then
+     * sums over the stages, and takes no seams. Nothing else changes. */
+    ELMARK_STAGES,
+    /* The rest make a hidden semi-Markov model. Each state has these `duration_parameters`: */
+    ELMARK_POISSON_DURATIONS,           /* the mean, of 1 plus a Poisson count */
+    ELMARK_NEGATIVE_BINOMIAL_DURATIONS, /* the mean and the shape, of 1 plus such a count */
+    ELMARK_DURATION_TABLE /* P(duration = d | duration >= d) for d from 1 to `max_duration`; the
+                             last of these hazards holds for all longer durations */
+} elmark_durations;
+
 /* The hidden Markov chain. Each distribution must sum to 1 within 1e-4, and is used as given. */
 typedef struct {
     int n_states;
@@ -164,6 +180,18 @@ typedef struct {
      * matrix of its first input, in place of startprob. The counts of the start are then 0, and
      * those of the transitions include the start's part of the gradient. */
     int stationary;
+
+    /* A semi-Markov chain has fixed transitions and no ties. Its transmat says which state follows
+     * a segment: the diagonal is 0, or 1 for a state that is never left. A sequence begins with a
+     * new segment, and its last is censored. Its working memory, but for scores, filtering and the
+     * best path, is 90 bytes for each frame and state of a sequence. It serves no seams, streams,
+     * best paths, gradient or forward and backward variables. */
+    elmark_durations durations;
+    const double *duration_parameters; /* a row for each state */
+    /* Poisson and negative binomial durations are conditioned on being at most this, unless it is
+     * 0.
+     */
+    int max_duration;
 } elmark_chain;
 
 typedef enum {
@@ -332,6 +360,10 @@ typedef struct {
     /* E x D: the weight with which each feature was missing, for diagonal Gaussians and Poisson
      * counts; otherwise 0. With it, an M-step can leave the expectations out. */
     double *missing;
+    /* Semi-Markov alone: N x 2 x n_durations, the segments of 1, 2, ... frames that ended, and
+     * those that were censored. `n_durations` is at least the length of the longest sequence. */
+    double *durations;
+    int64_t n_durations;
 } elmark_counts;
 
 /* The number of values that each emitter has in `first`. For a product these are the emitter's
@@ -476,6 +508,10 @@ typedef struct {
      * `min_variance` is set, no variance then falls below step^2 / 12; nor does a step take one
      * with k degrees of freedom below 2^-(k + 1) of its squared scale. */
     const double *resolutions;
+
+    /* Where the estimate of the chain's `duration_parameters` goes, or NULL. A table is smoothed as
+     * far as its counts suggest, and keeps its hazards of 0 and 1. */
+    double *duration_parameters;
 } elmark_update;
 
 /* One step of Baum-Welch. `log_prob` is the score before it, or that of the best path. `weights` is

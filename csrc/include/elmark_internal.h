@@ -63,6 +63,16 @@ int elmark_stationary(int64_t n_models, int64_t n, const double *matrices, const
 int elmark_hmm_predictions(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
                            void *log_predicted);
 
+/* log P(duration = d) and log P(duration >= d), each n_states x count, for d from 1. The first
+ * arguments are those of a semi-Markov elmark_chain. */
+int elmark_duration_probabilities(elmark_durations kind, int max_duration, int64_t n_states,
+                                  const double *parameters, int64_t count, double *log_ends,
+                                  double *log_lasts);
+/* The M-step of those parameters, from the `durations` of elmark_counts. `out` is another array. */
+int elmark_estimate_durations(elmark_durations kind, int max_duration, int64_t n_states,
+                              const double *previous, const double *counts, int64_t n_durations,
+                              double *out);
+
 /* The lowest and the highest of the rows' sums that are finite; +inf and -inf if none is. */
 int elmark_row_sum_range(const elmark_matrix *frames, double *lowest, double *highest);
 

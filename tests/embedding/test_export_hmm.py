@@ -48,6 +48,8 @@ def assert_same_in_c(build, tmp_path):
         (hmm.GaussianHMM, {"covariance_type": "tied"}, REALS),
         (hmm.GaussianHMM, {"precision": "single"}, REALS),
         (hmm.GaussianHMM, {"n_stages": [2, 1, 3]}, REALS),
+        (hmm.GaussianHMM, {"durations": "negative-binomial", "max_duration": 900}, REALS),
+        (hmm.PoissonHMM, {"durations": "table"}, COUNTS),
         (hmm.GMMHMM, {"n_mix": 2, "covariance_type": "full"}, REALS),
     ],
 )

@@ -18,6 +18,8 @@ from hmm_models import (
 from numpy.testing import assert_allclose, assert_array_equal
 
 from elmark import hmm
+from elmark._core.engine import Engine
+from elmark._core.sequences import Sequences
 
 X = np.array([0.3, 1.6, 2.2, 1.1, 1.9])
 PATHS, JOINT = every_path(START, A, scipy.stats.norm.pdf(X[:, None], [0, 3]))
@@ -171,9 +173,11 @@ class TestDurations:
         x = np.random.default_rng(0).normal(0.5, 1, 8)
         paths = np.array(list(np.ndindex((2,) * len(x))))
         values = np.full(len(paths), -np.inf)
+        # Each path counts with its best way through the stages, which `decode` would sum over.
+        through_stages = Engine(*model._prepared().engine.arguments[:4])
         for row, path in enumerate(paths):
             if model.score(x, states=path) > -np.inf:
-                values[row] = model.decode(x, states=path)[0]
+                values[row] = through_stages.viterbi(Sequences(x[:, None], labels=path))[0]
         log_probs, best = model.best_paths(x, 1000)
         assert_allclose(log_probs, np.sort(values[values > -np.inf])[::-1])
         assert_allclose(log_probs, values[best @ 2 ** np.arange(8)[::-1]])

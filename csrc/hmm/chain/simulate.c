@@ -1,4 +1,5 @@
 /* Samples the chain alone, by inverting the distribution function of each step. */
+#include "hmm/durations/segments.h"
 #include "hmm/chain/inputs.h"
 #include "hmm/chain/stationary.h"
 #include "hmm/model.h"
@@ -78,6 +79,8 @@ int elmark_hmm_sample_states(const elmark_hmm *hmm, int64_t count, int first_sta
     REQUIRE(first_state >= -1 && first_state < model->n_states,
             "the first state must be from 0 to %d, not %d", model->n_states - 1, first_state);
     TRY(elmark_check_input_shape(model, inputs, count));
+    if (is_semi_markov(hmm->segments))
+        return elmark_sample_segments(hmm, count, first_state, uniforms, states);
     double *sums = elmark_allocate(
         (model->n_entries + model->n_states + elmark_step_room(model) + elmark_start_room(model)) *
         sizeof(double));

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "hmm/durations/law.h"
 #include "hmm/fit/fit.h"
 #include "linalg/matrix.h"
 #include "runtime/dispatch.h"
@@ -25,6 +26,9 @@ static void select_chain(int64_t k, elmark_chain *chain, elmark_counts *counts) 
     int64_t n_steps = count_steps(chain);
     ADVANCE(chain->startprob, k * chain->n_states);
     ADVANCE(chain->transmat, k * n_steps);
+    ADVANCE(chain->duration_parameters,
+            k * chain->n_states * duration_width(chain->durations, chain->max_duration));
+    ADVANCE(counts->durations, k * chain->n_states * 2 * counts->n_durations);
     ADVANCE(counts->start, k * chain->n_states);
     ADVANCE(counts->transitions, k * n_steps);
     ADVANCE(counts->curvature, k * n_steps * (1 + chain->n_inputs));

@@ -24,6 +24,8 @@ static void lay_out(arena *memory, void *owner) {
     if (self->update->transmat && chain->kind != ELMARK_LOGISTIC)
         self->counts.transitions = arena_take(
             memory, chain->row_starts ? (size_t)chain->row_starts[n] : n_tables * n * n, bytes);
+    if (self->update->duration_parameters)
+        self->counts.durations = arena_take(memory, 2 * n * self->counts.n_durations, bytes);
     if (!updates_emissions(self->update))
         return;
     size_t count = count_emitting(&self->emissions), d = self->emissions.n_features;
@@ -80,6 +82,11 @@ int elmark_hmm_em_step(const elmark_chain *chain, const elmark_emissions *given,
     if (updates_emissions(update))
         TRY(elmark_check_has_m_step(given));
     em_step self = {chain, *given, .update = update};
+    if (update->duration_parameters) {
+        REQUIRE(data && data->frames.rows >= 0 && data->frames.rows < INT64_C(1) << 32,
+                "durations are estimated from fewer than 2^32 frames");
+        self.counts.n_durations = data->frames.rows;
+    }
     TRY(prepare(&self));
     void *memory = arena_allocate(lay_out, &self);
     int status = !memory                  ? elmark_report(ELMARK_NO_MEMORY)

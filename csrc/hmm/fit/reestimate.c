@@ -1,9 +1,11 @@
 /* The M-step: probabilities and rates here, and Gaussians in gaussians.c. */
 #include <math.h>
 
+#include "hmm/durations/law.h"
 #include "hmm/fit/fit.h"
 #include "runtime/fpmode.h"
 #include "runtime/pool.h"
+#include "runtime/memory.h"
 #include "runtime/status.h"
 
 /* A smaller total is made of denormal numbers, which have too few digits to normalise. */
@@ -151,8 +153,8 @@ static int check_priors(const elmark_emissions *given, const elmark_update *upda
                        "covariances_prior");
 }
 
-int elmark_hmm_reestimate(const elmark_chain *chain, const elmark_emissions *given,
-                          const elmark_counts *counts, const elmark_update *update) {
+static int reestimate(const elmark_chain *chain, const elmark_emissions *given,
+                      const elmark_counts *counts, const elmark_update *update) {
     m_step step = {given, counts, update};
     TRY(elmark_check_m_step(&step));
     bool updates_chain = update->startprob || update->transmat;
@@ -165,6 +167,28 @@ int elmark_hmm_reestimate(const elmark_chain *chain, const elmark_emissions *giv
         estimate_chain(chain, counts, update);
     fpmode_restore(mode);
     return elmark_report(status);
+}
+
+int elmark_hmm_reestimate(const elmark_chain *chain, const elmark_emissions *given,
+                          const elmark_counts *counts, const elmark_update *update) {
+    if (!update || !update->duration_parameters)
+        return reestimate(chain, given, counts, update);
+    REQUIRE(chain && counts, "an argument is NULL");
+    TRY(elmark_check_durations(chain->durations, chain->max_duration, chain->n_states,
+                               chain->duration_parameters));
+    /* Estimated aside, so that an error in either half changes nothing. */
+    size_t bytes =
+        sizeof(double) * chain->n_states * duration_width(chain->durations, chain->max_duration);
+    double *estimates = elmark_allocate(bytes);
+    if (!estimates)
+        return elmark_report(ELMARK_NO_MEMORY);
+    int status = elmark_estimate_durations(chain->durations, chain->max_duration, chain->n_states,
+                                           chain->duration_parameters, counts->durations,
+                                           counts->n_durations, estimates);
+    if (status == ELMARK_OK && (status = reestimate(chain, given, counts, update)) == ELMARK_OK)
+        memcpy(update->duration_parameters, estimates, bytes);
+    elmark_release(estimates);
+    return status;
 }
 
 void elmark_estimate_distributions(const elmark_row_layout *rows, const double *previous,

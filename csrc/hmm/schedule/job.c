@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "hmm/band/structure.h"
+#include "hmm/durations/segments.h"
 #include "hmm/chain/inputs.h"
 #include "hmm/probabilities.h"
 #include "hmm/schedule/explain.h"
@@ -206,6 +207,8 @@ static int judge_log_prob(const job *self, const plan *cuts, bool may_be_impossi
 
 static int run_plan(job *self, plan *cuts, schedule *tasks, bool may_be_impossible,
                     int64_t *impossible_frame) {
+    if (elmark_needs_segments(self))
+        return elmark_run_segments(self, may_be_impossible, impossible_frame);
     bool done = false;
     TRY(elmark_run_by_structure(self, may_be_impossible, &done));
     if (done)
@@ -263,6 +266,7 @@ static void restore_shifts(job *self) {
 }
 
 int elmark_job_run(job *self, bool may_be_impossible) {
+    TRY(elmark_check_segment_job(self));
     TRY(check_next_posterior(self));
     if (self->per_sequence)
         memset(self->per_sequence, 0, self->n_sequences * sizeof(double));

@@ -67,6 +67,8 @@ typedef struct {
     double *statistics;
     int64_t n_statistics;
     bool count_transitions, count_emissions;
+    double *duration_counts; /* as in elmark_counts; added to */
+    int64_t n_durations;
 
     double log_prob;
 } job;

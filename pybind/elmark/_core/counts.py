@@ -38,6 +38,8 @@ class Counts(NamedTuple):
     """(N, N, 1 + K, 1 + K), for logistic transitions."""
     missing: Any = None
     """Shaped like the means: the weight with which each feature was imputed."""
+    durations: Any = None
+    """(N, 2, longest): the segments of each length that ended, and those that were censored."""
     centres: Any = None
     """What the moments of Gaussians were taken about, if not their means. It is no sum."""
     frames: Any = None
@@ -53,7 +55,8 @@ class Counts(NamedTuple):
 
     def fields(self) -> tuple[Any, ...]:
         """Return the fields of an ``elmark_counts``."""
-        return tuple(map(pointer, self[1:_N_SUMS]))
+        n_durations = 0 if self.durations is None else self.durations.shape[-1]
+        return *map(pointer, self[1:_N_SUMS]), n_durations
 
 
 _N_SUMS = Counts._fields.index("centres")
@@ -61,17 +64,22 @@ _N_SUMS = Counts._fields.index("centres")
 
 def count_shapes(chain: Chain | None, emissions: Emissions | None, *, steps: bool = True) -> Counts:
     """Return the shape of each count of the parts that are given."""
-    start = transitions = curvature = weights = first = second = None
+    start = transitions = curvature = durations = weights = first = second = None
     if chain is not None:
         start = chain.startprob.shape
         if steps:
             transitions = chain.entries.shape
             curvature = transitions + transitions[-1:] if type(chain.transmat) is Logistic else None
+            if chain.durations and chain.durations.n_counted:
+                durations = (*start, 2, chain.durations.n_counted)
     if emissions is not None and emissions.factors:
         weights, width = emissions.factors[0].means.shape[: _n_leading(emissions)], 0
         for factor in emissions.factors:
             width += sum(math.prod(shape[len(weights) :]) for shape in _row(factor) if shape)
-        return Counts(None, start, transitions, weights, (*weights, width), curvature=curvature)
+        first = (*weights, width)
+        return Counts(
+            None, start, transitions, weights, first, None, None, curvature, None, durations
+        )
     if emissions is not None and emissions.family.is_univariate:
         weights, width = emissions.means.shape[:-2], emissions.means.shape[-1]
         first = (*weights, _n_sums(emissions.family), width)
@@ -83,7 +91,9 @@ def count_shapes(chain: Chain | None, emissions: Emissions | None, *, steps: boo
                 emissions.covariance_type in MATRIX_TYPES or emissions.coefficients is not None
             )
             second = first + first[-1:] if is_full else first
-    return Counts(None, start, transitions, weights, first, second, None, curvature, first)
+    return Counts(
+        None, start, transitions, weights, first, second, None, curvature, first, durations
+    )
 
 
 @functools.cache
@@ -114,7 +124,7 @@ def factor_counts(product: Emissions, counts: Counts) -> list[Counts]:
             sums.append(shape and np.ascontiguousarray(rows[..., at : at + width]).reshape(shape))
             at += width
         result.append(
-            Counts._make((*counts[:3], *sums[:3], None, None, sums[3], own_centres, None))
+            Counts._make((*counts[:3], *sums[:3], None, None, sums[3], None, own_centres, None))
         )
     return result
 

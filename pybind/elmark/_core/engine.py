@@ -26,6 +26,7 @@ from elmark._core.native import (
     pointer,
 )
 from elmark._core.parameters import (
+    Durations,
     Emissions,
     Family,
     Logistic,
@@ -57,13 +58,15 @@ class Engine:
         emissions: Emissions,
         emitter_of_state: NDArray[np.integer[Any]] | None = None,
         dtype: DTypeLike = np.float64,
+        durations: Durations | None = None,
     ) -> None:
-        chain = checked_chain(startprob, transmat, emitter_of_state)
+        chain = checked_chain(startprob, transmat, emitter_of_state)._replace(durations=durations)
+        self.durations = durations
         self.dtype = np.dtype(dtype)
         self.n_states, self.n_emitters = len(chain.startprob), chain.n_emitters
         self.n_distributions = chain.n_emitters_in(emissions)
         emissions = checked_emissions(emissions, self.n_distributions)
-        self.arguments = *chain[:2], emissions, chain.emitter_of_state, dtype
+        self.arguments = *chain[:2], emissions, chain.emitter_of_state, dtype, durations
         self._count_shapes = count_shapes(chain, emissions)
         self._pattern = chain.transmat[1:] if hasattr(transmat, "tocsr") else None
         self._sparse_kind = transmat.tocsr()[:0] if self._pattern else None
@@ -172,7 +175,7 @@ class Engine:
         """
         shapes = self._count_shapes
         if not transitions:
-            shapes = shapes._replace(transitions=None, curvature=None)
+            shapes = shapes._replace(transitions=None, curvature=None, durations=None)
         if not emissions:
             shapes = shapes._replace(weights=None, first=None, second=None, missing=None)
         table = self._table(len(data), self.n_emitters) if posteriors else None

@@ -124,6 +124,26 @@ class Sparse(NamedTuple):
         return kind(tuple(self), (len(self.row_starts) - 1,) * 2, copy=True)
 
 
+class DurationKind(enum.IntEnum):
+    """How long a state lasts, if not as the diagonal of the transitions says."""
+
+    STAGES = lib.ELMARK_STAGES
+    POISSON = lib.ELMARK_POISSON_DURATIONS
+    NEGATIVE_BINOMIAL = lib.ELMARK_NEGATIVE_BINOMIAL_DURATIONS
+    TABLE = lib.ELMARK_DURATION_TABLE
+
+
+class Durations(NamedTuple):
+    """The durations of an ``elmark_chain``."""
+
+    kind: DurationKind
+    parameters: Any = None
+    """Doubles in C order, with a row for each state. Stages have none."""
+    max_duration: int = 0
+    n_counted: int = 0
+    """An E-step counts the segments of up to so many frames, which no sequence may exceed."""
+
+
 class Chain(NamedTuple):
     """The Markov chain that the core runs."""
 
@@ -132,6 +152,7 @@ class Chain(NamedTuple):
     """(N, N), (K, N, N) tables, `Sparse`, `Logistic` or `LogWeights`."""
     emitter_of_state: NDArray[np.intc] | None = None
     """Ties the emissions of states. Paths, labels and posteriors then speak of emitters."""
+    durations: Durations | None = None
 
     @property
     def entries(self) -> Doubles:
@@ -248,7 +269,19 @@ def _centred_factors(product: Emissions) -> Sequence[Emissions]:
 
 def chain_fields(chain: Chain) -> tuple[Any, ...]:
     """Return the fields of an ``elmark_chain``, which keep its arrays alive; batches too."""
-    start, steps, ties = chain
+    fields = _markov_fields(chain)
+    if (durations := chain.durations) is None:
+        return fields
+    own = durations.kind, pointer(durations.parameters), durations.max_duration
+    return *fields, *_BLANK_CHAIN[len(fields) :], *own
+
+
+# The fields of an ``elmark_chain`` before `durations`, with nothing in them.
+_BLANK_CHAIN = 0, NULL, NULL, NULL, NULL, NULL, 0, 0, NULL, NULL, 0
+
+
+def _markov_fields(chain: Chain) -> tuple[Any, ...]:
+    start, steps, ties, _ = chain
     arrays = start.shape[-1], double_pointer(start), double_pointer(chain.entries)
     if type(steps) is Sparse:
         return *arrays, pointer(steps.row_starts), pointer(steps.columns), pointer(ties)

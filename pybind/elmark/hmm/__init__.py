@@ -11,6 +11,7 @@ from elmark.hmm.estimators._regression import RegressionHMM
 from elmark.hmm.estimators._select import Selection, select
 from elmark.hmm.estimators._table_model import HMM
 from elmark.hmm.fit._monitor import ConvergenceMonitor
+from elmark.hmm.inference._duration_limit import DurationLimitWarning
 from elmark.hmm.inference._forecast import Forecast
 from elmark.hmm.inference._stream import Stream, StreamUpdate
 from elmark.hmm.summaries._summary import Summary
@@ -21,6 +22,7 @@ __all__ = [
     "BaseHMM",
     "CategoricalHMM",
     "ConvergenceMonitor",
+    "DurationLimitWarning",
     "Forecast",
     "GaussianHMM",
     "MultinomialHMM",

@@ -6,12 +6,20 @@ except ModuleNotFoundError as error:
     raise ImportError("elmark.plot needs matplotlib: pip install 'elmark[plot]'") from error
 
 from elmark.plot._checks import criteria, densities, residuals, stationary
-from elmark.plot._results import convergence, error_curve, posteriors, states, transitions
+from elmark.plot._results import (
+    convergence,
+    durations,
+    error_curve,
+    posteriors,
+    states,
+    transitions,
+)
 
 __all__ = [
     "convergence",
     "criteria",
     "densities",
+    "durations",
     "error_curve",
     "posteriors",
     "residuals",

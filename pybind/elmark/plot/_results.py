@@ -21,6 +21,7 @@ from elmark.plot._style import (
 )
 
 _WIDE = (9, 3.2)
+_LONGEST_DRAWN, _SHARE_DRAWN = 10_000, 0.995
 _MOST_ANNOTATED = 10
 _SHORT_DATES: dict[Any, Any] = {"date.converter": "concise"}
 
@@ -108,6 +109,24 @@ def transitions(model: Any, *, inputs: Any = None, ax: Axes | None = None) -> Ax
             value = matrix[row, column]
             colour = "white" if value > 0.6 * matrix.max() else "black"
             ax.text(column, row, _short(value), ha="center", va="center", color=colour, size=8)
+    return ax
+
+
+def durations(model: Any, longest: int | None = None, *, ax: Axes | None = None) -> Axes:
+    """Draw the distribution of each state's durations, up to `longest` frames.
+
+    By default that covers nearly all of each.
+    """
+    table = model.duration_probabilities(_LONGEST_DRAWN if longest is None else longest)
+    if longest is None:
+        is_short = table.cumsum(axis=1) < _SHARE_DRAWN * table.sum(axis=1, keepdims=True)
+        table = table[:, : is_short.sum(axis=1).max() + 2]
+    names, colours = state_names(model.state_labels_, len(table)), state_colours(len(table))
+    ax, edges = axes_or_new(ax, (6, 3.8)), np.arange(table.shape[1] + 1) + 0.5
+    for probabilities, colour in zip(table, colours, strict=True):
+        ax.stairs(probabilities, edges, color=colour, fill=True, alpha=0.5)
+    ax.set(xlabel="duration in frames", ylabel="probability", xlim=(edges[0], edges[-1]))
+    add_legend(ax, names, colours, alpha=0.5)
     return ax
 
 

@@ -14,14 +14,14 @@ def export_hmm(engine: Engine, path: FilePath, name: str, labels: Any, /, **stri
     `labels` name the states. Each of `strings` that is not None becomes an array under its keyword.
     """
     header = Header(name, "A hidden Markov model")
-    startprob, transitions, emissions, emitter_of_state, _ = engine.arguments
+    startprob, transitions, emissions, emitter_of_state, _, durations = engine.arguments
     # With stages the chain has more states, but paths and posteriors speak of the user's.
     header.sizes(n_states=engine.n_emitters, n_columns=emissions.n_columns)
     precision = header.precision(engine.dtype)
     header.labels(labels)
     for suffix, texts in strings.items():
         header.strings(suffix, texts)
-    chain = Chain(startprob, transitions, emitter_of_state)
+    chain = Chain(startprob, transitions, emitter_of_state, durations)
     header.struct("chain", "elmark_chain", chain_fields(chain))
     fields = emission_fields(emissions, engine.n_distributions)
     if isinstance(fields, ProductFields):

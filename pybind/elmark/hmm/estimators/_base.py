@@ -21,8 +21,10 @@ from elmark.distributions._protocol import Distribution
 from elmark.hmm._model import Model
 from elmark.hmm.estimators import _settings
 from elmark.hmm.estimators._chain_attributes import (
+    DURATION_ATTRIBUTES,
     attribute,
     complete_transitions,
+    is_all_set,
     kind_of_transitions,
     read_transitions,
     reset_transitions,
@@ -40,10 +42,11 @@ from elmark.hmm.estimators._training import Beginning, log
 from elmark.hmm.fit._monitor import ConvergenceMonitor
 from elmark.hmm.fit._steps import Steps
 from elmark.hmm.inference._prepared import Prepared
-from elmark.hmm.init._search import initialise
+from elmark.hmm.init._durations import durations_under, initialise_with_durations
 from elmark.hmm.init._subsample import in_memory
 from elmark.hmm.summaries._summary import Labels
 from elmark.hmm.transitions._fixed import Transitions
+from elmark.hmm.transitions._semi_markov import SemiMarkov
 from elmark.hmm.transitions._start import Start
 
 CHAIN = {"s": "startprob_", "t": "transmat_"}
@@ -51,6 +54,9 @@ _CHAIN_SETTINGS = (
     "n_components",
     "transitions",
     "n_stages",
+    "durations",
+    "max_duration",
+    *DURATION_ATTRIBUTES,
     "precision",
     "transition_coef_",
     "input_origin_",
@@ -95,6 +101,11 @@ class BaseHMM(Estimator):
     n_stages : int or sequence of int, optional
         Makes each state a row of this many stages, each repeated with the probability on the
         diagonal of `transmat_`. Durations are then negative binomial, and at least this long.
+    durations : {"poisson", "negative-binomial", "table"}, optional
+        Makes the model semi-Markov: each state has a distribution of durations, which "t" stands
+        for too, and `transmat_` says which other state follows.
+    max_duration : int, optional
+        Forbids longer durations. A `DurationLimitWarning` tells where that changes a result.
     state_labels : sequence, optional
         A name for each state, used in paths and in `states`.
     precision : {"double", "single"}
@@ -110,6 +121,10 @@ class BaseHMM(Estimator):
         With "logistic", what a unit of each covariate adds to the logit of each step.
     input_origin_ : (n_covariates,) array
         With "logistic", the median of the training inputs; 0 if it is not set.
+    duration_means_, duration_shapes_ : (n_components,) arrays
+        A duration is 1 plus a Poisson count, or a negative binomial one of that shape.
+    duration_hazards_ : (n_components, n_durations) array
+        With "table", P(duration = d | duration >= d). The last column holds for longer ones too.
     unused_states_ : array of int
         The states that the latest fit found no data for.
     """
@@ -121,6 +136,8 @@ class BaseHMM(Estimator):
     transitions: str
     training: str
     n_stages: int | Sequence[int] | None
+    durations: str | None
+    max_duration: int | None
     startprob_: Any
     transmat_: Any
     transition_coef_: Any
@@ -135,6 +152,7 @@ class BaseHMM(Estimator):
     _DEFAULT_HOOKS: ClassVar[dict[str, Any]]
     _FIELDS = Estimator._FIELDS | fields(
         *("startprob_", "transmat_", "transition_coef_", "input_origin_"),
+        *DURATION_ATTRIBUTES,
         n_features="_n_features",
         fitted_supports="_fitted_supports",
     )
@@ -164,6 +182,8 @@ class BaseHMM(Estimator):
         n_init: int = 1,
         training: str = "baum-welch",
         n_stages: int | Sequence[int] | None = None,
+        durations: str | None = None,
+        max_duration: int | None = None,
         state_labels: Sequence[Hashable] | None = None,
         precision: str = "double",
     ) -> None:
@@ -323,7 +343,8 @@ class BaseHMM(Estimator):
         if self._key() is None and not overrides(self, "_get_n_fit_scalars_per_param"):
             raise NotImplementedError("aic and bic need _get_n_fit_scalars_per_param")
         sizes = self._get_n_fit_scalars_per_param()
-        if self.transitions != "fixed":  # a family that counts as hmmlearn's do knows no inputs
+        # A family that counts as hmmlearn's do knows neither inputs nor durations.
+        if self.transitions != "fixed" or self.durations is not None:
             sizes = sizes | {"t": BaseHMM._get_n_fit_scalars_per_param(self)["t"]}
         return sum(size for code, size in sizes.items() if code in self.params)
 
@@ -360,7 +381,9 @@ class BaseHMM(Estimator):
 
     def _starts_afresh(self) -> bool:
         """Tell whether `fit` will forget what the states have stood for."""
-        code = self._key() or "t"
+        return self._will_initialise(self._key() or "t")
+
+    def _will_initialise(self, code: str) -> bool:
         return code in self.init_params or not hasattr(self, self._ATTRIBUTES[code])
 
     def _read_for_fit(
@@ -385,11 +408,15 @@ class BaseHMM(Estimator):
 
     def _begin(self, model: Model, data: Sequences, restart: int) -> Beginning:
         is_given = not self._starts_afresh()
+        is_searched = self._key() is not None and not is_given and self._will_initialise("t")
+        has_durations = not self._will_initialise("t") and is_all_set(self, model.transitions)
         if overrides(self, "_init"):
             self._call_init(model, data, restart)
         else:
             self._initialise(model, data, restart)
         complete_transitions(self, model.transitions)
+        if isinstance(kind := model.transitions, SemiMarkov) and not (is_searched or has_durations):
+            self._store(model, found := durations_under(self._prepared(), kind, data), found.keys())
         if not self.n_iter or overrides(self, "_check"):
             self._check()
         # A monitor of the user's may look at the attributes between steps, or change them.
@@ -436,7 +463,9 @@ class BaseHMM(Estimator):
         names = self._names(due, summary.transitions)
         model, given = self._model_to_fit(summary, names)
         rng = _settings.generator(self.random_state)
-        found = initialise(model, given, names, data, rng, search=self.n_iter > 0, restart=restart)
+        found = initialise_with_durations(
+            model, given, names, data, rng, search=self.n_iter > 0, restart=restart
+        )
         self._store(model, found, names)
         n_values = data.frames.size
         may_lack = data.labels is None and n_values < sum(v.size for v in (given | found).values())

@@ -56,6 +56,8 @@ class CategoricalHMM(BaseHMM):
         n_init: int = 1,
         training: str = "baum-welch",
         n_stages: int | Sequence[int] | None = None,
+        durations: str | None = None,
+        max_duration: int | None = None,
         state_labels: Sequence[Hashable] | None = None,
         precision: str = "double",
     ) -> None:

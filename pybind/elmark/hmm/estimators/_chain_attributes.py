@@ -1,5 +1,6 @@
 """Between the attributes `startprob_` and `transmat_`, with their settings, and a model's chain."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -7,16 +8,21 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from elmark._core.arrays import Doubles, doubles
-from elmark._core.parameters import Sparse, shaped
+from elmark._core.durations import MAX_DURATION
+from elmark._core.engine import Engine
+from elmark._core.parameters import Emissions, Sparse, shaped
 from elmark._data.inputs import require_valid
 from elmark.distributions._part import Parameters
 from elmark.hmm.estimators import _settings
+from elmark.hmm.transitions._durations import FAMILIES
 from elmark.hmm.transitions._fixed import Transitions
 from elmark.hmm.transitions._logistic import LogisticTransitions
+from elmark.hmm.transitions._semi_markov import SemiMarkov
 from elmark.hmm.transitions._stages import Staged, stage_counts
 from elmark.hmm.transitions._table import Tables
 
 _KINDS = ("fixed", "table", "logistic")
+DURATION_ATTRIBUTES = ("duration_means_", "duration_shapes_", "duration_hazards_")
 
 
 def attribute(estimator: Any, name: str) -> Any:
@@ -30,9 +36,40 @@ def attribute(estimator: Any, name: str) -> Any:
         ) from None
 
 
+def kind_of_durations(estimator: Any, others: Mapping[str, bool]) -> SemiMarkov | None:
+    """Return the transitions that `durations` names. `others` flags settings that exclude it."""
+    limit = estimator.max_duration
+    if estimator.durations is None:
+        if limit is not None:
+            raise ValueError("max_duration needs durations; set that, or max_duration=None")
+        return None
+    family = FAMILIES[_settings.one_of(estimator.durations, "durations", FAMILIES)]
+    for setting in (name for name, is_set in others.items() if is_set):
+        raise ValueError(f"durations cannot be combined with {setting}; leave one of them out")
+    if limit is not None and (limit := _settings.at_least(limit, "max_duration", 1)) > MAX_DURATION:
+        raise ValueError(f"max_duration must be at most {MAX_DURATION:,}, or None for no limit")
+    return family(max_duration=limit)
+
+
+def is_all_set(estimator: Any, kind: Transitions) -> bool:
+    """Tell whether each parameter of some transitions has its attribute."""
+    return all(hasattr(estimator, f"{name}_") for name in kind.constraints)
+
+
+def read_durations(estimator: Any, kind: Transitions) -> Parameters:
+    """Return the parameters of the durations, if the transitions have any."""
+    if not isinstance(kind, SemiMarkov):
+        return {}
+    values = {name: attribute(estimator, f"{name}_") for name in kind.duration_names}
+    return kind.checked(values, estimator.n_components)
+
+
 def kind_of_transitions(estimator: Any) -> Transitions:
     """Return the transitions that the settings name, without stages."""
     kind = _settings.one_of(estimator.transitions, "transitions", _KINDS)
+    others = {"n_stages": estimator.n_stages is not None, f"transitions={kind!r}": kind != "fixed"}
+    if semi_markov := kind_of_durations(estimator, others):
+        return semi_markov
     if kind == "fixed":
         return Transitions()
     columns = _settings.input_columns(estimator, "transition_columns")
@@ -76,7 +113,7 @@ def read_transitions(
         if isinstance(kind, LogisticTransitions) and (prior < 1).any():
             raise ValueError("transmat_prior must be at least 1 for transitions='logistic'")
         kind = replace(kind, prior=kind.entries_of(prior))
-    return _with_stages(estimator, kind), parameters
+    return _with_stages(estimator, kind), parameters | read_durations(estimator, kind)
 
 
 def _dense(estimator: Any) -> Doubles:
@@ -108,7 +145,17 @@ def reset_transitions(estimator: Any, kind: Transitions) -> None:
 
 
 def complete_transitions(estimator: Any, kind: Transitions) -> None:
-    """Turn a single matrix in `transmat_` into transitions on which inputs have no effect."""
+    """Turn a plain matrix in `transmat_` into transitions of a kind, which step as it does."""
+    if isinstance(kind, SemiMarkov) and not is_all_set(estimator, kind):
+        given, shape = estimator.transmat_, (estimator.n_components,) * 2
+        is_sparse = hasattr(given, "tocsr")
+        matrix = shaped(given.toarray() if is_sparse else given, "transmat_", shape)
+        Engine(np.full(shape[0], 1 / shape[0]), matrix, Emissions())  # refuses a bad matrix
+        found = kind.from_matrix(matrix)
+        estimator.transmat_ = type(given)(found["transmat"]) if is_sparse else found["transmat"]
+        _assign(
+            estimator, kind, {k: v for k, v in found.items() if not hasattr(estimator, f"{k}_")}
+        )
     has_slopes = isinstance(kind, LogisticTransitions) and hasattr(estimator, "transition_coef_")
     if kind.takes_inputs and not has_slopes and _dense(estimator).ndim == 2:
         _assign(estimator, kind, kind.from_matrix(_dense(estimator)))

@@ -24,9 +24,10 @@ from elmark.hmm.estimators._layout import Layout
 from elmark.hmm.estimators._on_tables import OnTables
 from elmark.hmm.estimators._responses import columns_behind
 from elmark.hmm.inference._autoregression import forecast_factors, simulated
-from elmark.hmm.inference._forecast import Forecast, Outlook, last_beliefs
+from elmark.hmm.inference._forecast import Forecast, last_beliefs, outlook_of
 from elmark.hmm.inference._prepared import Prepared
 from elmark.hmm.inference._stream import Stream, StreamUpdate
+from elmark.hmm.transitions._semi_markov import refuse_durations
 
 
 class Continuing(OnTables):
@@ -38,6 +39,7 @@ class Continuing(OnTables):
     def stream(self, lag: int = 0) -> Stream:
         """Return a `Stream` of one group's rows, which decides each state `lag` rows later."""
         model, lag = copy.deepcopy(self), _settings.at_least(lag, "lag", 0)
+        refuse_durations(model._chain_alone()[0], "stream", "filter and decode")
         layout = model._layout()
         opened = partial(model._opened, layout=layout, needs_groups=False)
         return TableStream(
@@ -79,7 +81,7 @@ class Continuing(OnTables):
                 with rows_numbered(places):
                     frames = _coming(layout, product, tails, rows, offsets, name)
                     covariates = layout.inputs(rows, offsets, 0, name)
-            outlook = Outlook(prepared, data, n_steps, covariates)
+            outlook = outlook_of(prepared, data, n_steps, covariates)
         result = forecast_factors(outlook, prepared, product, frames)
         return result if table.is_divided else Forecast(*(np.asarray(part)[0] for part in result))
 
@@ -139,6 +141,7 @@ class Continuing(OnTables):
         """Return the core's state that each sequence starts from or -1, and the rows before it."""
         count, first = len(offsets) - 1, -1
         if after is not None:
+            refuse_durations(prepared.model.transitions, "sample(after=...)", "forecast")
             if currstate is not None:
                 raise ValueError("after decides the first state; omit currstate")
             with self._opened(after, None, None, name="after", needs_groups=False) as opened:

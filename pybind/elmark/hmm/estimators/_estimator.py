@@ -28,12 +28,15 @@ from elmark.hmm.estimators._reading import Reader
 from elmark.hmm.estimators._training import Beginning, Training
 from elmark.hmm.fit._monitor import ConvergenceMonitor
 from elmark.hmm.fit._steps import Steps
+from elmark.hmm.inference._duration_limit import warn_if_limit_binds
 from elmark.hmm.inference._forecast import Forecast, forecast
 from elmark.hmm.inference._prepared import Prepared
 from elmark.hmm.inference._stream import Stream
 from elmark.hmm.summaries._residuals import pseudo_residuals
 from elmark.hmm.summaries._summary import Labels, Summary, summarise
+from elmark.hmm.transitions._durations import duration_probabilities
 from elmark.hmm.transitions._fixed import Transitions
+from elmark.hmm.transitions._semi_markov import refuse_durations
 from elmark.hmm.transitions._stationary import long_run_shares
 
 _DTYPES: dict[str, np.dtype[Any]] = {"double": np.dtype(np.float64), "single": np.dtype(np.float32)}
@@ -181,7 +184,8 @@ class Estimator(Saved, BaseEstimator):  # type: ignore[misc]
     def _bound(self, X: Any, lengths: Any, states: Any, inputs: Any) -> tuple[Engine, Sequences]:
         """Return the engine and its input for one call."""
         prepared = self._prepared()
-        return prepared.on(self._read(prepared, X, lengths, states, inputs))
+        warn_if_limit_binds(prepared, data := self._read(prepared, X, lengths, states, inputs))
+        return prepared.on(data)
 
     # The public methods.
 
@@ -244,6 +248,7 @@ class Estimator(Saved, BaseEstimator):  # type: ignore[misc]
         """
         prepared = self._built_in("residuals")
         data = self._read(prepared, X, lengths, None, inputs)
+        warn_if_limit_binds(prepared, data)
         return pseudo_residuals(prepared, data, self._generator(random_state))
 
     def _built_in(self, method: str) -> Prepared:
@@ -340,6 +345,7 @@ class Estimator(Saved, BaseEstimator):  # type: ignore[misc]
 
         The best comes first. There are fewer than k if fewer are possible.
         """
+        refuse_durations(self._chain_alone()[0], "best_paths", "decode and sample_paths")
         engine, data = self._bound(X, None, None, inputs)
         log_probs, paths = engine.best_paths(data, _settings.at_least(k, "k", 1))
         return log_probs, named(paths, self.state_labels_)
@@ -364,6 +370,7 @@ class Estimator(Saved, BaseEstimator):  # type: ignore[misc]
     def stream(self, lag: int = 0) -> Stream:
         """Return a `Stream` that decides each state once it has seen `lag` more frames."""
         prepared, lag = copy.copy(self)._prepared(), _settings.at_least(lag, "lag", 0)
+        refuse_durations(prepared.model.transitions, "stream", "filter and decode")
         return Stream(prepared, self._reader_of(prepared).read, self.state_labels_, lag)
 
     def forecast(
@@ -435,8 +442,14 @@ class Estimator(Saved, BaseEstimator):  # type: ignore[misc]
             if is_fixed
             else self._matrices(inputs, 1)[0]
         )
-        holding_times = transitions.holding_times(self.n_components)
+        holding_times = transitions.holding_times(self.n_components, parameters)
         return long_run_shares(parameters["startprob"], transmat, holding_times)
+
+    def duration_probabilities(self, n_durations: int) -> Doubles:
+        """Return the probability that each state lasts 1, 2, ... frames: (N, n_durations)."""
+        transitions, parameters = self._chain_alone()
+        count = _settings.at_least(n_durations, "n_durations", 1)
+        return duration_probabilities(transitions, parameters, count)
 
     def _generator(self, seed: _settings.Seed) -> np.random.Generator:
         """Return the generator of a call. The model's seed fixes a series of different draws."""

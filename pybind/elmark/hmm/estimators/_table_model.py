@@ -20,18 +20,26 @@ from elmark.distributions._part import Parameters
 from elmark.distributions._product import Product
 from elmark.hmm._model import Model
 from elmark.hmm.estimators import _settings
-from elmark.hmm.estimators._chain_attributes import attribute, logistic_transitions
+from elmark.hmm.estimators._chain_attributes import (
+    DURATION_ATTRIBUTES,
+    attribute,
+    is_all_set,
+    kind_of_durations,
+    logistic_transitions,
+    read_durations,
+)
 from elmark.hmm.estimators._continuation import Continuing
 from elmark.hmm.estimators._layout import Layout, families_of, levels_for
 from elmark.hmm.estimators._on_tables import Opened
 from elmark.hmm.estimators._training import Beginning
 from elmark.hmm.fit._steps import Steps
 from elmark.hmm.inference._prepared import Prepared
-from elmark.hmm.init._search import initialise
+from elmark.hmm.init._durations import durations_under, initialise_with_durations
 from elmark.hmm.summaries._summary import Labels
 from elmark.hmm.transitions._fixed import Transitions
 from elmark.hmm.transitions._histories import transitions_over
 from elmark.hmm.transitions._logistic import LogisticTransitions
+from elmark.hmm.transitions._semi_markov import SemiMarkov
 from elmark.hmm.transitions._start import Start, StationaryStart
 
 _STARTS = {"free": Start, "stationary": StationaryStart}
@@ -63,6 +71,8 @@ class HMM(Continuing):
     warm_start : bool
         Whether `fit` begins from those of `startprob_`, `transmat_` and `emissions_` that are set.
         Zeros in the first two then stay.
+    durations, max_duration
+        As for `BaseHMM`. They need a free start, and transitions without covariates.
     random_state, n_iter, tol, n_init, verbose, algorithm, state_labels, precision
         As for `BaseHMM`.
 
@@ -72,12 +82,16 @@ class HMM(Continuing):
         For each key of `emissions`, its family's parameters by name, with a row for each state.
     levels_ : dict
         The levels of each categorical column, in the order of its probabilities or coefficients.
+    duration_means_, duration_shapes_, duration_hazards_
+        As for `BaseHMM`.
     startprob_, transmat_, transition_coef_, input_origin_, unused_states_
         As for `BaseHMM`. `input_names_in_` names the coded covariates of the transitions.
     """
 
     emissions: Any
     transition_covariates: Sequence[Hashable] | None
+    durations: str | None
+    max_duration: int | None
     warm_start: bool
     emissions_: dict[Hashable, dict[str, Any]]
     levels_: dict[Hashable, list[Any]]
@@ -86,6 +100,7 @@ class HMM(Continuing):
 
     _FIELDS = Continuing._FIELDS | fields(
         *("startprob_", "transmat_", "transition_coef_", "input_origin_", "emissions_", "levels_"),
+        *DURATION_ATTRIBUTES,
         array_width="_array_width",
         library="_library",
         typical="_typical",
@@ -103,6 +118,8 @@ class HMM(Continuing):
         transition_covariates: Sequence[Hashable] | None = None,
         groups: Hashable | None = None,
         start: str = "free",
+        durations: str | None = None,
+        max_duration: int | None = None,
         random_state: _settings.Seed = None,
         n_iter: int = 500,
         tol: float | None = None,
@@ -142,7 +159,14 @@ class HMM(Continuing):
         for factor in layout.factors:
             if n > 1 and isinstance(factor.family, Normal) and not factor.family.switches:
                 raise ValueError(f"the states share all parameters of {factor.keys[0]!r}; free one")
-        transitions = transitions_over(n, layout.depth, is_logistic=is_logistic)
+        excluded = {
+            "transition_covariates": is_logistic,
+            "about_mean=True": layout.depth > 0,
+            "start='stationary'": self.start == "stationary",
+        }
+        transitions = kind_of_durations(self, excluded) or transitions_over(
+            n, layout.depth, is_logistic=is_logistic
+        )
         return Model(n, start, transitions, layout.product(self._typical), self._dtype())
 
     def _chain(self, model: Model, layout: Layout) -> tuple[Model, Parameters]:
@@ -154,7 +178,9 @@ class HMM(Continuing):
             transitions, parameters = logistic_transitions(self, transitions)
         start = attribute(self, "startprob_") if self.start == "free" else np.full(n, 1 / n)
         parameters["startprob"] = shaped(start, "startprob_", (n,))
-        return replace(model, transitions=transitions), parameters
+        return replace(model, transitions=transitions), parameters | read_durations(
+            self, transitions
+        )
 
     def _chain_alone(self) -> tuple[Transitions, Parameters]:
         layout = self._layout()
@@ -256,10 +282,11 @@ class HMM(Continuing):
         n, layout, due = self.n_components, self._fitted_layout, set(model.learned) | {"startprob"}
         _settings.require_initialisable(n, "n_components")
         given = model.transitions.from_matrix((np.eye(n) + 1 / n) / 2)
+        has_chain = self._is_kept("transmat_") and is_all_set(self, model.transitions)
         if self._is_kept("transmat_"):
             due -= given.keys()
             given = model.transitions.from_matrix(shaped(self.transmat_, "transmat_", (n, n)))
-            if layout.input_names and self._is_kept("transition_coef_"):
+            if has_chain:
                 model, given = self._chain(model, layout)
         given["startprob"] = np.full(n, 1 / n)
         if self._is_kept("startprob_"):
@@ -269,20 +296,26 @@ class HMM(Continuing):
             given |= self._emission_parameters(model.emissions, layout)
         else:
             rng, search = _settings.generator(self.random_state), self.n_iter > 0
-            given |= initialise(model, given, due, data, rng, search=search, restart=restart)
+            given |= initialise_with_durations(
+                model, given, due, data, rng, search=search, restart=restart
+            )
+        is_searched = not is_given and "transmat" in due
+        if isinstance(model.transitions, SemiMarkov) and not (is_searched or has_chain):
+            given |= durations_under(Prepared(model, given), model.transitions, data)
         is_named = data.labels is not None or not due >= model.learned or is_given
         return Beginning(Steps(model, data), given, is_given, sorts_states=not is_named)
 
     def _finish(self, model: Model, first: Parameters, last: Parameters) -> None:
         product, layout = model.emissions, self.__dict__.pop("_fitted_layout")
         assert isinstance(product, Product)
+        n_held = {"startprob": 0, "transmat": model.n_states * (self.durations is not None)}
         self._supports = {
             name: int(np.count_nonzero(first[name]))
             if self._is_kept(f"{name}_")
-            else first[name].size
+            else first[name].size - n_held[name]
             for name in ("startprob", "transmat")
         }
-        for name in ("transition_coef_", "input_origin_"):
+        for name in ("transition_coef_", "input_origin_", *DURATION_ATTRIBUTES):
             self.__dict__.pop(name, None)
         self.startprob_ = model.start.probabilities(last).copy()
         for name in model.transitions.constraints:

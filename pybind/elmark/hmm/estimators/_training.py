@@ -16,6 +16,7 @@ from elmark.hmm.estimators import _settings
 from elmark.hmm.fit._em import EM
 from elmark.hmm.fit._monitor import ConvergenceMonitor
 from elmark.hmm.fit._steps import Steps
+from elmark.hmm.inference._duration_limit import is_limited, warn_if_limit_binds
 from elmark.hmm.init._halving import TIE
 from elmark.hmm.init._numbering import reordered
 from elmark.hmm.summaries._order import low_to_high
@@ -145,6 +146,8 @@ class Training:
         estimator._finish(steps.model, first, last)
         estimator.unused_states_ = np.flatnonzero(shares < _LEAST_OCCUPANCY)
         self._advice = model.emissions.advice(last)
+        if is_limited(model.transitions):
+            warn_if_limit_binds(steps.prepared(em.batch), data)
         return em
 
     def _with_progress(self, steps: Iterator[None]) -> Iterator[None]:

@@ -46,6 +46,7 @@ class VariationalBaseHMM(BaseHMM):
     _POSTERIORS: ClassVar[Mapping[str, tuple[str, ...]]]
     """The parameters behind each letter. Each has the attributes *_prior_ and *_posterior_."""
     transitions, training, n_stages, precision = "fixed", "baum-welch", None, "double"
+    durations = max_duration = None
 
     # What a family states.
 

@@ -6,12 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elmark._core.arrays import Doubles
-from elmark._core.parameters import Sparse
+from elmark._core.engine import Engine
+from elmark._core.parameters import Emissions, Sparse
 from elmark._core.sequences import Sequences
+from elmark._data.blocks import loaded
 from elmark._data.frames import Frames
 from elmark.distributions._mixture import mixture_moments
 from elmark.distributions._protocol import Moments
+from elmark.hmm.inference._duration_limit import warn_if_limit_binds
 from elmark.hmm.inference._prepared import Prepared
+from elmark.hmm.transitions._semi_markov import SemiMarkov
 
 
 class Forecast(NamedTuple):
@@ -35,7 +39,7 @@ def forecast(
 ) -> Forecast:
     """Return what follows each sequence. `future` has `n_steps` rows of inputs for each."""
     emissions, parameters = prepared.model.emissions, prepared.parameters
-    states = Outlook(prepared, data, n_steps, future).states()
+    states = outlook_of(prepared, data, n_steps, future).states()
     shape = (n_steps,) if data.offsets is None else states.shape[:2]
     parts: list[Any] = [states.reshape(-1, states.shape[2])]
     if moments is not None:
@@ -62,7 +66,7 @@ class Outlook:
         self, prepared: Prepared, data: Sequences, n_steps: int, future: Frames | None
     ) -> None:
         model, transitions = prepared.model, prepared.model.transitions
-        self._start, steps, self._ties = model.chain(prepared.parameters)
+        self._start, steps, self._ties, _ = model.chain(prepared.parameters)
         self._n_states, n = model.n_states, len(self._start)
         self._matrices: Sequence[Any]
         if transitions.takes_inputs:
@@ -130,3 +134,34 @@ class Outlook:
             recent = np.hstack([mean[:, step], recent])[:, :width]
             products = joint.reshape(count, n, -1).swapaxes(1, 2)
         return mean, variance
+
+
+class _SegmentOutlook(Outlook):
+    """With durations a state's age matters, so the filter runs on through missing frames."""
+
+    def __init__(self, prepared: Prepared, data: Sequences, n_steps: int) -> None:
+        engine, evidence = prepared.on(loaded(data))
+        table = engine.log_likelihoods(evidence) if prepared.evidence is None else evidence.frames
+        padded = np.insert(table, data.lengths.cumsum().repeat(n_steps), 0, axis=0)
+        start, steps, _, durations = prepared.model.chain(prepared.parameters)
+        chain, lengths = Engine(start, steps, Emissions(), durations=durations), data.lengths
+        coming = (lengths + n_steps).cumsum()[:, None] + np.arange(-n_steps, 0)
+        self._states = chain.filter(Sequences(padded, lengths + n_steps))[1][coming]
+
+    def states(self) -> Doubles:
+        return np.asarray(self._states, np.float64)
+
+    def autoregression(self, means: Doubles, lags: Doubles, covars: Doubles) -> Moments:
+        if lags.size:
+            raise NotImplementedError("forecast cannot serve a model with durations and lags")
+        mean = np.einsum("stn,stnd->std", self._states, means)
+        spreads = covars.diagonal(axis1=1, axis2=2) + (means - mean[:, :, None]) ** 2
+        return mean, np.einsum("stn,stnd->std", self._states, spreads)
+
+
+def outlook_of(prepared: Prepared, data: Sequences, n_steps: int, future: Frames | None) -> Outlook:
+    """Return the coming steps of any kind of chain."""
+    if not isinstance(prepared.model.transitions, SemiMarkov):
+        return Outlook(prepared, data, n_steps, future)
+    warn_if_limit_binds(prepared, data)
+    return _SegmentOutlook(prepared, data, n_steps)

@@ -33,11 +33,11 @@ class Prepared:
         self.model, self.parameters = model, parameters
         self.evidence = evidence or model.emissions.evidence(parameters)
         self.n_columns, self._may_cut = model.emissions.n_columns(parameters), may_cut
-        start, steps, ties = model.chain(parameters)
+        start, steps, ties, durations = model.chain(parameters)
         emissions = Emissions() if evidence else model.emissions.to_core(parameters)
         if centres is not None:
             emissions = emissions._replace(centres=centres)
-        self.engine = Engine(start, steps, emissions, ties, model.dtype)
+        self.engine = Engine(start, steps, emissions, ties, model.dtype, durations)
 
     def on(self, data: Sequences) -> tuple[Engine, Sequences]:
         """Return what runs the model on `data`, and the input to pass it."""

@@ -24,5 +24,7 @@ def reordered(model: Model, parameters: Parameters, order: IntArray) -> Paramete
     result["startprob"] = parameters["startprob"][order]
     for name in model.transitions.constraints:
         axis = -2 if name == "transmat" else 0
-        result[name] = parameters[name].take(order, axis).take(order, axis + 1)
+        result[name] = parameters[name].take(order, axis)
+        if name not in model.transitions.duration_names:
+            result[name] = result[name].take(order, axis + 1)
     return result

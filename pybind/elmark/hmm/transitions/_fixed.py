@@ -40,6 +40,11 @@ class Transitions(Part):
         return False
 
     @property
+    def duration_names(self) -> list[str]:
+        """The parameters that have a row for each state, and not a value for each step."""
+        return []
+
+    @property
     def _row_starts(self) -> Any:
         return self.pattern and self.pattern.row_starts
 
@@ -62,7 +67,7 @@ class Transitions(Part):
         """Return `matrices` between the states of the chain that the core runs."""
         return self.matrices(parameters, inputs, name)
 
-    def holding_times(self, n_states: int) -> Doubles:
+    def holding_times(self, n_states: int, parameters: Parameters) -> Doubles:
         """Return how many frames a step of `matrices` takes in each state, on average."""
         return np.ones(n_states)
 
@@ -146,13 +151,13 @@ class Transitions(Part):
             axes = range(entries.shape[1]), "state", "state"
             return [Reported("transition", entries, Link.LOGIT, axes)]
         steps = Reported("transition", entries, Link.LOGIT, ("state", "state"))
-        return [steps, *self._long_run(entries)]
+        return [steps, *self._long_run(batch)]
 
     @np.errstate(divide="ignore", over="ignore")
-    def _long_run(self, matrices: Doubles) -> list[Reported]:
+    def _long_run(self, batch: Parameters) -> list[Reported]:
         """Return the mean duration of each state, and its share of time if that is unique."""
-        n = matrices.shape[-1]
-        times, (shares, is_unique) = self.holding_times(n), stationary(matrices)
+        n = (matrices := batch["transmat"]).shape[-1]
+        times, (shares, is_unique) = self.holding_times(n, batch), stationary(matrices)
         durations, shares = times / np.add.reduce(matrices * (1 - np.eye(n)), -1), shares * times
         return [
             Reported("duration", durations, Link.DURATION),

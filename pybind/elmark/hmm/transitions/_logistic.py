@@ -125,7 +125,7 @@ class LogisticTransitions(InputTransitions):
         return [
             Reported("transition.intercept", intercepts, Link.IDENTITY, axes, shown),
             Reported("transition.coef", slopes, Link.IDENTITY, axes, shown[..., None]),
-            *self._long_run(batch["transmat"]),
+            *self._long_run(batch),
         ]
 
 

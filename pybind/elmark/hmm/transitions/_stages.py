@@ -13,7 +13,7 @@ import scipy.sparse
 from elmark._core.arrays import Doubles, IntArray, doubles
 from elmark._core.counts import Counts
 from elmark._core.engine import Engine
-from elmark._core.parameters import Chain, Emissions, Sparse, checked_chain
+from elmark._core.parameters import Chain, DurationKind, Durations, Emissions, Sparse, checked_chain
 from elmark._core.sequences import whole_numbers
 from elmark._data.frames import Frames
 from elmark._data.rows import Rows
@@ -61,7 +61,9 @@ class Staged(Transitions):
 
     def to_core(self, startprob: Doubles, parameters: Parameters) -> Chain:
         if startprob.ndim == 1:
-            return self._unrolled(startprob, parameters).chain
+            chain = self._unrolled(startprob, parameters).chain
+            is_plain = len(chain.startprob) == len(startprob)
+            return chain if is_plain else chain._replace(durations=Durations(DurationKind.STAGES))
         chains = [self.to_core(start, take(parameters, k)) for k, start in enumerate(startprob)]
         steps, entries = chains[0].transmat, np.stack([chain.entries for chain in chains])
         steps = steps._replace(entries=entries) if type(steps) is Sparse else entries
@@ -77,7 +79,7 @@ class Staged(Transitions):
         tables = self.to_core(parameters["startprob"], parameters).transmat
         return self.base.matrices({"transmat": tables}, inputs, name)
 
-    def holding_times(self, n_states: int) -> Doubles:
+    def holding_times(self, n_states: int, parameters: Parameters) -> Doubles:
         return self.n_stages.astype(np.float64)
 
     def from_matrix(self, matrix: Doubles) -> Parameters:
