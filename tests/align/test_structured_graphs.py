@@ -63,6 +63,8 @@ def test_agrees_with_the_reference(backend, name, anchored, n_columns, dtype):
     sources, targets = GRAPHS[name](rng)
     n, edges = targets.max() + 1, (sources, targets, 3 * rng.normal(size=len(sources)))
     start, end = rng.normal(size=(2, n))
+    if "lines" not in name:
+        start[n // 2 :] = -np.inf
     lengths = [601, 257, 129, 1, 0, 30]
     if anchored:
         start[n // 7 :], end[: n // 2], lengths = -np.inf, -np.inf, [530, 385]

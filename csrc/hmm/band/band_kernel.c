@@ -113,7 +113,7 @@ static void forward_block(band_workspace *w, int64_t t, range strips, bool keep)
     for (int64_t strip = strips.first; strip < strips.end; strip++) {
         vec *lattice = keep ? lattice_at(w, t, strip) : NULL;
         if (w->task->path)
-            BY_SHAPE(shape, maximise_strip, w, strip, count, n_steps, lattice);
+            maximise(w, strip, count, n_steps, lattice);
         else
             BY_SHAPE(shape, sum_strip, w, strip, count, n_steps, lattice);
     }

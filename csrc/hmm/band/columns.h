@@ -4,6 +4,9 @@
 
 #include "hmm/band/strips.h"
 #include "linalg/matrix.h"
+#include "runtime/memory.h"
+
+enum { READ_AHEAD_BYTES = 512 << 10 };
 
 INLINE real *slot_values(const column_block *block, int slot) {
     return block->values + (ptrdiff_t)slot * BLOCK;
@@ -27,53 +30,93 @@ static void assign_slots(const band_workspace *w, column_block *block, bool by_s
         slot_values(block, count)[f] = -INFINITY;
 }
 
-/* Fills the slots from `slot` up to `end`, whose columns are among WIDTH from `column` on. */
-static void read_squares(const column_block *block, int slot, int end, int column, const real *rows,
-                         ptrdiff_t stride) {
-    for (int f = 0; f < BLOCK; f += WIDTH) {
-        vec square[WIDTH];
-        UNROLL for (int i = 0; i < WIDTH; i++) square[i] = v_load(rows + (f + i) * stride + column);
-        v_transpose(square);
-        for (int k = slot; k < end; k++)
-            v_store(slot_values(block, k) + f, square[block->column_of_slot[k] - column]);
+/* Brings `count` runs of memory into the cache in their own order, which the processor streams.
+ * Prefetch instructions do not start its streaming. */
+static void touch_runs(const volatile real *first, ptrdiff_t stride, int64_t count,
+                       int64_t length) {
+    for (int64_t run = 0; run < count; run++)
+        for (int64_t at = 0; at < length; at += CACHE_LINE / sizeof(real))
+            (void)first[run * stride + at];
+}
+
+/* A whole block of at least WIDTH columns, of which many are read. */
+static void read_squares(const column_block *block, range slots, const real *rows, ptrdiff_t stride,
+                         int n_columns) {
+    const int *columns = block->column_of_slot;
+    for (int64_t slot = slots.first, end = slot; slot < slots.end; slot = end) {
+        int corner = (int)min64(columns[slot], n_columns - WIDTH);
+        while (end < slots.end && columns[end] < corner + WIDTH)
+            end++;
+        real *out = slot_values(block, (int)slot);
+        for (int f = 0; f < BLOCK; f += WIDTH) {
+            vec square[WIDTH], spare[WIDTH];
+            UNROLL for (int i = 0; i < WIDTH; i++) square[i] =
+                v_load(rows + (f + i) * stride + corner);
+            v_transpose(square);
+            if (end - slot == WIDTH) {
+                UNROLL for (int i = 0; i < WIDTH; i++) v_store(out + i * BLOCK + f, square[i]);
+                continue;
+            }
+            UNROLL for (int i = 0; i < WIDTH; i++) spare[i] = square[i];
+            for (int64_t k = slot; k < end; k++)
+                v_store(out + (k - slot) * BLOCK + f, spare[columns[k] - corner]);
+        }
     }
 }
 
-static void read_column(const elmark_matrix *scores, int column, int64_t t, int count, real *out) {
-    elmark_matrix one = elmark_matrix_column(scores, column);
-    const real *values = elmark_matrix_rows(&one, t, count, NULL, PRECISION, out);
-    if (values != out)
-        memcpy(out, values, count * sizeof(real));
+/* For scores whose frames are rows in memory. */
+static void read_rows(const band_workspace *w, int64_t t, int count, range slots, const real *rows,
+                      ptrdiff_t stride) {
+    const int *columns = w->scores.column_of_slot;
+    int n_columns = (int)w->task->scores.columns, lowest = columns[slots.first];
+    int64_t spanned = columns[slots.end - 1] - lowest + 1;
+    if (count == BLOCK && n_columns >= WIDTH && spanned <= 4 * (slots.end - slots.first)) {
+        touch_runs(rows + t * stride + lowest, stride, BLOCK, spanned);
+        read_squares(&w->scores, slots, rows + t * stride, stride, n_columns);
+        return;
+    }
+    for (int f = 0; f < count; f++) {
+        const real *row = rows + (t + f) * stride;
+        real *out = w->scores.values + f;
+        for (int64_t slot = slots.first; slot < slots.end; slot++)
+            out[slot * BLOCK] = row[columns[slot]];
+    }
+}
+
+/* For any other scores. */
+static void read_columns(const band_workspace *w, int64_t t, int count, range slots) {
+    elmark_matrix transposed = elmark_matrix_transposed(&w->task->scores);
+    ptrdiff_t stride = 0;
+    const real *runs = elmark_matrix_in_place(&transposed, PRECISION, &stride);
+    int64_t ahead = round_up(1 + READ_AHEAD_BYTES / sizeof(real) / w->scores.n_slots, BLOCK);
+    bool reads_ahead = t % ahead == 0;
+    for (int slot = (int)slots.first; slot < slots.end; slot++) {
+        int column = w->scores.column_of_slot[slot];
+        real *out = slot_values(&w->scores, slot);
+        if (runs && count == BLOCK) {
+            const real *run = runs + column * stride + t;
+            if (reads_ahead)
+                touch_runs(run, 0, 1, min64(ahead, w->frames.end - t));
+            UNROLL for (int f = 0; f < BLOCK; f += WIDTH) v_store(out + f, v_load(run + f));
+            continue;
+        }
+        elmark_matrix one = elmark_matrix_column(&w->task->scores, column);
+        memmove(out, elmark_matrix_rows(&one, t, count, NULL, PRECISION, out),
+                count * sizeof(real));
+    }
 }
 
 /* Reads `count` frames from t on, for a range of slots. Returns false for NaN or +inf. */
 static bool read_scores(const band_workspace *w, int64_t t, int count, range slots) {
     const column_block *block = &w->scores;
-    const elmark_matrix *scores = &w->task->scores;
-    elmark_matrix transposed = elmark_matrix_transposed(scores);
-    ptrdiff_t stride = 0;
-    const real *rows = elmark_matrix_in_place(scores, PRECISION, &stride);
-    const real *columns = rows ? NULL : elmark_matrix_in_place(&transposed, PRECISION, &stride);
-    bool has_squares = rows && count == BLOCK && scores->columns >= WIDTH;
-    for (int slot = (int)slots.first, end; slot < slots.end; slot = end) {
-        int column = block->column_of_slot[slot],
-            corner = (int)min64(column, scores->columns - WIDTH);
-        for (end = slot + 1;
-             has_squares && end < slots.end && block->column_of_slot[end] < corner + WIDTH;)
-            end++;
-        real *out = slot_values(block, slot);
-        if (end - slot > 1)
-            read_squares(block, slot, end, corner, rows + t * stride, stride);
-        else if (rows)
-            for (int f = 0; f < count; f++)
-                out[f] = rows[(t + f) * stride + column];
-        else if (columns && count == BLOCK)
-            memcpy(out, columns + column * stride + t, BLOCK * sizeof(real));
-        else
-            read_column(scores, column, t, count, out);
-        if (count < BLOCK)
-            memset(out + count, 0, (BLOCK - count) * sizeof(real));
-    }
+    if (slots.first >= slots.end)
+        return true;
+    if (count < BLOCK)
+        memset(slot_values(block, (int)slots.first), 0,
+               (slots.end - slots.first) * BLOCK * sizeof(real));
+    ptrdiff_t stride;
+    const real *rows = elmark_matrix_in_place(&w->task->scores, PRECISION, &stride);
+    rows ? read_rows(w, t, count, slots, rows, stride) : read_columns(w, t, count, slots);
     uint32_t every_lane = (UINT32_C(1) << WIDTH) - 1, valid = every_lane;
     for (int64_t at = slots.first * BLOCK; at < slots.end * BLOCK; at += WIDTH)
         valid &= v_bits(v_less(v_load(block->values + at), v_set(INFINITY)));
@@ -112,7 +155,11 @@ INLINE void add_tile(band_shape shape, const band_workspace *w, int64_t strip, i
         vec square[WIDTH];
         UNROLL for (int i = 0; i < WIDTH; i++) square[i] = w->tile[i * ROWS + r];
         v_transpose(square);
+        if (is_blank(shape, r))
+            UNROLL for (int i = 1; i < WIDTH; i++) square[0] += square[i];
         UNROLL for (int i = 0; i < WIDTH; i++) {
+            if (i && is_blank(shape, r))
+                break;
             real *sums = values + (ptrdiff_t)slots[i] * BLOCK;
             v_store(sums, v_load(sums) + square[i]);
         }
@@ -126,12 +173,16 @@ INLINE vec v_exp_or_overflow(vec x) {
 }
 
 static void exponentiate_frame(const elmark_matrix *scores, int64_t t, real *out) {
-    const real *row = elmark_matrix_rows(scores, t, 1, NULL, PRECISION, out);
+    ptrdiff_t stride;
+    const real *row = elmark_matrix_in_place(scores, PRECISION, &stride);
+    row = row ? row + t * stride : elmark_matrix_rows(scores, t, 1, NULL, PRECISION, out);
     int64_t at = 0;
     for (; at + WIDTH <= scores->columns; at += WIDTH)
         v_store(out + at, v_exp_or_overflow(v_load(row + at)));
     int rest = (int)(scores->columns - at);
-    if (rest)
+    if (rest && at && row != out) /* the last vector overlaps the one before */
+        v_store(out + at + rest - WIDTH, v_exp_or_overflow(v_load(row + at + rest - WIDTH)));
+    else if (rest)
         v_store_first(out + at, v_exp_or_overflow(v_load_first(row + at, rest, 0)), rest);
 }
 

@@ -10,9 +10,9 @@
 #include "runtime/sizes.h"
 #include "runtime/status.h"
 
-/* Below the first two, sequences side by side in the lanes are faster. The last bounds the
- * log-likelihoods of one sequence, where a family has to compute them. */
-enum { FEWEST_STATES = 32, FEWEST_FRAMES = 64, MOST_LIKELIHOOD_BYTES = 32 << 20 };
+/* Past these, the general recursion is faster, with sequences side by side in its lanes. */
+enum { FEWEST_STATES = 32, FEWEST_FRAMES = 64, MOST_SEQUENCES = 8 };
+enum { MOST_LIKELIHOOD_BYTES = 32 << 20 }; /* of one sequence, where a family computes them */
 
 typedef struct {
     const job *work;
@@ -48,6 +48,16 @@ static bool is_narrow_band(const chain *model) {
             if (model->columns[e] < i || model->columns[e] >= i + BAND_STEPS)
                 return false;
     return true;
+}
+
+/* For sums, the general recursion is faster while it stays in scaled arithmetic. It soon leaves
+ * that where paths have to start at the band's beginning, and its posteriors then cost the most. */
+static bool suits_band_kernel(const job *work) {
+    const chain *model = &work->hmm->chain;
+    for (int i = model->n_states / 2; !work->maximise && i < model->n_states; i++)
+        if (model->log_start[i] > -INFINITY)
+            return false;
+    return (work->posteriors || work->n_sequences <= MOST_SEQUENCES) && is_narrow_band(model);
 }
 
 static int describe_band(structured_job *self) {
@@ -137,9 +147,9 @@ int elmark_run_by_structure(job *work, bool may_be_impossible, bool *done) {
         return ELMARK_OK;
     structured_job self = {work, may_be_impossible};
     const chain *model = &work->hmm->chain;
-    int status = is_narrow_band(model) ? describe_band(&self)
-                 : work->maximise      ? elmark_find_delay_lines(model, &self.lines)
-                                       : ELMARK_OK;
+    int status = suits_band_kernel(work) ? describe_band(&self)
+                 : work->maximise        ? elmark_find_delay_lines(model, &self.lines)
+                                         : ELMARK_OK;
     if (status == ELMARK_OK && (self.steps || self.lines.n_lines))
         status = run_sequences(&self, work, done);
     elmark_release(self.totals);

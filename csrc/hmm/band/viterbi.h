@@ -9,7 +9,11 @@
  * `lattice` may be NULL. */
 INLINE void maximise_strip(band_shape shape, const band_workspace *w, int64_t strip, int count,
                            int n_steps, vec *lattice) {
-    const vec *weights = w->weights + strip * BAND_STEPS * ROWS;
+    vec weights[BAND_STEPS * ROWS];
+    UNROLL for (int at = 0; at < BAND_STEPS * ROWS; at++) {
+        if (has_step(shape, at / ROWS, at % ROWS) && has_weight(shape, at / ROWS))
+            weights[at] = w->weights[strip * BAND_STEPS * ROWS + at];
+    }
     const real *blanks = slot_values(&w->scores, w->scores.slot_of_state[0]);
     vec best[ROWS], *message = w->message + strip * ROWS, *carry = w->carry;
     EACH_ROW(r) best[r] = message[r];
@@ -40,6 +44,12 @@ INLINE void maximise_strip(band_shape shape, const band_workspace *w, int64_t st
     EACH_ROW(r) message[r] = best[r];
 }
 
+/* Not inlined: beside the other kernels, its loop would lose its registers. */
+__attribute__((noinline)) static void maximise(const band_workspace *w, int64_t strip, int count,
+                                               int n_steps, vec *lattice) {
+    BY_SHAPE(w->task->graph.shape, maximise_strip, w, strip, count, n_steps, lattice);
+}
+
 /* Makes the best last state the goal, and returns the weight of its path. */
 static double finish_best(band_workspace *w) {
     const band *graph = &w->task->graph;
@@ -58,13 +68,15 @@ static double finish_best(band_workspace *w) {
 
 /* Follows the path through the lattice, from the goal to the state in its first frame. */
 INLINE void backtrace(band_shape shape, band_workspace *w) {
-    int64_t state = w->goal.first, t = w->frames.end - 1, *path = w->task->path;
+    int64_t state = w->goal.first, t = w->frames.end - 1, *restrict path = w->task->path;
     int64_t row_step = w->task->row_step;
     if (t == w->n_frames - 1)
         path[t-- * row_step] = state;
     for (; t >= w->frames.first; t--) {
         const real *frame = (const real *)lattice_at(w, t, w->strips.first);
-        const real *weights = (const real *)(w->weights + state / STRIP * BAND_STEPS * ROWS);
+        const real *weights = (const real *)w->weights +
+                              (uint64_t)state / STRIP * STRIP * BAND_STEPS +
+                              striped((uint64_t)state % STRIP);
         real best = -INFINITY;
         int64_t from = state;
         UNROLL for (int k = 0; k < BAND_STEPS; k++) {
@@ -73,7 +85,7 @@ INLINE void backtrace(band_shape shape, band_workspace *w) {
             uint64_t at = (uint64_t)(striped(state - k) - w->strips.first * STRIP);
             real term = frame[at / STRIP * STRIP * BLOCK + at % STRIP];
             if (has_weight(shape, k))
-                term += weights[k * STRIP + striped(state % STRIP)];
+                term += weights[k * STRIP];
             bool wins = shape == BAND_WEIGHTED ? term >= best : term > best;
             from = wins ? state - k : from;
             best = wins ? term : best;
