@@ -25,7 +25,7 @@ def test_the_snippets_run(page, tmp_path, monkeypatch):
     names = {"__name__": "docs"}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), names)
     plt.close("all")
-    assert names.keys() & {"elmark", "hmm", "hpelm", "trellis"}
+    assert names.keys() & {"align", "elmark", "hmm", "hpelm", "trellis"}
 
 
 def test_the_api_reference_is_current():

@@ -80,6 +80,14 @@ def test_extreme_scores(backend, dtype, extremes):
             assert_allclose(np.exp(scores[low]) - gradient[:, 0][low], expected[2][low], atol=2e-5)
 
 
+def test_a_long_recording_is_searched_in_double():
+    rng = np.random.default_rng(0)
+    scores, target = rng.standard_normal((33_000, 8), np.float32) - 300, rng.integers(1, 8, 3000)
+    single, double = align.forced(scores, target), align.forced(scores.astype(float), target)
+    assert single[0] == double[0]
+    assert_array_equal(single[1], double[1])
+
+
 def test_a_target_that_just_fits(backend):
     target = np.random.default_rng(0).integers(1, 3, 900)
     only_path = [

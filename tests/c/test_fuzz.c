@@ -10,6 +10,7 @@
 #include "fuzz/models.h"
 #include "fuzz/results.h"
 
+#include "fuzz/alignment.h"
 #include "fuzz/elm.h"
 #include "fuzz/fitting.h"
 #include "fuzz/graphs.h"
@@ -49,12 +50,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     precision = ONE_OF(elmark_type, ELMARK_FLOAT64, ELMARK_FLOAT32);
     elmark_set_backend(pick(2) ? "generic" : NULL);
     elmark_set_num_threads(1 + pick(3));
-    int part = pick(20);
+    int part = pick(23);
     (part < 9    ? fuzz_inference
      : part < 12 ? fuzz_em_step
      : part < 13 ? fuzz_summaries
      : part < 15 ? fuzz_elm
      : part < 19 ? fuzz_graph
+     : part < 21 ? fuzz_alignment
+     : part < 22 ? fuzz_structured_graph
                  : fuzz_array_mul)();
     free_arrays();
 #ifdef ELMARK_FUZZER

@@ -12,6 +12,9 @@
 ELMARK_DISPATCH(band_kernels, elmark_band_kernels)
 
 enum { CELLS_PER_TASK = 1 << 18 };
+/* In a longer sequence the best path can trail by so much that floats no longer tell it from the
+ * next best. */
+enum { MOST_FRAMES_IN_SINGLE = 1 << 15 };
 
 typedef struct {
     const elmark_padded *batch;
@@ -22,7 +25,7 @@ typedef struct {
     void *gradient;
     int64_t *label_offsets;
     int64_t sequences_per_task;
-    const band_kernels *kernels;
+    const band_kernels *kernels, *double_kernels;
 } alignment;
 
 static elmark_type precision_of(const elmark_padded *batch) {
@@ -82,9 +85,12 @@ static int run_sequence(const alignment *self, int64_t k) {
                           k * batch->first.columns * elmark_real_bytes(task.output_precision);
         task.row_step = batch->n_sequences;
     }
+    const band_kernels *kernels = task.path && task.scores.rows > MOST_FRAMES_IN_SINGLE
+                                      ? self->double_kernels
+                                      : self->kernels;
     bool fits = frames_needed(&task.graph) <= task.scores.rows;
     double total = fits ? 0 : -INFINITY;
-    int status = fits && task.scores.rows ? self->kernels->run(&task, &total) : ELMARK_OK;
+    int status = fits && task.scores.rows ? kernels->run(&task, &total) : ELMARK_OK;
     if (status != ELMARK_OK && status != ELMARK_INVALID)
         return status;
     self->totals[k] = total = status == ELMARK_OK ? total : NAN;
@@ -189,6 +195,7 @@ static int run_batch(alignment *self) {
                  (double)(band_of(self, k).n_states + 64);
     }
     self->kernels = elmark_band_kernels(precision_of(self->batch));
+    self->double_kernels = elmark_band_kernels(ELMARK_FLOAT64);
     self->sequences_per_task = 1 + (int64_t)(CELLS_PER_TASK * (double)count / cells);
     TRY(elmark_report(
         elmark_parallel_for(ceil_div(count, self->sequences_per_task), run_task, self)));
