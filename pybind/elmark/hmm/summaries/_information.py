@@ -66,7 +66,7 @@ class Information:
             self._decompose(matrix, gradient)
 
     def _at_bounds(self, steps: Steps, counts: Counts, slope: Doubles, curvature: Doubles) -> Mask:
-        """Find the coordinates that have met a floor or a cap, or run towards an end of their range."""
+        """Find the coordinates that have met a floor or a cap, or run to an end of a range."""
         size, may_end = abs(slope), self._coordinates.may_be_at_an_end()
         # Near an end the score is a constant less an exponential, whose derivatives are all equal.
         is_held: Mask = may_end & (size < 0.1) & (abs(size - abs(curvature)) <= 0.25 * size)
