@@ -27,6 +27,7 @@ typedef struct {
     tables model, counts;
     vec *alphas, *scales;
     int64_t frame, sequence; /* where the next piece begins */
+    int64_t stride;          /* from one sequence to the next */
     double *log_probs;
     uint8_t *paths;
 } lanes;
@@ -95,9 +96,10 @@ INLINE void backward(int n, const lanes *self, const int64_t *symbols, int lengt
 /* Runs the E-step on the next piece of the data, which it goes round, and returns its length. */
 static int smooth_piece(lanes *self) {
     const elmark_discrete_search *task = self->task;
-    while (self->frame == task->offsets[self->sequence + 1])
-        if (++self->sequence == task->n_sequences)
-            self->frame = self->sequence = 0;
+    if (self->frame == task->offsets[self->sequence + 1]) {
+        self->sequence = (self->sequence + self->stride) % task->n_sequences;
+        self->frame = task->offsets[self->sequence];
+    }
     int length = (int)min64(PIECE, task->offsets[self->sequence + 1] - self->frame);
     const int64_t *symbols = task->symbols + self->frame;
     self->frame += length;
@@ -205,9 +207,21 @@ static void report_piece(lanes *self, int length) {
         self->log_probs[lane] += log_prob[lane];
 }
 
+/* A stride of about the golden ratio visits every sequence, and any few lie all over the data. */
+static int64_t stride_through(int64_t count) {
+    for (int64_t stride = (int64_t)(0.618 * (double)count) + 1;; stride++) {
+        int64_t a = stride, b = count;
+        for (int64_t rest; b; a = b, b = rest)
+            rest = a % b;
+        if (a == 1)
+            return stride;
+    }
+}
+
 static int run(lanes *self) {
     const elmark_discrete_search *task = self->task;
     int n_pairs = task->n_states * task->n_states;
+    self->stride = stride_through(task->n_sequences);
     start_models(self);
     for (int step = 0; step < task->n_steps; step++) {
         TRY(elmark_poll());
@@ -219,8 +233,11 @@ static int run(lanes *self) {
     }
     self->frame = self->sequence = 0;
     memset(self->log_probs, 0, self->count * sizeof(double));
-    while (self->frame < task->offsets[task->n_sequences])
-        report_piece(self, smooth_piece(self));
+    for (int64_t left = task->offsets[task->n_sequences]; left > 0;) {
+        int length = smooth_piece(self);
+        report_piece(self, length);
+        left -= length;
+    }
     return ELMARK_OK;
 }
 

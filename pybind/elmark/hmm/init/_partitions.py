@@ -23,14 +23,15 @@ from elmark.distributions._features import commonest, filled
 from elmark.hmm._model import Model
 from elmark.hmm.init._subsample import Subsample
 
-N_PATHS = 16
+LEAST_GAIN = 1.0  # in nats; less is the same optimum, a little further converged
+# A group of discrete HMMs is fitted for so many frames a state, since EM on those costs as much.
+_PATHS_PER_GROUP, _FRAMES_PER_GROUP, _MOST_GROUPS = 16, 1500, 4
 _STEPS_FROM_RANDOM, _STEPS_FROM_PATHS = 14, 8
 _CELLS_PER_STATE, _CELLS_PER_CLUSTER, _FEWEST_CELLS, _MOST_CELLS = 3, 2, 8, 512
 # A path may still win under the real family if it trails by this much: in all, and for each frame.
-_LAG, _LAG_PER_FRAME = 3, 0.005
+_LAG, _LAG_PER_FRAME, _MIXTURE_LAGS = 3, 0.005, 6
 # Partitions are alike if they differ in this share of a state's frames, on so many for each.
 _ALIKE, _FRAMES_COMPARED = 0.2, 64
-_MOVE_GAIN = 1
 _RUN = 16  # frames that a random persistent partition keeps together
 
 
@@ -42,6 +43,9 @@ class Partitions:
         self._subsample, self._data, self._rng = subsample, subsample.data, rng
         self.has_paths = 1 < self._n <= MOST_DISCRETE_STATES
         self.has_clusters = not self._emissions.frames_are_symbols
+        self.has_mixtures = self._emissions.n_clusters(self._n) > self._n
+        n_groups = int(len(self._data) / subsample.share) // (_FRAMES_PER_GROUP * self._n)
+        self.n_paths = _PATHS_PER_GROUP * min(max(n_groups, 1), _MOST_GROUPS)
 
     @cached_property
     def _points(self) -> Points:
@@ -64,15 +68,26 @@ class Partitions:
         """Cluster the frames, and keep the states that are known."""
         return cluster(self._points, self._n, self._rng, self._data.labels, shaped=True)
 
-    def paths(self, starts: int | Labels = N_PATHS) -> Labels:
-        """Return the promising paths of discrete HMMs, the best first."""
-        n_steps = _STEPS_FROM_RANDOM if isinstance(starts, int) else _STEPS_FROM_PATHS
-        offsets = np.asarray(self._data.offsets)
-        scores, paths = discrete_paths(self._cells, offsets, self._n, starts, n_steps, self._rng)
+    def paths(self, starts: int | Labels | None = None) -> Labels:
+        """Return the promising paths of discrete HMMs, the best first.
+
+        They start at random or from some paths, and must then beat the first of those.
+        """
+        is_random = starts is None or isinstance(starts, int)
+        scores, paths = discrete_paths(
+            self._cells,
+            np.asarray(self._data.offsets),
+            self._n,
+            self.n_paths if starts is None else starts,
+            _STEPS_FROM_RANDOM if is_random else _STEPS_FROM_PATHS,
+            self._rng,
+        )
+        lag = _LAG + _LAG_PER_FRAME * len(self._data)
+        if self.has_mixtures:  # cells do not tell how many Gaussians a state would need
+            least = scores.max() - _MIXTURE_LAGS * lag
+        else:
+            least = max(scores.max() - lag, -np.inf if is_random else scores[0] + LEAST_GAIN)
         order = (-scores).argsort(kind="stable")
-        least = scores[order[0]] - _LAG - _LAG_PER_FRAME * len(self._data)
-        if not isinstance(starts, int):
-            least = max(least, scores[0] + _MOVE_GAIN)
         return paths.take(order[scores[order] >= least], axis=0)
 
     def random(self, count: int) -> IntArray:

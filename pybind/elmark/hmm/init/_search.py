@@ -25,7 +25,7 @@ from elmark.hmm.init import _split_merge
 from elmark.hmm.init._candidates import Candidates
 from elmark.hmm.init._halving import best_of
 from elmark.hmm.init._numbering import order_in_time, reordered
-from elmark.hmm.init._partitions import N_PATHS, Partitions, distinct, first_alike
+from elmark.hmm.init._partitions import LEAST_GAIN, Partitions, distinct, first_alike
 from elmark.hmm.init._subsample import Subsample, Windows
 from elmark.hmm.transitions._fixed import Transitions
 from elmark.hmm.transitions._start import Start
@@ -33,10 +33,8 @@ from elmark.hmm.transitions._start import Start
 # A batch has at most so many candidates, and so many values in their emissions.
 _MOST_CANDIDATES, _MOST_VALUES = 6, 1 << 19
 _CONFIRMATIONS = 4  # paths that must find the best partition for it to need no moves
-_LEAST_GAIN = 1.0  # of a move, in nats; less is the same optimum, a little further converged
 _LEAST_CORNER = 0.05
 _REMAKES = 2
-_ROUNDS = 99
 _FEWEST_FRAMES = 16  # for each state; on fewer, a search would only fit noise
 
 
@@ -131,11 +129,11 @@ class _Search:
         """Return the winner among new candidates and `rivals`, after the moves that improve it."""
         labels, is_confirmed = self._restarts() if is_restart else self._starts()
         winner = best_of(self._steps, join([*rivals, self._candidates.of(labels)]))[1]
-        for _ in range(0 if is_confirmed and not rivals else min(_ROUNDS, self._model.n_states)):
+        for _ in range(0 if is_confirmed and not rivals else self._model.n_states):
             if not len(labels := self._moves(winner)):
                 break
             batch = join([winner, self._candidates.of(labels)])
-            index, winner = best_of(self._steps, batch, _LEAST_GAIN)
+            index, winner = best_of(self._steps, batch, LEAST_GAIN)
             if index == 0:
                 break
         return winner if self._subsample.is_whole else self._revived(winner)
@@ -152,7 +150,7 @@ class _Search:
         labels = np.vstack([paths[0], *others, paths[1:]], dtype=np.uint8, casting="unsafe")
         alike = first_alike(labels, n)
         is_confirmed = not alike[: 1 + len(others)].any() and (alike == 0).sum() >= _CONFIRMATIONS
-        is_confirmed &= self._model.emissions.n_clusters(n) == n
+        is_confirmed &= self._subsample.is_whole and not partitions.has_mixtures
         return labels[alike == np.arange(len(labels))][: self._width], is_confirmed
 
     def _restarts(self) -> tuple[Labels, bool]:
@@ -167,10 +165,10 @@ class _Search:
         posteriors = self._posteriors(winner)
         path = posteriors.argmax(axis=1)
         # The states of a mixture are clustered afresh, now that fewer stray frames are in them.
-        remakes = np.tile(path, (_REMAKES * (self._model.emissions.n_clusters(n) > n), 1))
+        remakes = np.tile(path, (_REMAKES * partitions.has_mixtures, 1))
         if not partitions.has_paths:
             return remakes
-        moves = _split_merge.moves(posteriors, path, partitions.halves(path), N_PATHS - 1)
+        moves = _split_merge.moves(posteriors, path, partitions.halves(path), partitions.n_paths - 1)
         paths = partitions.paths(np.vstack([path, moves]))
         news = distinct(np.vstack([path.astype(np.uint8), paths]), n)[1:]
         return np.vstack([remakes, news])[: self._width - 1]
