@@ -4,12 +4,12 @@ import argparse
 import logging
 import time
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import hmmlearn.hmm
 
 import elmark.hmm
-from benchmarks.fit_problems import KINDS, SIZES, Problem, problem
+from benchmarks.fit_problems import CHAINS, KINDS, SIZES, Problem, problem
 from benchmarks.harness import Table, geometric_mean, machine
 
 # A fit is short if EM from the true parameters ends higher by both of these.
@@ -29,33 +29,60 @@ def _fit(task: Problem, library: Any, seed: int, optimum: float) -> tuple[float,
     return seconds, not deficit <= max(NATS, NATS_PER_FRAME * len(task.X))
 
 
-def _row(table: Table, kind: str, size: str, count: int) -> None:
-    ours, theirs = [], []
-    for seed in range(FIRST_SEED, FIRST_SEED + count):
-        task = problem(kind, size, seed)
-        optimum = task.truth().fit(task.X, task.lengths).score(task.X, task.lengths)
-        ours.append(min(_fit(task, elmark.hmm, seed, optimum) for _ in range(2)))
-        theirs.append(_fit(task, hmmlearn.hmm, seed, optimum))
-    ratios = [peer[0] / own[0] for own, peer in zip(ours, theirs, strict=True)]
-    shorts = (str(sum(is_short for _, is_short in fits)) for fits in (ours, theirs))
-    milliseconds = 1e3 * geometric_mean(seconds for seconds, _ in ours)
-    table.row(f"{kind}, {size}", *shorts, milliseconds, geometric_mean(ratios), min(ratios))
+class _Outcome(NamedTuple):
+    """That of elmark on one problem, and that of hmmlearn if it was run."""
+
+    names: tuple[str, ...]
+    seconds: float
+    is_short: bool
+    peer: tuple[float, bool] | None
+
+
+def _outcome(kind: str, size: str, seed: int, *, with_peer: bool) -> _Outcome:
+    task = problem(kind, size, seed)
+    optimum = task.truth().fit(task.X, task.lengths).score(task.X, task.lengths)
+    own = min(_fit(task, elmark.hmm, seed, optimum) for _ in range(1 + with_peer))
+    peer = _fit(task, hmmlearn.hmm, seed, optimum) if with_peer else None
+    return _Outcome((kind, size, task.chain, "all"), *own, peer)
+
+
+def _row(table: Table, name: str, outcomes: list[_Outcome]) -> None:
+    timed = [(outcome.seconds, *outcome.peer) for outcome in outcomes if outcome.peer]
+    ratios = [theirs / ours for ours, theirs, _ in timed]
+    table.row(
+        name,
+        f"{sum(outcome.is_short for outcome in outcomes)} of {len(outcomes)}",
+        f"{sum(is_short for *_, is_short in timed)} of {len(timed)}",
+        1e3 * geometric_mean(ours for ours, *_ in timed),
+        geometric_mean(ratios),
+        min(ratios),
+    )
 
 
 def main() -> None:
-    """Print a row for each family and size. hmmlearn needs many minutes for the large ones."""
+    """Print a row for each family, size and chain. hmmlearn needs many minutes for the large ones."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", choices=SIZES, action="append")
-    parser.add_argument("--count", type=int, default=20)
+    parser.add_argument("--count", type=int, default=60, help="problems of each family and size")
+    parser.add_argument("--timed", type=int, default=8, help="of those, how many hmmlearn fits")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     print(machine(["hmmlearn"]))
     headings = ("short", "hmmlearn short", "ms", "ratio", "worst ratio")
-    table = Table(f"{arguments.count} problems each", *headings, first_width=24)
-    for size in arguments.size or ("tiny", "small"):
-        for kind in KINDS:
-            _row(table, kind, size, arguments.count)
+    sizes = arguments.size or ["tiny", "small"]
+    outcomes = [
+        _outcome(
+            kind, size, FIRST_SEED + index, with_peer=index < max(arguments.timed, len(CHAINS))
+        )
+        for size in sizes
+        for kind in KINDS
+        for index in range(arguments.count)
+    ]
+    table = Table("Default fits", *headings, first_width=16)
+    for name in (*KINDS, *sizes, *CHAINS, "all"):
+        if some := [outcome for outcome in outcomes if name in outcome.names]:
+            _row(table, name, some)
 
 
 if __name__ == "__main__":

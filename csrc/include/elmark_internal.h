@@ -125,11 +125,6 @@ typedef struct {
  * state at each frame to a row of `paths`. Memory does not grow with the frames. */
 int elmark_discrete_paths(const elmark_discrete_search *task, double *log_probs, uint8_t *paths);
 
-/* For the rows of `values` that have each label, and each column: the number that are not NaN,
- * their mean or 0, and their squared deviations from it. `scatter` may be NULL. */
-int elmark_group_moments(const double *values, int64_t count, int width, const int64_t *labels,
-                         int n_groups, double *seen, double *means, double *scatter);
-
 /* ---- Extreme learning machines ---- */
 
 /* Accumulates from a hidden matrix of the caller's, times `factor`. For HH alone, `t` is NULL. */

@@ -124,7 +124,7 @@ static int smooth_piece(lanes *self) {
 }
 
 /* Turns counts that are `stride` apart into a distribution, and clears them. If `bold`, each
- * probability changes by the same factor again (overrelaxed EM; Salakhutdinov and Roweis 2003). */
+ * probability changes by the same factor twice more (overrelaxed EM; Salakhutdinov and Roweis 2003). */
 static void estimate(vec *counts, int size, ptrdiff_t stride, real prior, bool bold, vec *into) {
     vec total = v_set(prior * (real)size), bold_total = v_zero();
     for (ptrdiff_t at = 0; at < size * stride; at += stride)
@@ -132,7 +132,8 @@ static void estimate(vec *counts, int size, ptrdiff_t stride, real prior, bool b
     total = 1 / total;
     for (ptrdiff_t at = 0; at < size * stride; at += stride) {
         vec plain = (counts[at] + prior) * total;
-        bold_total += into[at] = bold ? plain * v_clamp(plain / into[at], 0.5f, 2) : plain;
+        vec factor = bold ? v_clamp(plain / into[at], 0.5f, 2) : v_set(1);
+        bold_total += into[at] = plain * factor * factor;
         counts[at] = v_zero();
     }
     bold_total = 1 / bold_total;
@@ -229,7 +230,8 @@ static int run(lanes *self) {
             done += smooth_piece(self);
         for (int k = 0; k < n_pairs; k++)
             self->counts.steps[k] *= self->model.steps[k];
-        update(self, 0 < step && step < task->n_steps - 1);
+        /* Plain steps damp the swings of what a bold one overshoots. */
+        update(self, step % 2 && step < task->n_steps - 2);
     }
     self->frame = self->sequence = 0;
     memset(self->log_probs, 0, self->count * sizeof(double));

@@ -113,10 +113,17 @@ static void fuzz_summaries(void) {
     int64_t *labels = array(rows, sizeof *labels);
     if (succeeds(elmark_cluster(or_null(&task), or_null(labels))))
         check_path(labels, task.n_points, groups * clusters);
-    succeeds(elmark_group_moments(or_null(values), or_no_size(rows), or_no_size(width),
-                                  or_null(indices(rows, 0, groups)), or_no_size(groups),
-                                  or_null(array(groups * width, 8)),
-                                  or_null(array(groups * width, 8)), wanted(groups * width)));
+    int64_t offsets[] = {0, rows};
+    elmark_discrete_search search = {or_null(indices(rows, 0, groups)),
+                                     offsets,
+                                     1,
+                                     or_no_size(groups),
+                                     or_no_size(clusters),
+                                     .n_models = 19,
+                                     .n_steps = pick(4),
+                                     .frames_per_step = pick(400)};
+    succeeds(elmark_discrete_paths(or_null(&search), or_null(array(19, sizeof(double))),
+                                   or_null(array(19 * rows, 1))));
 
     elmark_matrix frames = matrix(values, rows, width, false);
     succeeds(elmark_feature_scales(or_null(&frames), or_null(array(width, 8))));

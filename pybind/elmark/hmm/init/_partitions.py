@@ -29,9 +29,10 @@ _PATHS_PER_GROUP, _FRAMES_PER_GROUP, _MOST_GROUPS = 16, 1500, 4
 _STEPS_FROM_RANDOM, _STEPS_FROM_PATHS = 14, 8
 _CELLS_PER_STATE, _CELLS_PER_CLUSTER, _FEWEST_CELLS, _MOST_CELLS = 3, 2, 8, 512
 # A path may still win under the real family if it trails by this much: in all, and for each frame.
-_LAG, _LAG_PER_FRAME, _MIXTURE_LAGS = 3, 0.005, 6
+_LAG, _LAG_PER_FRAME, _ROUGH_LAGS = 3, 0.01, 3
 # Partitions are alike if they differ in this share of a state's frames, on so many for each.
 _ALIKE, _FRAMES_COMPARED = 0.2, 64
+_FEW_STATES = 5
 _RUN = 16  # frames that a random persistent partition keeps together
 
 
@@ -44,6 +45,8 @@ class Partitions:
         self.has_paths = 1 < self._n <= MOST_DISCRETE_STATES
         self.has_clusters = not self._emissions.frames_are_symbols
         self.has_mixtures = self._emissions.n_clusters(self._n) > self._n
+        # Cells do not tell how many Gaussians a state would need, nor many states apart.
+        self.are_rough = self.has_mixtures or (self.has_clusters and self._n > _FEW_STATES)
         n_groups = int(len(self._data) / subsample.share) // (_FRAMES_PER_GROUP * self._n)
         self.n_paths = _PATHS_PER_GROUP * min(max(n_groups, 1), _MOST_GROUPS)
 
@@ -83,8 +86,8 @@ class Partitions:
             self._rng,
         )
         lag = _LAG + _LAG_PER_FRAME * len(self._data)
-        if self.has_mixtures:  # cells do not tell how many Gaussians a state would need
-            least = scores.max() - _MIXTURE_LAGS * lag
+        if self.are_rough:
+            least = scores.max() - _ROUGH_LAGS * lag
         else:
             least = max(scores.max() - lag, -np.inf if is_random else scores[0] + LEAST_GAIN)
         order = (-scores).argsort(kind="stable")

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from elmark._core.arrays import Reals
+from elmark._core.arrays import IntArray, Reals
 from elmark._core.blas import one_blas_thread
 from elmark._core.clustering import Labels
 from elmark._core.errors import RowError, rows_numbered
@@ -26,15 +26,15 @@ from elmark.hmm.init._candidates import Candidates
 from elmark.hmm.init._halving import best_of
 from elmark.hmm.init._numbering import order_in_time, reordered
 from elmark.hmm.init._partitions import LEAST_GAIN, Partitions, distinct, first_alike
-from elmark.hmm.init._subsample import Subsample, Windows
+from elmark.hmm.init._subsample import Subsample, Windows, budget
 from elmark.hmm.transitions._fixed import Transitions
 from elmark.hmm.transitions._start import Start
 
 # A batch has at most so many candidates, and so many values in their emissions.
 _MOST_CANDIDATES, _MOST_VALUES = 6, 1 << 19
 _CONFIRMATIONS = 4  # paths that must find the best partition for it to need no moves
-_LEAST_CORNER = 0.05
-_REMAKES = 2
+_LEAST_CORNER = 0.05  # the odds against the likeliest first state, from which another is tried
+_REMAKES, _UNTRIED_MOVES = 2, 2
 _FEWEST_FRAMES = 16  # for each state; on fewer, a search would only fit noise
 
 
@@ -54,29 +54,18 @@ def initialise(
     """
     # Stages are added to the winner, as a window may cut one short.
     plain = replace(model, transitions=model.transitions.unstaged)
-    windows = Windows(data, *_budget(model, data))
+    windows = Windows(data, budget(model, data), model.emissions.frames_per_clue)
     subsample = windows.subsample(chosen := windows.spread(rng))
     _require_valid(model, subsample, data)
     with one_blas_thread():
-        first = _Search(plain, given, due, subsample, rng)
+        first, found = _Search(plain, given, due, subsample, rng), None
         if next(iter(model.emissions.constraints)) not in due:
             return first.all_alike()
         is_supervised = data.labels is not None and summed(np.min, min, [data.labels]) >= 0
-        found = None
         if search and first.is_open and not is_supervised:
             # If known states and a given chain conflict, EM will say where in the whole data.
             with suppress(RowError):
-                latest, winner = first, first.best(is_restart=restart > 0)
-                if not subsample.is_whole:
-                    # A brief regime shows as windows that the winner cannot explain.
-                    scores = windows.scores(Prepared(plain, take(winner, 0)))
-                    if len(odd := windows.unlike(chosen, scores)):
-                        wider = windows.subsample(np.union1d(chosen, odd))
-                        second = _Search(plain, given, due, wider, rng)
-                        rival = second.best(winner)
-                        if windows.scores(Prepared(plain, take(rival, 0))).sum() > scores.sum():
-                            latest, winner = second, rival
-                found = latest.finished(winner)
+                found = first.checked(first.best(is_restart=restart > 0), windows, chosen)
         found = found or first.guess()
     if "transmat" in due:
         found |= model.transitions.from_unstaged(found)
@@ -97,7 +86,7 @@ class _Search:
         self._candidates = Candidates(model, given, due, subsample, rng)
         subsample = subsample if self._candidates.is_ordered else subsample.in_pieces()
         self._model, self._given, self._due, self._subsample = model, given, due, subsample
-        self._partitions = Partitions(model, subsample, rng)
+        self._partitions, self._rng = Partitions(model, subsample, rng), rng
         self._width = min(_MOST_VALUES // self._candidates.size, _MOST_CANDIDATES)
         self.is_open = self._width > 1 and model.emissions.n_clusters(model.n_states) > 1
         self.is_open &= len(subsample.data) >= _FEWEST_FRAMES * model.n_states
@@ -168,10 +157,13 @@ class _Search:
         remakes = np.tile(path, (_REMAKES * partitions.has_mixtures, 1))
         if not partitions.has_paths:
             return remakes
-        moves = _split_merge.moves(posteriors, path, partitions.halves(path), partitions.n_paths - 1)
+        moves = _split_merge.moves(
+            posteriors, path, partitions.halves(path), partitions.n_paths - 1
+        )
         paths = partitions.paths(np.vstack([path, moves]))
         news = distinct(np.vstack([path.astype(np.uint8), paths]), n)[1:]
-        return np.vstack([remakes, news])[: self._width - 1]
+        untried = moves[: _UNTRIED_MOVES * partitions.are_rough]
+        return np.vstack([remakes, news[:1], untried, news[1:]])[: self._width - 1]
 
     def _posteriors(self, winner: Parameters) -> Reals:
         engine, evidence = self._steps.prepared(winner).on(self._subsample.data)
@@ -185,7 +177,20 @@ class _Search:
             winner[name] = winner[name] + share * (1 / self._model.n_states - winner[name])
         return winner
 
-    def finished(self, winner: Parameters) -> Parameters:
+    def checked(self, winner: Parameters, windows: Windows, chosen: IntArray) -> Parameters:
+        """Finish the winner, or a better one if other windows than the `chosen` show a regime."""
+        if self._subsample.is_whole:
+            return self._finished(winner)
+        scores = windows.scores(self._steps.prepared(winner))
+        if len(odd := windows.unlike(chosen, scores)):
+            subsample = windows.subsample(np.union1d(chosen, odd))
+            wider = _Search(self._model, self._given, self._due, subsample, self._rng)
+            rival = wider.best(winner)
+            if windows.scores(self._steps.prepared(rival)).sum() > scores.sum():
+                return wider._finished(rival)
+        return self._finished(winner)
+
+    def _finished(self, winner: Parameters) -> Parameters:
         """Return the winner with its start in the best corner, and its states in order."""
         posteriors, model = self._posteriors(winner), self._model
         is_one_sequence = self._subsample.is_whole and self._subsample.data.n_sequences == 1
@@ -225,22 +230,3 @@ def _require_valid(model: Model, subsample: Subsample, data: Sequences) -> None:
     outputs = emissions.outputs
     if np.isnan(outputs(frames)).all() and not count_observed(outputs(data.frames)):
         raise ValueError("X has only missing values")
-
-
-# The size of a subsample, in frames and in values.
-_USUAL_FRAMES, _USUAL_VALUES = 4096, 1 << 19
-# With many clusters it is the data over this number, within a range of frames for each.
-_LEAST_SAVING, _FRAMES_PER_CLUSTER = 3, (128, 256)
-_MOST_HELD = 1 << 24
-
-
-def _budget(model: Model, data: Sequences) -> tuple[int, int]:
-    """Return the number of frames in a subsample."""
-    emissions, (n_frames, width) = model.emissions, data.frames.shape
-    n_clusters, (fewest, most) = emissions.n_clusters(model.n_states), _FRAMES_PER_CLUSTER
-    wanted = max(
-        min(_USUAL_FRAMES, _USUAL_VALUES // width),
-        min(max(n_frames // _LEAST_SAVING, fewest * n_clusters), most * n_clusters),
-    )
-    affordable = max(_MOST_HELD // (width + n_clusters), 2 * n_clusters)
-    return int(min(wanted * emissions.frames_per_clue, affordable)), emissions.frames_per_clue

@@ -10,8 +10,14 @@ from elmark._data.blocks import loaded
 from elmark._data.frames import blocks
 from elmark._data.rows import taken
 from elmark.distributions._features import centred
+from elmark.hmm._model import Model
 from elmark.hmm.inference._prepared import Prepared
 
+# The size of a subsample, in frames and in values.
+_USUAL_FRAMES, _USUAL_VALUES = 4096, 1 << 19
+# With many clusters it is the data over this number, within a range of frames for each.
+_LEAST_SAVING, _FRAMES_PER_CLUSTER = 3, (128, 256)
+_MOST_HELD = 1 << 24
 _WINDOW, _PIECE = 64, 120
 _MOST_WINDOWS = 1 << 19
 _VALUES_FOR_HOOKS = 1 << 22
@@ -134,6 +140,18 @@ class Windows:
             bool(self._within.any()),
             len(rows) / len(self._data),
         )
+
+
+def budget(model: Model, data: Sequences) -> int:
+    """Return the number of frames in a subsample."""
+    emissions, (n_frames, width) = model.emissions, data.frames.shape
+    n_clusters, (fewest, most) = emissions.n_clusters(model.n_states), _FRAMES_PER_CLUSTER
+    wanted = max(
+        min(_USUAL_FRAMES, _USUAL_VALUES // width),
+        min(max(n_frames // _LEAST_SAVING, fewest * n_clusters), most * n_clusters),
+    )
+    affordable = max(_MOST_HELD // (width + n_clusters), 2 * n_clusters)
+    return int(min(wanted * emissions.frames_per_clue, affordable))
 
 
 def in_memory(data: Sequences) -> Sequences:

@@ -1,0 +1,69 @@
+"""Data on which a start that favours persistent states, or few candidates, ends far too low."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from elmark import hmm
+from elmark.hmm.fit._steps import Steps
+from hmm_models import agreement, random_model, unfitted, with_parameters
+
+
+@pytest.mark.parametrize(("n", "best_known"), [(3, -20_591.2), (4, -16_584.9), (5, -13_876.4)])
+def test_life_courses(data_dir, n, best_known):
+    x = pd.factorize(pd.read_csv(data_dir / "tables/biofam.csv.gz")["state"], sort=True)[0]
+    clips = x.reshape(2000, 16, 1)
+    scores = [hmm.CategoricalHMM(n, random_state=s).fit(clips).score(clips) for s in range(10)]
+    assert sum(score > best_known - 100 for score in scores) >= 9
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_states_that_swap(seed):
+    truth = with_parameters(
+        hmm.CategoricalHMM(2),
+        startprob=[0.5, 0.5],
+        transmat=[[0.05, 0.95], [0.95, 0.05]],
+        emissionprob=np.random.default_rng(14).dirichlet(np.full(40, 0.3), 2),
+    )
+    x = truth.sample(1500, 0)[0]
+    assert hmm.CategoricalHMM(2, random_state=seed).fit(x).score(x) >= truth.score(x)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_absolute_returns_on_their_first_lag(data_dir, seed):
+    y = pd.read_csv(data_dir / "tables/areturns.csv")["areturns"].to_numpy()
+    model = hmm.RegressionHMM(2, random_state=seed).fit(y[1:], inputs=y[:-1])
+    assert model.score(y[1:], inputs=y[:-1]) == pytest.approx(-745.540, abs=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_collinear_regressors_fit_as_one_does(seed):
+    rng, states = np.random.default_rng(seed), np.arange(1000) // 100 % 2
+    u = 5 + rng.normal(0, 0.02, 1000).cumsum()
+    y = np.where(states, 0.2 + u, 1.05 * u - 0.1) + rng.normal(0, 0.005, 1000)
+    alone, twice = (
+        hmm.RegressionHMM(2, random_state=0).fit(y, inputs=U) for U in (u, np.c_[u, 2 * u])
+    )
+    assert twice.score(y, inputs=np.c_[u, 2 * u]) == pytest.approx(
+        alone.score(y, inputs=u), abs=0.01
+    )
+    assert agreement(alone.predict(y, inputs=u), states) > 0.97
+
+
+@pytest.mark.slow
+def test_a_huge_model_takes_no_steps_but_those_of_em(monkeypatch):
+    rng, states = np.random.default_rng(0), np.arange(6000) // 100 % 3
+    X, calls, expect = rng.normal(rng.normal(size=(3, 1000))[states]), [], Steps.expect
+    monkeypatch.setattr(Steps, "expect", lambda *both: calls.append(1) or expect(*both))
+    model = hmm.GaussianHMM(3, "tied", random_state=0).fit(X)
+    assert agreement(model.predict(X), states) == 1
+    assert len(calls) <= 2 * model.monitor_.iter
+
+
+@pytest.mark.parametrize("family", ["categorical", "poisson", "gaussian-full"])
+def test_seeds_that_find_one_optimum_number_its_states_alike(family):
+    X = random_model(family).sample(900, 0)[0]
+    first, *others = (unfitted(family, random_state=seed).fit(X) for seed in range(4))
+    for other in others:
+        assert_allclose(other.transmat_, first.transmat_, atol=2e-3)
