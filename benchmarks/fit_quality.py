@@ -63,7 +63,7 @@ def main() -> None:
     """Print a row for each family, size and chain. hmmlearn needs many minutes for the large ones."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", choices=SIZES, action="append")
-    parser.add_argument("--count", type=int, default=60, help="problems of each family and size")
+    parser.add_argument("--count", type=int, default=60, help="problems of a family and size")
     parser.add_argument("--timed", type=int, default=8, help="of those, how many hmmlearn fits")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)

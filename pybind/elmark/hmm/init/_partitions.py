@@ -32,6 +32,7 @@ _CELLS_PER_STATE, _CELLS_PER_CLUSTER, _FEWEST_CELLS, _MOST_CELLS = 3, 2, 8, 512
 _LAG, _LAG_PER_FRAME, _ROUGH_LAGS = 3, 0.01, 3
 # Partitions are alike if they differ in this share of a state's frames, on so many for each.
 _ALIKE, _FRAMES_COMPARED = 0.2, 64
+_FEWEST_FRAMES = 16  # for each state; on fewer, a search or shaped clusters would fit noise
 _FEW_STATES = 5
 _RUN = 16  # frames that a random persistent partition keeps together
 
@@ -43,6 +44,7 @@ class Partitions:
         self._emissions, self._n = model.emissions, model.n_states
         self._subsample, self._data, self._rng = subsample, subsample.data, rng
         self.has_paths = 1 < self._n <= MOST_DISCRETE_STATES
+        self.are_few = len(self._data) < _FEWEST_FRAMES * self._n
         self.has_clusters = not self._emissions.frames_are_symbols
         self.has_mixtures = self._emissions.n_clusters(self._n) > self._n
         # Cells do not tell how many Gaussians a state would need, nor many states apart.
@@ -69,7 +71,7 @@ class Partitions:
 
     def clusters(self) -> IntArray:
         """Cluster the frames, and keep the states that are known."""
-        return cluster(self._points, self._n, self._rng, self._data.labels, shaped=True)
+        return cluster(self._points, self._n, self._rng, self._data.labels, shaped=not self.are_few)
 
     def paths(self, starts: int | Labels | None = None) -> Labels:
         """Return the promising paths of discrete HMMs, the best first.

@@ -35,7 +35,6 @@ _MOST_CANDIDATES, _MOST_VALUES = 6, 1 << 19
 _CONFIRMATIONS = 4  # paths that must find the best partition for it to need no moves
 _LEAST_CORNER = 0.05  # the odds against the likeliest first state, from which another is tried
 _REMAKES, _UNTRIED_MOVES = 2, 2
-_FEWEST_FRAMES = 16  # for each state; on fewer, a search would only fit noise
 
 
 def initialise(
@@ -89,7 +88,7 @@ class _Search:
         self._partitions, self._rng = Partitions(model, subsample, rng), rng
         self._width = min(_MOST_VALUES // self._candidates.size, _MOST_CANDIDATES)
         self.is_open = self._width > 1 and model.emissions.n_clusters(model.n_states) > 1
-        self.is_open &= len(subsample.data) >= _FEWEST_FRAMES * model.n_states
+        self.is_open &= not self._partitions.are_few
         # With one sequence the start runs to a corner, and cannot come back.
         is_held = subsample.is_cut or subsample.data.n_sequences == 1
         learned = model.learned - {"startprob"} if is_held else model.learned
