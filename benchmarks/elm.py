@@ -1,6 +1,6 @@
 """ELM training, prediction and structure selection, beside hpelm and a blocked NumPy loop.
 
-    python -m benchmarks.elm [train] [select] [mnist] [calls] [gpu] [--quick]
+    python -m benchmarks.elm [train] [int8] [select] [mnist] [calls] [gpu] [--quick]
 
 MNIST is read from the folder that ELMARK_DATA names. "gpu" needs CuPy, and runs only if named.
 --quick takes about half a minute: a fifth of the samples, fewer runs, and no MNIST.
@@ -17,7 +17,7 @@ import scipy.linalg
 
 import elmark
 from benchmarks.elm_calls import calls
-from benchmarks.elm_workloads import Array, Workload, mnist, peer, quietly, synthetic
+from benchmarks.elm_workloads import Array, Workload, accuracy, mnist, peer, quietly, synthetic
 from benchmarks.harness import Table, best_time, fma_peak, geometric_mean, machine
 
 
@@ -85,18 +85,53 @@ def training(with_synthetic: bool, with_mnist: bool, quick: bool) -> dict[str, d
         (50_000, 50, 1000),
         (20_000, 784, 2000),
         (20_000, 784, 2000, "sigm", np.float32),
+        (30_000, 784, 4000),
+        (30_000, 784, 4000, "sigm", np.float32),
         (20_000, 50, 500, "rbf_l2"),
         (20_000, 50, 500, "rbf_l1"),
     ]
     for samples, *shape in shapes * with_synthetic:
         table.row(synthetic(samples // 5 if quick else samples, *shape), 1 if quick else 3)
     if with_mnist:
-        work, accuracy = mnist(4000)
+        work, *test = mnist(4000)
         model = table.row(work, repeats=2)
     table.close()
     if with_mnist:
-        print(f"\nMNIST test accuracy: {accuracy(model)}")
+        print(f"\nMNIST test accuracy: {accuracy(model, *test)}")
     return table.ratios
+
+
+def integer_row(table: Table, work: Workload, X_test: Array, T_test: Array) -> float:
+    """Measure a workload in single precision, and return the ratio of NumPy's time to int8's."""
+    X, T, norm = work.X, work.T, 1e-5 * len(work.X)  # with less, NumPy's factorisation may fail
+    single, ours = (work.model(elmark, precision=p, norm=norm, tprint=None) for p in (32, "int8"))
+    loop = partial(blocked_numpy, X, T, *ours.nnet.neurons[0][2:], norm)
+    solutions = []
+    their_time = best_time(lambda: solutions.append(loop()), 2)
+    single_time, time = (best_time(partial(model.train, X, T), 2) for model in (single, ours))
+    single.nnet.B = solutions[0]
+    errors = [
+        np.mean((Y - T_test) ** 2 if T.shape[1] == 1 else Y.argmax(axis=1) != T_test.argmax(axis=1))
+        for Y in (ours.predict(X_test), single.predict(X_test))
+    ]
+    ratios = (f"{other / time:.2f}x" for other in (single_time, their_time))
+    table.row(work.label.removesuffix(", single"), time, *ratios, *(f"{e:.4f}" for e in errors))
+    return their_time / time
+
+
+def integers(with_mnist: bool, quick: bool) -> None:
+    """Print the table of ``precision="int8"``. An error is that of 10,000 further samples."""
+    table = Table("int8", "train, s", "single", "NumPy", "error", "NumPy's")
+    shapes = [(50_000, 50, 1000), (30_000, 20, 3000), (20_000, 784, 2000), (30_000, 784, 4000)]
+    ratios = []
+    for samples, inputs, neurons in shapes[: 1 if quick else None]:
+        work = synthetic(samples, inputs, neurons, dtype=np.float32)
+        test = synthetic(10_000, inputs, neurons, dtype=np.float32, seed=1)
+        ratios.append(integer_row(table, work, test.X, test.T))
+    if with_mnist:
+        work, X_test, T_test = mnist(4000, np.float32)
+        ratios.append(integer_row(table, work, X_test, T_test))
+    table.row("Geometric mean", None, None, f"{geometric_mean(ratios):.2f}x")
 
 
 def selection(quick: bool) -> None:
@@ -131,12 +166,13 @@ def gpu() -> None:
     for neurons in (4000, 32_000):
         for dtype in (np.float32, np.float64):
             cupy.get_default_memory_pool().free_all_blocks()
-            work, accuracy = mnist(neurons, dtype)
+            work, *test = mnist(neurons, dtype)
             model = work.model(elmark, accelerator="GPU", tprint=None)
             first = best_time(partial(model.train, work.X, work.T), 1)
             memory = cupy.get_default_memory_pool().total_bytes() / 1e9
             later = best_time(partial(model.train, work.X, work.T), 2)
-            table.row(f"{work.label}, {dtype.__name__}", first, later, accuracy(model), memory)
+            label = f"{work.label}, {dtype.__name__}"
+            table.row(label, first, later, accuracy(model, *test), memory)
             del model
 
 
@@ -149,8 +185,8 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true")
     arguments = parser.parse_args()
     quick = arguments.quick
-    tables = set(arguments.tables or ["train", "select", "calls", *["mnist"] * (not quick)])
-    if unknown := tables - {"train", "select", "mnist", "calls", "gpu"}:
+    tables = set(arguments.tables or ["train", "int8", "select", "calls", *["mnist"] * (not quick)])
+    if unknown := tables - {"train", "int8", "select", "mnist", "calls", "gpu"}:
         parser.error(f"unknown table {unknown.pop()}")
     if "ELMARK_DATA" not in os.environ and tables & {"mnist", "gpu"}:
         print("ELMARK_DATA is not set, so MNIST is left out.", file=sys.stderr)
@@ -159,6 +195,8 @@ def main() -> None:
     if tables & {"train", "mnist"}:
         print(f"FMA peak: {fma_peak(elmark.get_num_threads()) / 1e9:.1f} GFLOP/s in double")
         training("train" in tables, "mnist" in tables, quick)
+    if "int8" in tables:
+        integers("ELMARK_DATA" in os.environ and not quick, quick)
     others = {"select": partial(selection, quick), "calls": partial(calls, quick), "gpu": gpu}
     for name, run in others.items():
         if name in tables:

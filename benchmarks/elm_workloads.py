@@ -25,9 +25,8 @@ class Workload(NamedTuple):
     def model(self, library: Any, kind: str = "ELM", **options: Any) -> Any:
         """Return an untrained model. Both libraries draw the same neurons from the same seed."""
         np.random.seed(0)
-        model = getattr(library, kind)(
-            self.X.shape[1], self.T.shape[1], precision=self.X.dtype.type, **options
-        )
+        options = {"precision": self.X.dtype.type} | options
+        model = getattr(library, kind)(self.X.shape[1], self.T.shape[1], **options)
         model.add_neurons(self.neurons, self.kind)
         return model
 
@@ -38,28 +37,34 @@ class Workload(NamedTuple):
 
 
 def synthetic(
-    samples: int, inputs: int, neurons: int, kind: str = "sigm", dtype: type = np.float64
+    samples: int,
+    inputs: int,
+    neurons: int,
+    kind: str = "sigm",
+    dtype: type = np.float64,
+    seed: int = 0,
 ) -> Workload:
     """Return a noisy, smooth function of normal inputs."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     X = random.standard_normal((samples, inputs))
     T = np.sin(X[:, :3].sum(axis=1, keepdims=True)) + 0.1 * random.standard_normal((samples, 1))
     label = f"{samples:,} x {inputs}, {neurons:,} {kind}{', single' * (dtype is np.float32)}"
     return Workload(label, X.astype(dtype), T.astype(dtype), neurons, kind)
 
 
-def mnist(neurons: int, dtype: type = np.float64) -> tuple[Workload, Callable[[Any], str]]:
-    """Return the training set, with pixels in [0, 1], and a function that tests a model."""
+def mnist(neurons: int, dtype: type = np.float64) -> tuple[Workload, Array, Array]:
+    """Return the training set, with pixels in [0, 1], and the X and T of the test set."""
     with np.load(Path(os.environ["ELMARK_DATA"]) / "mnist.npz") as data:
         X, X_test = (
             (data[name].reshape(-1, 784) / 255).astype(dtype) for name in ("x_train", "x_test")
         )
-        T, y_test = np.eye(10, dtype=dtype)[data["y_train"]], data["y_test"]
+        T, T_test = (np.eye(10, dtype=dtype)[data[name]] for name in ("y_train", "y_test"))
+    return Workload(f"MNIST, {neurons:,} sigm", X, T, neurons), X_test, T_test
 
-    def accuracy(model: Any) -> str:
-        return f"{np.mean(model.predict(X_test).argmax(axis=1) == y_test):.2%}"
 
-    return Workload(f"MNIST, {neurons:,} sigm", X, T, neurons), accuracy
+def accuracy(model: Any, X: Array, T: Array) -> str:
+    """Return the share of right classes."""
+    return f"{np.mean(model.predict(X).argmax(axis=1) == T.argmax(axis=1)):.2%}"
 
 
 def peer() -> Any:

@@ -14,6 +14,8 @@
 
 enum { LEFT_STRIDE = IS_SLICED ? (int)HEIGHT : (int)PANEL };
 
+enum { LEFT_LEAD = 10 * PANEL * sizeof(element) }; /* the processor misses so long a stride */
+
 typedef accumulator unaligned_accumulator __attribute__((aligned(sizeof(element))));
 typedef double sum_vec __attribute__((vector_size(sizeof(vec)), aligned(sizeof(double))));
 enum { SUM_WIDTH = sizeof(vec) / sizeof(double) };
@@ -42,6 +44,8 @@ INLINE void multiply_vectors(int vectors, const tile_operands *of, element *valu
         for (int64_t end = row < HEIGHT - 1 ? k + of->steps / (HEIGHT + 1) : of->steps; k < end;
              k++, left += LEFT_STRIDE, right += PANEL) {
             prefetch_ahead(ahead, k);
+            if (!IS_SLICED)
+                __builtin_prefetch((const void *)((uintptr_t)left + LEFT_LEAD));
             UNROLL for (int r = 0; r < HEIGHT; r++) {
                 UNROLL for (int v = 0; v < vectors; v++) tile[r * VECTORS + v] = multiply_add(
                     left[r], ((const unaligned_accumulator *)right)[v], tile[r * VECTORS + v]);
