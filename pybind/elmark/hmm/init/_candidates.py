@@ -42,13 +42,13 @@ class Candidates:
             model.transitions.pattern is not None or not given["transmat"].all()
         )
 
-    def of(self, partitions: Labels) -> Parameters:
-        """Return the batch that one M-step makes of each partition."""
+    def of(self, partitions: Labels, blend: float = _BLEND) -> Parameters:
+        """Return the batch that one M-step makes of each partition, with a share `blend`."""
         model, n, count = self._model, self._model.n_states, len(partitions)
         frames, labels = self._subsample.data.frames, partitions.astype(np.int64)
         if self.is_ordered or self._subsample.data.labels is not None:
             labels = np.stack([self._named(row) for row in labels])
-        made = model.emissions.from_labels(frames, labels, n, np.full(count, _BLEND), self._rng)
+        made = model.emissions.from_labels(frames, labels, n, np.full(count, blend), self._rng)
         made = self.off_the_edges(made) | {"startprob": np.full((count, n), 1 / n)}
         if "transmat" in self._due:
             made |= model.transitions.from_matrix(_counted(labels, n))
@@ -82,8 +82,8 @@ class Candidates:
 
 def _counted(labels: IntArray, n: int) -> Doubles:
     """Return the transition matrix of each partition."""
-    cells = (labels[:, :-1] + n * np.arange(len(labels))[:, None]) * n + labels[:, 1:]
-    counts = np.bincount(cells.ravel(), minlength=len(labels) * n * n).reshape(-1, n, n)
+    counts = np.stack([np.bincount(row[:-1] * n + row[1:], minlength=n * n) for row in labels])
+    counts = counts.reshape(-1, n, n)
     # Every step gets some room, in a measure that leaves a sticky state sticky.
     departures = counts.sum(axis=2) - counts.diagonal(axis1=1, axis2=2)
     steps = counts + (1 + 0.2 * departures[..., None]) / n

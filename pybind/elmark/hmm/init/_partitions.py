@@ -7,6 +7,7 @@ cells, and the core fits a vector of discrete HMMs to those for about the cost o
 from functools import cached_property
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from elmark._core.arrays import IntArray
 from elmark._core.clustering import (
@@ -26,13 +27,14 @@ from elmark.hmm.init._subsample import Subsample
 LEAST_GAIN = 1.0  # in nats; less is the same optimum, a little further converged
 # A group of discrete HMMs is fitted for so many frames a state, since EM on those costs as much.
 _PATHS_PER_GROUP, _FRAMES_PER_GROUP, _MOST_GROUPS = 16, 1500, 4
+_MOST_GROUPED = 70_000  # frames of all groups, whose paths are held
 _STEPS_FROM_RANDOM, _STEPS_FROM_PATHS = 14, 8
 _CELLS_PER_STATE, _CELLS_PER_CLUSTER, _FEWEST_CELLS, _MOST_CELLS = 3, 2, 8, 512
 # A path may still win under the real family if it trails by this much: in all, and for each frame.
 _LAG, _LAG_PER_FRAME, _ROUGH_LAGS = 3, 0.01, 3
 # Partitions are alike if they differ in this share of a state's frames, on so many for each.
 _ALIKE, _FRAMES_COMPARED = 0.2, 64
-_FEWEST_FRAMES = 16  # for each state; on fewer, a search or shaped clusters would fit noise
+_FEWEST_FRAMES = 16  # for each state; on fewer, a search would fit noise
 _FEW_STATES = 5
 _RUN = 16  # frames that a random persistent partition keeps together
 
@@ -50,7 +52,9 @@ class Partitions:
         # Cells do not tell how many Gaussians a state would need, nor many states apart.
         self.are_rough = self.has_mixtures or (self.has_clusters and self._n > _FEW_STATES)
         n_groups = int(len(self._data) / subsample.share) // (_FRAMES_PER_GROUP * self._n)
-        self.n_paths = _PATHS_PER_GROUP * min(max(n_groups, 1), _MOST_GROUPS)
+        self.n_paths = _PATHS_PER_GROUP * max(
+            min(n_groups, _MOST_GROUPED // len(self._data), _MOST_GROUPS), 1
+        )
 
     @cached_property
     def _points(self) -> Points:
@@ -71,7 +75,10 @@ class Partitions:
 
     def clusters(self) -> IntArray:
         """Cluster the frames, and keep the states that are known."""
-        return cluster(self._points, self._n, self._rng, self._data.labels, shaped=not self.are_few)
+        points, known = self._points, self._data.labels
+        if self.are_few and known is None:  # running means, lest one odd frame become a state
+            points = uniform_filter1d(points, 3, axis=0)
+        return cluster(points, self._n, self._rng, known, shaped=True)
 
     def paths(self, starts: int | Labels | None = None) -> Labels:
         """Return the promising paths of discrete HMMs, the best first.

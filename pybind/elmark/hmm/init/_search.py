@@ -34,6 +34,7 @@ from elmark.hmm.transitions._start import Start
 _MOST_CANDIDATES, _MOST_VALUES = 6, 1 << 19
 _CONFIRMATIONS = 4  # paths that must find the best partition for it to need no moves
 _LEAST_CORNER = 0.05  # the odds against the likeliest first state, from which another is tried
+_SHAKY_BLEND = 0.5  # keeps a cluster of one or two frames alive
 _REMAKES, _UNTRIED_MOVES = 2, 2
 
 
@@ -109,7 +110,9 @@ class _Search:
             labels = partitions.clusters()
         else:
             labels = (partitions.paths() if partitions.has_paths else partitions.random(1))[0]
-        found = take(self._candidates.of(labels[None]), 0)
+        is_shaky = partitions.are_few and self._subsample.data.labels is None
+        make = self._candidates.of
+        found = take(make(labels[None], _SHAKY_BLEND) if is_shaky else make(labels[None]), 0)
         shares = np.eye(self._model.n_states, dtype=bool)[labels]
         return self._numbered(found, shares.astype(np.float32))
 
@@ -152,15 +155,16 @@ class _Search:
         partitions, n = self._partitions, self._model.n_states
         posteriors = self._posteriors(winner)
         path = posteriors.argmax(axis=1)
+        compact = path.astype(np.min_scalar_type(n))
         # The states of a mixture are clustered afresh, now that fewer stray frames are in them.
-        remakes = np.tile(path, (_REMAKES * partitions.has_mixtures, 1))
+        remakes = np.tile(compact, (_REMAKES * partitions.has_mixtures, 1))
         if not partitions.has_paths:
             return remakes
         moves = _split_merge.moves(
             posteriors, path, partitions.halves(path), partitions.n_paths - 1
         )
-        paths = partitions.paths(np.vstack([path, moves]))
-        news = distinct(np.vstack([path.astype(np.uint8), paths]), n)[1:]
+        paths = partitions.paths(np.vstack([compact, moves]))
+        news = distinct(np.vstack([compact, paths]), n)[1:]
         untried = moves[: _UNTRIED_MOVES * partitions.are_rough]
         return np.vstack([remakes, news[:1], untried, news[1:]])[: self._width - 1]
 

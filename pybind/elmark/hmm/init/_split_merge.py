@@ -10,11 +10,12 @@ from itertools import cycle, islice
 import numpy as np
 
 from elmark._core.arrays import IntArray, Reals
+from elmark._core.clustering import Labels
 
 
-def moves(posteriors: Reals, path: IntArray, halves: list[IntArray], count: int) -> IntArray:
+def moves(posteriors: Reals, path: IntArray, halves: list[IntArray], count: int) -> Labels:
     """Return the path after each of `count` moves, which split by each of `halves` in turn."""
-    moved = np.empty((count, len(path)), np.int64)
+    moved = np.empty((count, len(path)), np.uint8)
     choices = islice(cycle(_ranked(posteriors)), count)
     for row, (kept, freed, split), half in zip(moved, choices, cycle(halves), strict=False):
         row[:] = np.where(path == freed, kept, path)
