@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp, softmax
-from summaries.checks import assert_gradient
 from table_models import path_scores, preset
 
 from elmark import distributions as dist
 from elmark import hmm
+from summaries.checks import assert_gradient
 
 FORMS = {
     "shared mean": (dist.Normal(shared="intercept"), "a"),

@@ -216,6 +216,12 @@ def test_errors_name_the_column_and_the_row(model, column, value, message):
             call(table)
 
 
+def test_an_impossible_row_is_named_with_its_group():
+    model = hmm.HMM(2, {"visits": dist.Poisson()}, groups="who").fit(TABLE.assign(visits=0))
+    with pytest.raises(ValueError, match=r"group 'bo' has probability zero.*row 5 \(index 1111"):
+        model.predict(MIXED.assign(visits=MIXED.index == 1111))
+
+
 def test_a_covariate_may_be_missing_where_nothing_needs_it(model):
     table = TABLE.copy()
     table.loc[[1000, 1070], ["dose", "site"]] = None

@@ -4,6 +4,7 @@ Models work on the rows in *sequence order*: groups as they first appear, each i
 """
 
 import importlib
+import re
 import sys
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -186,6 +187,9 @@ class LongTable:
                     label = self._frame.index[row : row + 1].tolist()[0]
                     place = "{row}" if label == row else f"{{row}} (index {label!r})"
                     error.template = error.template.replace("{row}", place, 1)
+                if self.group_names and (found := re.match(r"sequence (\d+)", error.template)):
+                    group = repr(self.group_names[int(found[1])]).replace("{row}", "{ row}")
+                    error.template = f"group {group}{error.template[found.end() :]}"
                 error.renumber(row)
             raise
 

@@ -1,7 +1,7 @@
 """Rows of a table that are yet to come: forecasts, simulation and streams, which carry lags on."""
 
 import copy
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable
 from contextlib import nullcontext
 from functools import partial
 from itertools import pairwise
@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 
 from elmark._core.arrays import Doubles, IntArray
 from elmark._core.errors import rows_numbered
-from elmark._core.sequences import Sequences
-from elmark._core.tables import is_instance
 from elmark._data.coding import coded
 from elmark._data.labels import index_of, named
 from elmark._data.long_table import LongTable, cell_error, listed, new_frame
@@ -23,10 +21,11 @@ from elmark.hmm.estimators import _settings
 from elmark.hmm.estimators._layout import Layout
 from elmark.hmm.estimators._on_tables import OnTables
 from elmark.hmm.estimators._responses import columns_behind
+from elmark.hmm.estimators._table_stream import TableStream
 from elmark.hmm.inference._autoregression import forecast_factors, simulated
 from elmark.hmm.inference._forecast import Forecast, last_beliefs, outlook_of
 from elmark.hmm.inference._prepared import Prepared
-from elmark.hmm.inference._stream import Stream, StreamUpdate
+from elmark.hmm.inference._stream import Stream
 from elmark.hmm.transitions._semi_markov import refuse_durations
 
 
@@ -260,45 +259,3 @@ def _coming(
     with rows_numbered(np.insert(np.arange(len(rows)), places, places)):
         frames = layout.frames(product, joined, offsets + n_lags * np.arange(len(offsets)), name)
     return np.asarray(frames[numbers >= 0])
-
-
-class TableStream(Stream):
-    """A `Stream` of the rows of a table, which keeps the last few for their lags."""
-
-    def __init__(
-        self,
-        prepared: Prepared,
-        layout: Layout,
-        open_table: Callable[..., Any],
-        labels: NDArray[Any] | None,
-        lag: int,
-        first_input: int,
-    ) -> None:
-        super().__init__(prepared, lambda data, inputs: data, labels, lag)
-        self._layout, self._open, self._first_input = layout, open_table, first_input
-        self._tail: Sequence[Doubles] = ()
-
-    def push(self, X: Any, *, inputs: Any = None) -> StreamUpdate:
-        """Take a table, or one row as a dictionary or a series."""
-        layout, product = self._layout, self._prepared.model.emissions
-        assert isinstance(product, Product)
-        if is_instance(X, "pandas", "Series") and layout.responses[0].column in X.index:
-            X = X.to_dict()
-        with self._open(X, None, inputs) as (table, _):
-            if len(table.lengths) > 1:
-                raise ValueError(f"a stream takes one sequence, but X has {len(table.lengths)}")
-            rows = np.vstack([*self._tail, np.asarray(coded(table, layout.variables))])
-            offsets, n_old = np.array([0, len(rows)]), len(self._tail)
-            with rows_numbered(-n_old):
-                # Old rows only serve as lags: they have too few before them to count.
-                frames = layout.frames(product, rows, offsets)[n_old:]
-                covariates = layout.inputs(rows, offsets, n_old or self._first_input)
-            update = super().push(
-                Sequences(frames, inputs=None if covariates is None else covariates[n_old:])
-            )
-        self._tail = list(rows[-max(layout.n_lags, 1) :].copy())
-        return update
-
-    def finish(self) -> NDArray[Any]:
-        self._tail = ()
-        return super().finish()
