@@ -167,12 +167,12 @@ def chromhmm_step(table: pd.DataFrame) -> float | None:
             marks = rows.drop(columns="cell").to_csv(sep="\t", index=False)
             Path(folder, f"{cell}_chr11_binary.txt").write_text(f"{cell}\tchr11\n{marks}")
         options = (
-            f"-r 8 -p {elmark.get_num_threads()} -nobed -nobrowser -noenrich -noimage -noautoopen"
+            f"-r 21 -p {elmark.get_num_threads()} -nobed -nobrowser -noenrich -noimage -noautoopen"
         )
         command = [program, "LearnModel", *options.split(), folder, f"{folder}/out", "10", "hg18"]
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     totals = re.findall(r"^\s*\d+\s+-[\d.]+\s+\S+\s+([\d.]+)\s*$", output, re.MULTILINE)
-    return float(np.median(np.diff(np.array(totals, float))))
+    return float(np.diff(np.array(totals, float)).mean())  # it prints tenths of a second
 
 
 def chromatin(with_peers: bool) -> None:

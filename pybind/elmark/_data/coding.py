@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elmark._core.arrays import Doubles, real_array
+from elmark._core.errors import rows_numbered
 from elmark._core.tables import missing_in
 from elmark._data.long_table import LongTable, cell_error, factorized, listed
 from elmark._data.rows import Rows, derived, summed
@@ -120,7 +121,9 @@ def coded(table: LongTable, variables: Sequence[Variable]) -> Rows:
     width = sum(len(variable.names) for variable in variables)
     if table.is_large:
         return derived(partial(_coded_block, variables, table.name), [table.rows], (width,), float)
-    return _matrix(variables, table.column, len(table), table.name, may_pack=True)
+    with rows_numbered(0 if table.order is None else table.in_table_order(np.arange(len(table)))):
+        matrix = _matrix(variables, table.column, len(table), table.name, may_pack=True)
+    return table.in_sequence_order(matrix)
 
 
 def _coded_block(variables: Sequence[Variable], name: str, rows: NDArray[Any]) -> Doubles:

@@ -117,13 +117,13 @@ class LongTable:
             )
 
     def column(self, name: Hashable) -> Rows:
-        """Return a column in sequence order, masked where it is null."""
+        """Return a column in the table's order, masked where it is null."""
         self.require(name)
         if self.rows is not None:
-            return self.in_sequence_order(self.rows[:, self.names.index(name)])
+            return self.rows[:, self.names.index(name)]
         if name not in self._columns:
             self._columns[name] = _one_column(self._frame[name])
-        return self.in_sequence_order(self._columns[name])
+        return self._columns[name]
 
     def categories(self, name: Hashable) -> list[Any] | None:
         """Return the categories that a column declares, in their order; [] if it has no order."""

@@ -76,7 +76,7 @@ class OnTables(Estimator):
         if states is None:
             return None
         if isinstance(states, str | int):
-            return read_states(table.column(states))
+            states = table.column(states)
         if len(states := read_states(states)) != len(table):
             raise ValueError(f"there are {len(states)} states for {len(table)} rows")
         return (
