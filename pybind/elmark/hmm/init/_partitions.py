@@ -100,7 +100,7 @@ class Partitions:
         else:
             least = max(scores.max() - lag, -np.inf if is_random else scores[0] + LEAST_GAIN)
         order = (-scores).argsort(kind="stable")
-        return paths.take(order[scores[order] >= least], axis=0)
+        return np.asarray(paths[order[scores[order] >= least]])
 
     def random(self, count: int) -> IntArray:
         """Give states at random, by turns to cells and to runs of frames."""
