@@ -14,7 +14,7 @@ test('integer_gram', executable('test_integer_gram', 'test_integer_gram.c', c_ar
      timeout: 600)
 test('pool', executable('test_pool', 'test_pool.c', c_args: c_flags, dependencies: internals),
      timeout: 300)
-foreach part : ['hmm', 'families', 'graph', 'alignment', 'elm']
+foreach part : ['hmm', 'families', 'graph', 'alignment', 'durations', 'elm']
   test(part, executable(f'test_@part@', f'test_@part@.c', c_args: c_flags,
                         dependencies: [elmark_dep, system_libraries]),
        timeout: 600)

@@ -11,6 +11,7 @@
 #include "fuzz/results.h"
 
 #include "fuzz/alignment.h"
+#include "fuzz/durations.h"
 #include "fuzz/elm.h"
 #include "fuzz/fitting.h"
 #include "fuzz/graphs.h"
@@ -50,7 +51,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     precision = ONE_OF(elmark_type, ELMARK_FLOAT64, ELMARK_FLOAT32);
     elmark_set_backend(pick(2) ? "generic" : NULL);
     elmark_set_num_threads(1 + pick(3));
-    int part = pick(23);
+    int part = pick(27);
     (part < 9    ? fuzz_inference
      : part < 12 ? fuzz_em_step
      : part < 13 ? fuzz_summaries
@@ -58,6 +59,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
      : part < 19 ? fuzz_graph
      : part < 21 ? fuzz_alignment
      : part < 22 ? fuzz_structured_graph
+     : part < 26 ? fuzz_durations
                  : fuzz_array_mul)();
     free_arrays();
 #ifdef ELMARK_FUZZER

@@ -18,7 +18,11 @@ typedef struct {
 
 /* 2^k for whole k up to 1023; zero below the normal range, -inf included. */
 static inline double power_of_two(double k) {
-    uint64_t bits = (uint64_t)(int64_t)((k > -1023 ? k : -1023) + 1023) << 52;
+    uint64_t bits;
+    k = (k > -1023 ? k : -1023) +
+        (0x1.8p52 + 1023); /* leaves the biased exponent in the low bits */
+    memcpy(&bits, &k, sizeof bits);
+    bits <<= 52;
     memcpy(&k, &bits, sizeof k);
     return k;
 }

@@ -158,7 +158,8 @@ static int forward_within_reach(recursion *r, forward_result *result) {
         if (frame < r->block.begin || frame >= r->block.end)
             TRY(load_likelihoods(r, frame));
         int64_t row = frame - r->block.begin;
-        result->nearest_cut = fmin(result->nearest_cut, r->nearest_cut);
+        if (r->nearest_cut < result->nearest_cut)
+            result->nearest_cut = r->nearest_cut;
         *(r->highest[row] < 0 ? &shifts : &unshifted) += r->highest[row];
         const double *mantissas = r->block.values + row * r->n,
                      *exponents = r->exponents + row * r->n;

@@ -18,6 +18,7 @@ typedef struct {
     int64_t count, n_reached;
     /* For each hazard: the segments that ended at its age, and those that could have. */
     double *ended, *at_risk;
+    double *pilot;  /* room for hazards */
     double overall; /* the one hazard that would fit best */
 } life_table;
 
@@ -49,25 +50,36 @@ static double log_likelihood(const life_table *self, const double *hazards) {
     return sum;
 }
 
-/* By a triangular kernel, with one more segment at each age, which ends at the overall hazard.
- * Returns the degrees of freedom: the trace of the smoother. */
-static double smooth(const life_table *self, int64_t width, const double *previous, double *out) {
-    double freedom = 0, step = 1.0 / (double)width;
-    for (int64_t k = 0; k < self->count; k++) {
-        double ended = self->overall, at_risk = 1;
-        for (int64_t j = max64(k - width + 1, 0); j < min64(k + width, self->n_reached); j++) {
-            double weight = 1 - fabs((double)(j - k)) * step;
-            ended += weight * self->ended[j];
-            at_risk += weight * self->at_risk[j];
-        }
-        out[k] = is_open(previous[k]) ? ended / at_risk : previous[k];
-        freedom += self->at_risk[k] / at_risk;
-    }
-    return freedom;
-}
-
 static double with_odds(double hazard, double factor) {
     return hazard * factor / (1 - hazard + hazard * factor);
+}
+
+/* The sum of `values` about age k under a triangular kernel, each times a factor unless NULL. */
+static double near(const life_table *self, const double *values, const double *factors, int64_t k,
+                   int64_t width) {
+    double sum = 0;
+    for (int64_t j = max64(k - width + 1, 0); j < min64(k + width, self->n_reached); j++)
+        sum += (double)(width - (j < k ? k - j : j - k)) * values[j] * (factors ? factors[j] : 1);
+    return sum / (double)width;
+}
+
+/* Each age gets one more segment, which ends at the overall hazard. A second pass removes most of
+ * the first one's bias towards short durations (the multiplicative correction of Jones, Linton and
+ * Nielsen). Returns the degrees of freedom: the trace of the smoother. */
+static double smooth(const life_table *self, int64_t width, const double *previous, double *out) {
+    double freedom = 0, *pilot = self->pilot;
+    for (int64_t k = 0; k < self->count; k++) {
+        double at_risk = 1 + near(self, self->at_risk, NULL, k, width);
+        out[k] = self->overall + near(self, self->ended, NULL, k, width);
+        pilot[k] = out[k] / at_risk;
+        freedom += self->at_risk[k] / at_risk;
+    }
+    for (int64_t k = 0; k < self->count; k++) {
+        double expected = pilot[k] + near(self, self->at_risk, pilot, k, width);
+        double hazard = with_odds(pilot[k], out[k] / expected);
+        out[k] = is_open(previous[k]) && is_open(hazard) ? hazard : previous[k];
+    }
+    return freedom;
 }
 
 /* Scales all odds alike, until as many segments are expected to end as did. Smoothing then leaves
@@ -117,10 +129,11 @@ static int estimate(const life_table *self, const double *previous, double *tria
 }
 
 int elmark_estimate_hazards(const histogram *seen, int count, const double *previous, double *out) {
-    double *memory = elmark_allocate(3 * (size_t)count * sizeof(double));
+    double *memory = elmark_allocate(4 * (size_t)count * sizeof(double));
     if (!memory)
         return ELMARK_NO_MEMORY;
-    life_table table = {count, min64(count, seen->oldest), memory, memory + count};
+    life_table table = {count, min64(count, seen->oldest), memory, memory + count,
+                        memory + 3 * count};
     tally(&table, seen, previous);
     int status = estimate(&table, previous, memory + 2 * count, out);
     elmark_release(memory);
