@@ -22,6 +22,8 @@ _DIFFERENCE = 1e-4
 # Without a `max_duration`, a table has at most so many hazards.
 _LONGEST_TABLE = 1024
 _SHARE_REACHED = 0.01
+# A table starts as a negative binomial. From a geometric, EM is slow to shed false short segments.
+_FIRST_SHAPE = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,7 +141,9 @@ class DurationTable(SemiMarkov):
         n_frames = max(self.longest_sequence, 1)
         reach = np.max(means * np.log(_LONGEST_TABLE + n_frames / means))
         width = self.max_duration or min(math.ceil(reach), n_frames, _LONGEST_TABLE)
-        hazards = np.repeat(1 / means[..., None], width, axis=-1)
+        first = np.stack([means, np.full_like(means, _FIRST_SHAPE)], axis=-1)
+        ends, lasts = log_probabilities(Durations(DurationKind.NEGATIVE_BINOMIAL, first), width)
+        hazards = np.exp(ends - lasts)
         return self.from_core(self.durations({"duration_hazards": hazards}).parameters)
 
     def checked(self, parameters: Mapping[str, Any], n_states: int) -> Parameters:

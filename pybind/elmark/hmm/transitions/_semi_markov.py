@@ -42,7 +42,7 @@ class SemiMarkov(Transitions):
         raise NotImplementedError
 
     def with_means(self, means: Doubles) -> Parameters:
-        """Return durations that have these means, and are as near to geometric as may be."""
+        """Return the durations that a fit starts from, which have these means."""
         raise NotImplementedError
 
     def checked(self, parameters: Mapping[str, Any], n_states: int) -> Parameters:
