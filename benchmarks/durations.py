@@ -21,7 +21,7 @@ x <- scan(file("stdin"), quiet = TRUE)
 start <- hsmmspec(rep(1 / 3, 3), (1 - diag(3)) / 2, list(mu = c{(*MEANS,)}, sigma = rep(1, 3)),
     list(lambda = c{(*RATES,)}, shift = rep(1, 3), type = "poisson"), dnorm.hsmm)
 seconds <- system.time(fit <- hsmmfit(x, start, mstep = mstep.norm, M = 100))[[3]]
-cat(seconds, length(fit$loglik), tail(fit$loglik, 1), predict(fit, x)$s - 1)
+cat(seconds, length(fit$loglik), tail(fit$loglik, 1), fit$yhat - 1)
 """
 
 
@@ -44,7 +44,7 @@ def from_the_same_start(X: Any) -> hmm.GaussianHMM:
 
 
 def in_mhsmm(X: Any) -> Any:
-    """Return its seconds, steps and log-likelihood, and then its path; or nothing."""
+    """Return its seconds, steps and log-likelihood, and then its smoothed path; or nothing."""
     if not shutil.which("Rscript"):
         return []
     np.savetxt(text := io.StringIO(), X)
