@@ -25,7 +25,7 @@ typedef struct {
     /* A row for each frame of a sequence if a backward pass follows, and otherwise one for all. */
     cell *cells;
     int64_t cell_stride;
-    extended *occupancy;   /* N; for filtering */
+    extended *occupancy;   /* N, in proportion to a distribution of the state */
     double *begins, *ends; /* for smoothing: N rows by frame, and N */
 
     /* A block of likelihoods, whose mantissas take the place of their logs. Each frame's are
@@ -79,6 +79,8 @@ INLINE extended term_of_arrival(const arrival *way, const cell *before) {
                       ending.exponent + way->probability.exponent};
 }
 
+/* Sums are kept as they come: normalising them would round an exponent that is beyond 2^53, and
+ * the shares of their terms would no longer add up to 1. */
 INLINE extended sum_arrivals(const segment_state *state, const cell *before) {
     double top = -DBL_MAX, sum = 0;
     for (const arrival *way = state->arrivals; way < state->arrivals_end; way++) {
@@ -89,21 +91,28 @@ INLINE extended sum_arrivals(const segment_state *state, const cell *before) {
         extended term = term_of_arrival(way, before);
         sum += term.mantissa * power_of_two(term.exponent - top);
     }
-    return normalised(sum, top);
+    return (extended){sum, top};
+}
+
+static extended sum_occupancy(const recursion *r) {
+    extended sum = {0, -DBL_MAX};
+    for (int64_t j = 0; j < r->n; j++)
+        sum.exponent = fmax(sum.exponent, r->occupancy[j].exponent);
+    for (int64_t j = 0; j < r->n; j++)
+        sum.mantissa +=
+            r->occupancy[j].mantissa * power_of_two(r->occupancy[j].exponent - sum.exponent);
+    return sum;
 }
 
 static extended sum_endings(const recursion *r, const cell *cells) {
-    extended sum = EXTENDED_ZERO;
     for (int64_t j = 0; j < r->n; j++)
-        sum = extended_sum(sum, cells[j].ending);
-    return sum;
+        r->occupancy[j] = cells[j].ending;
+    return sum_occupancy(r);
 }
 
 /* Writes the distribution that `occupancy` is proportional to. */
 static void write_occupancy(const recursion *r, int64_t t, void *output, bool as_logs) {
-    extended sum = EXTENDED_ZERO;
-    for (int64_t j = 0; j < r->n; j++)
-        sum = extended_sum(sum, r->occupancy[j]);
+    extended sum = sum_occupancy(r);
     for (int64_t j = 0; output && sum.mantissa > 0 && j < r->n; j++) {
         extended own = r->occupancy[j];
         extended share = {own.mantissa / sum.mantissa, own.exponent - sum.exponent};
@@ -167,7 +176,8 @@ static int forward_within_reach(recursion *r, forward_result *result) {
         for (int64_t j = 0; j < r->n; j++) {
             now[j].entering = t ? sum_arrivals(r->states + j, cells_at(r, t - 1))
                                 : extended_exp(r->work->hmm->chain.log_start[j]);
-            TRY(open_segment(r->windows + j, &r->states[j].law, t, now[j].entering));
+            TRY(open_segment(r->windows + j, &r->states[j].law, t,
+                             normalised(now[j].entering.mantissa, now[j].entering.exponent)));
         }
         if (r->work->filtered || r->work->log_predicted)
             filter(r, t, mantissas, exponents);
