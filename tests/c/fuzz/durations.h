@@ -56,7 +56,7 @@ static void query_segments(const elmark_hmm *hmm, const model_shape *s,
     int kind = pick(7);
     if (kind < 2 && succeeds((kind ? elmark_hmm_filter
                                    : elmark_hmm_posteriors)(hmm, data, &log_prob, or_null(table))))
-        check_distributions(table, frames, s->emitters);
+        check_distributions(table, data->frames.rows, s->emitters);
     else if (kind >= 2)
         succeeds(kind == 2   ? elmark_hmm_score(hmm, data, &log_prob, NULL)
                  : kind == 3 ? elmark_hmm_sample_path(hmm, data, &log_prob, 5, or_null(path))
