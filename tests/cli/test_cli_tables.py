@@ -203,3 +203,16 @@ def test_help_loads_no_library_for_models():
     program = "import sys, elmark.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"scipy", "sklearn", "pyarrow"} & set(loaded)
+
+
+@pytest.mark.parametrize("spelling", ["Up", "up.", "\uff55p"])
+def test_a_second_spelling_is_not_taken_for_another_category(run, table, spelling):
+    table.loc[200, "mood"] = spelling
+    table.to_csv("t.csv", index=False)
+    assert re.search("line 202, column 'mood'.*looks like 'up'", run("fit", "t.csv", status=1))
+    assert uses(run("fit", "t.csv", "-n", 2, "-c", "mood:categorical"))["mood"] == "categorical"
+
+
+def test_groups_may_be_written_with_a_decimal_point(run, table):
+    table.assign(animal=np.repeat([1.0, 2.0, 3.0], 100)).to_csv("t.csv", index=False)
+    assert uses(run("fit", "t.csv", "-n", 2))["animal"] == "groups"

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -49,6 +50,7 @@ def roles_of(
     if groups is None:
         free = (name for name in names if name not in roles and name not in families)
         if groups := next((name for name in free if _tells_sequences_apart(table, name)), None):
+            _require_one_spelling(table, groups, "--groups")
             roles[groups] = Role(groups, "groups", "looks like the name of each sequence")
     order, starts = sequence_order(table, groups)
     for name in names:
@@ -125,7 +127,7 @@ def sequence_order(table: Table, groups: str | None) -> tuple[IntArray, IntArray
 
 def _tells_sequences_apart(table: Table, name: str) -> bool:
     cells = table.columns[name]
-    if cells.null_count or pa.types.is_nested(cells.type) or pa.types.is_floating(cells.type):
+    if cells.null_count or pa.types.is_nested(cells.type):
         return False
     codes = codes_of(cells)
     if not 0 < codes.max() < len(codes) / 2 or _is_dated(cells) or _is_named(name, "time"):
@@ -139,6 +141,20 @@ def _require_one_type(table: Table, name: str) -> None:
         n_numbers = len(cells) - numbers.doubles_of(cells, table.decimal).null_count
         if 2 * n_numbers > len(cells) - cells.null_count:
             table.numbers([name])
+
+
+def _require_one_spelling(table: Table, name: str, option: str) -> None:
+    """Refuse values that may be one, such as "Rest" and "rest.", or two, such as "Aa" and "aa"."""
+    if (cells := table.columns[name]).type not in (pa.string(), pa.large_string()):
+        return
+    spellings: dict[str, str] = {}
+    for text in pc.unique(cells.drop_null()).to_pylist():
+        plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
+        if (first := spellings.setdefault(plain, text)) != text:
+            raise ValueError(
+                f"{table.place(pc.index(cells, text).as_py(), name)}: {text!a} looks like "
+                f"{first!a}; spell them alike, or to keep them apart name the column in {option}"
+            )
 
 
 def _proposal(
@@ -156,6 +172,7 @@ def _proposal(
     if not is_wanted and (reason := _objection(name, cells, values, pairs[:, 1] - pairs[:, 0])):
         return "left out", reason
     if _is_text(cells):
+        _require_one_spelling(table, name, f"--columns as {name}:categorical")
         return "categorical", f"{len(np.unique(values))} kinds of text"
     return _family_of(name, values, pairs)
 
