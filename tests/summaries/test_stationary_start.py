@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from checks import assert_gradient_of
 
+from elmark import hmm
 from elmark._core.sequences import Sequences
 from elmark._core.stationary import stationary
 from elmark.distributions._gaussian import Gaussian
@@ -83,3 +84,14 @@ def test_a_missing_first_covariate_is_refused():
     data.inputs[5, 1] = np.nan
     with pytest.raises(ValueError, match=r"inputs\[5, 1\] is nan"):
         Prepared(model, parameters).score(data)
+
+
+def test_a_panel_with_many_starts_and_few_switches_reaches_the_optimum():
+    rng = np.random.default_rng(5)
+    states = rng.integers(3, size=3000).repeat(10)
+    table = {"id": np.arange(3000).repeat(10), "x": rng.normal(2.0 * states)}
+    scores = [
+        hmm.HMM(3, groups="id", start=start, n_iter=40, random_state=0).fit(table).score(table)
+        for start in ("free", "stationary")
+    ]
+    assert scores[1] > scores[0] - 1  # rare switches can give any stationary distribution

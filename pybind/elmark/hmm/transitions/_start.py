@@ -17,6 +17,7 @@ from elmark.hmm.transitions._fixed import Score, Transitions
 
 # No step of EM shrinks a transition by more than this on account of a stationary start.
 _LEAST_SHARE = 0.1
+_LEAST_STEPS = 1e-6  # from a state, below which its row is not estimated
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +105,8 @@ class StationaryStart(Start):
         if not part.takes_inputs:
             steps = counts.transitions
             least = np.minimum(steps, batch["transmat"] * np.add.reduce(steps, -1, keepdims=True))
-            steps = steps + self.gradient(batch, counts)["transmat"]
+            starts = _unmet_starts(batch["transmat"], steps, counts.start)
+            steps = steps + stationary_gradient(batch["transmat"], starts)
             counts = counts._replace(transitions=np.maximum(steps, _LEAST_SHARE * least))
         updated = part.update(batch, counts, learned, score)
         if score is None or score(updated) >= counts.log_prob[0]:
@@ -117,3 +119,23 @@ class StationaryStart(Start):
 
     def reported(self, batch: Parameters) -> list[Reported]:
         return []
+
+
+def _unmet_starts(matrices: Doubles, steps: Doubles, starts: Doubles) -> Doubles:
+    """Take from the counts of first states what the step itself will meet, to first order.
+
+    This makes it one of Fisher scoring. Without it, a panel with many starts and few switches
+    overshoots by far.
+    """
+    if (n_sequences := starts[0].sum()) < 1.5:
+        return starts
+    shares, identity = stationary(matrices)[0][:, None], np.eye(starts.shape[-1])
+    fundamental = np.linalg.pinv(identity - matrices + shares)
+    totals = steps.sum(axis=-1)[:, None]
+    per_step = np.divide(shares, totals, out=np.zeros(shares.shape), where=totals > _LEAST_STEPS)
+    drift = (per_step @ steps - (per_step * totals) @ matrices) @ fundamental
+    weights, transposed = per_step * shares, matrices.swapaxes(1, 2)
+    spread = identity * (weights @ matrices) - (transposed * weights) @ matrices
+    response = identity * shares + n_sequences * fundamental.swapaxes(1, 2) @ spread @ fundamental
+    unmet = (starts[:, None] - n_sequences * drift) @ np.linalg.pinv(response, hermitian=True)
+    return np.asarray(unmet * shares)[:, 0]
