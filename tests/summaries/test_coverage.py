@@ -109,3 +109,11 @@ def test_intervals_cover_the_truth(name):
     assert 0.92 <= coverage.mean() <= 0.98
     # One row's coverage has a standard error of 0.011, and there are over a hundred in all.
     assert coverage.between(0.9, 0.99).all(), coverage
+
+
+def test_an_angle_on_the_cut_has_no_residual():
+    angles = np.append(np.random.default_rng(0).vonmises(3, 1, 200), [np.pi, -3.1415927])
+    model = hmm.HMM(1, dist.VonMises()).fit(angles[:, None])
+    residuals = model.residuals(angles[:, None])[:, 0]
+    assert np.isnan(residuals[200:]).all()
+    assert abs(residuals[:200]).max() < 4

@@ -64,6 +64,15 @@ class Tails(NamedTuple):
     @np.errstate(divide="ignore", under="ignore")
     def of(cls, frozen: Any, values: Doubles) -> Self:
         """Return those of a frozen distribution of ``scipy.stats``."""
-        if hasattr(frozen, "logpmf"):
-            return cls(frozen.logcdf(values - 1), frozen.logpmf(values), frozen.logsf(values))
-        return cls(frozen.logcdf(values), None, frozen.logsf(values))
+        if not hasattr(frozen, "logpmf"):  # logcdf would also solve for a median at each value
+            return cls(np.log(frozen.cdf(values)), None, np.log(frozen.sf(values)))
+        below, above = np.log(frozen.cdf(values - 1)), np.log(frozen.sf(values))
+        return cls(below, frozen.logpmf(values), above)
+
+    @classmethod
+    def of_counts(cls, frozen: Any, counts: Doubles) -> Self:
+        """Do the same for (n_frames, n_outputs) counts, once for each value that occurs."""
+        levels, level_of = np.unique(counts, return_inverse=True)
+        at = level_of.reshape(counts.shape), slice(None), np.arange(counts.shape[1])
+        tables: Any = cls.of(frozen, levels[:, None, None])
+        return cls._make(table[at].swapaxes(1, 2) for table in tables)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from elmark._core.arrays import Doubles, IntArray
 from elmark._core.fitting import Constraint
@@ -65,6 +66,5 @@ class LogNormal(Continuous):
         return mean, mean**2 * np.expm1(self._spread(parameters))
 
     def cdf(self, parameters: Parameters, frames: Doubles) -> Tails:
-        from scipy.stats import norm
-
-        return Tails.of(norm(parameters["meanlog"], parameters["sdlog"]), np.log(frames)[:, None])
+        scores = (np.log(frames)[:, None] - parameters["meanlog"]) / parameters["sdlog"]
+        return Tails(log_ndtr(scores), None, log_ndtr(-scores))

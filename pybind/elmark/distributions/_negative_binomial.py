@@ -88,4 +88,4 @@ class NegativeBinomial(Univariate):
         from scipy.stats import nbinom
 
         size = parameters["size"]
-        return Tails.of(nbinom(size, size / (size + parameters["mean"])), frames[:, None])
+        return Tails.of_counts(nbinom(size, size / (size + parameters["mean"])), frames)

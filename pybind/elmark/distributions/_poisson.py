@@ -46,7 +46,7 @@ class Poisson(Public, Distribution):
     def cdf(self, parameters: Parameters, frames: Doubles) -> Tails:
         from scipy.stats import poisson
 
-        return Tails.of(poisson(parameters["lambdas"]), frames[:, None])
+        return Tails.of_counts(poisson(parameters["lambdas"]), frames)
 
     def gradient(self, batch: Parameters, counts: Counts) -> Parameters:
         return {"lambdas": counts.first - counts.weights[..., None] * batch["lambdas"]}

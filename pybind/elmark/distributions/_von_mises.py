@@ -22,6 +22,7 @@ from elmark.distributions._univariate import (
     weight_or_nan,
 )
 
+_ON_THE_CUT = 1e-6  # pi, as text files round it
 _LEAST_TAIL = 1e-16  # a tail is the difference of two numbers near 1
 
 
@@ -89,12 +90,13 @@ class VonMises(Continuous):
         return means, (np.hstack([1 + double_cosine, 1 - double_cosine]) / 2 - means**2).clip(min=0)
 
     def cdf(self, parameters: Parameters, frames: Doubles) -> Tails:
-        """Cut the circle at pi."""
+        """Cut the circle at pi. An angle on the cut is at both ends, and has no tails."""
         from scipy.stats import vonmises
 
         frozen = vonmises(np.maximum(parameters["concentration"], SMALLEST), parameters["mean"])
         angles = np.remainder(np.nan_to_num(frames) + np.pi, 2 * np.pi) - np.pi
         below = frozen.cdf(angles[:, None]) - frozen.cdf(-np.pi)
+        below = np.where(np.pi - abs(angles[:, None]) < _ON_THE_CUT, np.nan, below)
         return Tails(
             np.log(below.clip(_LEAST_TAIL, 1)), None, np.log((1 - below).clip(_LEAST_TAIL, 1))
         )
