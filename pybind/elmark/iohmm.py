@@ -246,7 +246,7 @@ def _encode(items: list[Any], index: dict[Hashable, int], name: str, alphabet: s
     codes = map(index.__getitem__, items)
     try:
         if len(index) <= 256:  # Python makes bytes sooner than NumPy makes integers
-            return np.frombuffer(bytes(codes), np.uint8)
+            return np.frombuffer(bytearray(codes), np.uint8)
         return np.fromiter(codes, np.int64, len(items))
     except (KeyError, TypeError):
         at = next(

@@ -205,7 +205,7 @@ def _core_path(
     path = np.empty(offsets[-1], np.int64)
     for first, (start, end) in zip(firsts.tolist(), pairwise(offsets.tolist()), strict=True):
         if end > start:
-            rows = np.r_[[start] * goes_on, start:end].astype(np.int64)
+            rows = np.maximum(np.arange(start - goes_on, end), start)
             inputs = None if covariates is None else covariates[rows]
             path[start:end] = prepared.engine.sample_states(rng.random(len(rows)), first, inputs)[
                 goes_on:
