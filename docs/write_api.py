@@ -9,7 +9,10 @@ from pathlib import Path
 from typing import Any
 
 PAGE = Path(__file__).with_name("api.md")
-MODULES = ["", ".hmm", ".trellis", ".tasks", ".hybrid", ".network", ".chords", ".plot"]
+MODULES = [
+    *("", ".hmm", ".distributions", ".vhmm", ".trellis", ".align", ".torch"),
+    *(".tasks", ".hybrid", ".network", ".chords", ".plot"),
+]
 _SECTION = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
 _LISTS = ("Parameters", "Attributes", "Returns", "Yields", "Raises")
 

@@ -18,8 +18,8 @@ def test_the_snippets_run(page, tmp_path, monkeypatch):
     plt = pytest.importorskip("matplotlib.pyplot")
     if page.stem == "scaling":
         pytest.importorskip("h5py"), pytest.importorskip("distributed")
-    if page.stem == "torch":
-        pytest.importorskip("torch")
+    for module in re.findall(r"^import (pandas|torch)\b", page.read_text(), re.MULTILINE):
+        pytest.importorskip(module)
     plt.switch_backend("agg")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "docs"}
@@ -28,8 +28,8 @@ def test_the_snippets_run(page, tmp_path, monkeypatch):
     assert names.keys() & {"align", "elmark", "hmm", "hpelm", "trellis"}
 
 
-def test_the_api_reference_is_current():
-    pytest.importorskip("matplotlib")
+def test_the_api_reference_is_current_with_torch():
+    pytest.importorskip("matplotlib"), pytest.importorskip("torch")
     writer = runpy.run_path(str(ROOT / "docs" / "write_api.py"))
     assert writer["PAGE"].read_text("utf-8") == writer["page"](), "run docs/write_api.py"
 

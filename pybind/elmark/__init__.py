@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from elmark._core.runtime import backend, get_num_threads, set_backend, set_num_threads, version
 
 if TYPE_CHECKING:
-    from elmark import align, hmm, tasks, trellis
+    from elmark import align, distributions, hmm, tasks, trellis, vhmm
     from elmark._core.embedding import ctypes_library, get_include, get_library
     from elmark._data.conversion import make_hdf5
     from elmark._data.files import read_columns as read_columns
@@ -26,19 +26,20 @@ __version__ = version()
 _SUBMODULES = (
     "align",
     "base",
-    "elm",
-    "hp_elm",
-    "modules",
-    "stats",
-    "utils",
-    "vhmm",
     "chords",
+    "distributions",
+    "elm",
     "hmm",
+    "hp_elm",
     "hybrid",
+    "modules",
     "network",
     "plot",
+    "stats",
     "tasks",
     "trellis",
+    "utils",
+    "vhmm",
 )
 _MODULE_OF = {
     "ELM": "elmark.elm.hpelm._model",
