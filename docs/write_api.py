@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from elmark.distributions._part import Part
+
 PAGE = Path(__file__).with_name("api.md")
 MODULES = [
     *("", ".hmm", ".distributions", ".vhmm", ".trellis", ".align", ".torch"),
@@ -35,8 +37,13 @@ def page() -> str:
             if callable(item) and item not in described:
                 described[item] = name
                 blocks += [f"### {name}", f"`{name}{_signature(item)}`", *_markdown(item)]
-                blocks += _members(item, described) if inspect.isclass(item) else []
+                blocks += _members(item, described) if _has_public_members(item) else []
     return "\n\n".join(blocks) + "\n"
+
+
+def _has_public_members(item: Any) -> bool:
+    """The methods of a built-in family are for the models to call."""
+    return inspect.isclass(item) and not issubclass(item, Part)
 
 
 def _members(kind: type, described: dict[Any, str]) -> Iterator[str]:

@@ -26,8 +26,6 @@ class Selection:
     n_components, n_parameters : lists of int
     log_likelihood, aic, bic : arrays
     criterion : {"bic", "aic"}
-    best
-        The model whose `criterion` is lowest.
     """
 
     models: list[Any]
@@ -40,6 +38,7 @@ class Selection:
 
     @property
     def best(self) -> Any:
+        """The model whose `criterion` is lowest."""
         return self.models[np.argmin(getattr(self, self.criterion))]
 
     def to_frame(self, library: str = "pandas") -> Any:

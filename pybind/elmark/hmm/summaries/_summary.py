@@ -64,10 +64,12 @@ class Summary:
 
     @property
     def aic(self) -> float:
+        """Akaike's information criterion."""
         return -2 * self.log_likelihood + 2 * self.n_parameters
 
     @property
     def bic(self) -> float:
+        """The Bayesian information criterion."""
         return -2 * self.log_likelihood + math.log(max(self.n_observations, 1)) * self.n_parameters
 
     def __getitem__(self, name: str) -> tuple[float, float]:
