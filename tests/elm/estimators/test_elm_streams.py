@@ -80,6 +80,13 @@ def test_outliers_are_no_drift():
     assert model.n_outliers_ == 2
 
 
+def test_a_stuck_sensor_is_no_drift():
+    X, y = make_friedman1(2400, noise=1, random_state=0)
+    X[1000:1400, 0], model = 9999, ELMRegressor(200, random_state=0)
+    whole = model.fit(X[:1400], y[:1400]).score(X[1400:], y[1400:])
+    assert streamed(model, X[:1400], y[:1400], 1000, 100).score(X[1400:], y[1400:]) > whole - 0.02
+
+
 @pytest.mark.parametrize(("step", "lost"), [(1, 12), (50, 0)])
 def test_targets_that_move_for_good_are_followed(step, lost):
     X = r(0).normal(size=(300, 2))

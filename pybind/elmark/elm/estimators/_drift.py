@@ -22,6 +22,7 @@ from elmark.elm.solvers._native_layer import NativeLayer
 # An input has a deviation of at most 1, so that without a drift under 16% stray (Chebyshev).
 _STRAY = 2.5
 _DRIFTED_SHARE = 0.2
+_STUCK = 1e-8  # a variance of logarithms
 _STRAYS_SPREAD = 1.3  # their mean square over their squared geometric mean
 _PROBES_PER_NEURON, _LEAST_PROBES = 3, 4096
 
@@ -37,12 +38,14 @@ class Drift(NamedTuple):
     """The weight of those that lie far below, and far above, since the input was last scaled."""
     log_distances: Array
     """Of the same two sets. A geometric mean is little moved by an outlier."""
+    log_squares: Array
+    """The squares of those logarithms."""
 
     @classmethod
     def at_rest(cls, mean: Array, variance: Array, weight: float) -> "Drift":
         """Return that of the samples which set the scaling."""
-        strays, log_distances = np.zeros((2, 2, len(mean)))
-        return cls(mean, weight, weight * np.array([0 * mean, variance]), strays, log_distances)
+        moments = weight * np.array([0 * mean, variance])
+        return cls(mean, weight, moments, *np.zeros((3, 2, len(mean))))
 
     def added(self, layer: FeatureLayer, batch: Batch) -> "Drift":
         """Return the sums with those of a batch."""
@@ -51,11 +54,8 @@ class Drift(NamedTuple):
             X = dense(batch.X[rows][:, inputs.column]).astype(np.float64)
             seen, free = (inputs.scaled(x) - self.centre for x in (X.clip(*inputs[1:3]), X))
             far = np.array([-free, free])
-            terms = [
-                [seen, seen**2],
-                far > _STRAY,
-                np.log(far.clip(_STRAY, 1e100)) * (far > _STRAY),
-            ]
+            logs = np.log(far.clip(_STRAY, 1e100)) * (far > _STRAY)
+            terms = [[seen, seen**2], far > _STRAY, logs, logs**2]
             sums += np.einsum("i,abij->abj", batch.counts[rows], np.array(terms))
         return Drift(self.centre, self.weight + float(batch.counts.sum()), *sums)
 
@@ -64,12 +64,14 @@ class Drift(NamedTuple):
     ) -> tuple["Drift", FeatureLayer, Statistics]:
         """Take note of a batch. Return a layer for it, and the earlier sums under that layer."""
         ahead = self.added(layer, batch)
-        shares = ahead.strays / ahead.weight
+        logs, squares = np.array(ahead[4:]) / np.maximum(ahead.strays, np.finfo(float).tiny)
+        # Strays of one value are a code or a stuck sensor, and the fence serves them well.
+        shares = ahead.strays / ahead.weight * (squares - logs**2 > _STUCK)
         if shares.sum(axis=0).max() < _DRIFTED_SHARE:
             return ahead, layer, statistics
         stays = shares.sum(axis=0) < _DRIFTED_SHARE / 2
         shares[:, stays] = 0
-        distances = np.exp(ahead.log_distances / np.maximum(ahead.strays, np.finfo(float).tiny))
+        distances = np.exp(logs)
         shift = np.diff(shares * distances, axis=0)[0]
         square = 1 + (shares * (_STRAYS_SPREAD * distances**2 - 1)).sum(axis=0)
         stretch = np.sqrt(square - shift**2)
@@ -82,9 +84,7 @@ class Drift(NamedTuple):
         )
         mean, variance = (mean - shift) / stretch, variance / stretch**2
         moments = self.weight * np.array([mean, variance + mean**2])
-        earlier = Drift(
-            self.centre, self.weight, moments, self.strays * stays, self.log_distances * stays
-        )
+        earlier = Drift(self.centre, self.weight, moments, *np.array(self[3:]) * stays)
         return earlier.added(moved, batch), moved, statistics._replace(gram=gram)
 
     def _mean_and_variance(self) -> tuple[Array, Array]:
