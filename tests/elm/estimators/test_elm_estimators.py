@@ -59,6 +59,14 @@ def test_relu_neurons(accelerator, rng):
     assert_allclose(model.project(X), np.maximum(X @ W + B, 0), atol=1e-14)
 
 
+def test_repeated_features_with_other_targets_and_weights(rng):
+    X, T, weights = rng.integers(0, 4, (900, 3)), rng.normal(size=(900, 2)), rng.random(900)
+    weights[X[:, 0] == 0] = 0
+    model = ELMRegressor(500, alpha=3, random_state=0).fit(X, T, weights)
+    H = model._training.layer.hidden(X)[:, 1:]
+    assert_allclose(model.predict(X), Ridge(3).fit(H, T, weights).predict(H), atol=1e-8)
+
+
 def test_constant_features_and_targets(rng):
     X, T = regression(rng)
     X[:, 0], T[:, 0] = 0.1, 7

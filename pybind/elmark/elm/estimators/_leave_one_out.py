@@ -127,7 +127,7 @@ class LeaveOneOut:
     def best_penalties(self, start: Penalties | None) -> Penalties:
         """Search one penalty for both by golden section, and then each by compass search.
 
-        A `start` takes the place of the first search.
+        A `start`, from a fit with fewer neurons, leaves only the neurons' penalty to search.
         """
         with one_blas_thread():
             return self._best_penalties(self._in_row_space()._log_error, start)
@@ -154,7 +154,7 @@ class LeaveOneOut:
         previous = None
         while previous != (i, j):
             previous = i, j
-            for di, dj in _MOVES:
+            for di, dj in _MOVES[: 2 if start else None]:
                 while error(i + di, j + dj) < error(i, j) - _CLEAR_GAIN:
                     i, j = i + di, j + dj
         # Where the fit interpolates, the error levels off, and a lower penalty only adds rounding.

@@ -15,6 +15,7 @@ from elmark.elm.estimators._samples import Batch, Coding, Matrix, dense, require
 
 CAPACITY = 4096
 _CACHED_VALUES = 1 << 15
+_MOSTLY_DISTINCT = 0.8
 _MOST_LEVELS = 10  # of a column that is taken for a category
 
 
@@ -93,6 +94,16 @@ def lowest_hashes(hashes: Array) -> Array:
 def distinct_rows(hashes: Array) -> float:
     """Return the number of rows behind `lowest_hashes`; from `CAPACITY` on, within about 2%."""
     return len(hashes) if len(hashes) < CAPACITY else (CAPACITY - 1) * 2.0**64 / float(hashes[-1])
+
+
+def merged_repeats(X: Array, T: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Return rows with the same sums. Where many of X repeat, those are one, of mean target."""
+    _, first, group = np.unique(_hashed(X, 1), return_index=True, return_inverse=True)
+    if len(first) > _MOSTLY_DISTINCT * len(X) or (X[first][group] != X).any():
+        return X, T, weights
+    totals = np.bincount(group, weights)
+    shares = weights / np.where(totals > 0, totals, 1)[group]
+    return X[first], sparse.csr_array((shares, (group, np.arange(len(X))))) @ T, totals
 
 
 def _lowest(hashes: Array, rows: Array, batch: Batch) -> tuple[Array, Batch]:

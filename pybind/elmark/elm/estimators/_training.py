@@ -14,10 +14,11 @@ from elmark.elm.estimators._features import FeatureLayer, draw_features
 from elmark.elm.estimators._inputs import fit_scaling, motion_from
 from elmark.elm.estimators._outliers import Screen
 from elmark.elm.estimators._samples import Batch, Coding, Samples
-from elmark.elm.estimators._subsample import Subsample, lowest_hashes
+from elmark.elm.estimators._subsample import Subsample, lowest_hashes, merged_repeats
 from elmark.elm.solvers._gram import Gram
 from elmark.elm.solvers._layer import SILENT
 
+_WORTH_MERGING = 500  # neurons, from which a row costs far more to sum than to hash
 _LINEAR_TERMS = (1024, 4096)  # the bounds of their limit, which is the number of rows
 
 
@@ -178,6 +179,8 @@ def _gathered(
         part = Batch(X, batch.y[rows], batch.counts[rows])
         T, weights = coding.targets(part), coding.weights(part)
         T -= offset
-        gram = layer.extended(SILENT, gram, X, T, None if (weights == 1).all() else weights)
         squares = squares + np.einsum("i,ij,ij->j", weights, T, T)
+        if layer.size >= _WORTH_MERGING:
+            X, T, weights = merged_repeats(X, T, weights)
+        gram = layer.extended(SILENT, gram, X, T, None if (weights == 1).all() else weights)
     return Statistics(gram or Gram.zeros(np, layer.size, len(offset)), squares)
