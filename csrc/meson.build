@@ -1,7 +1,11 @@
 cc = meson.get_compiler('c')
 # Exported models call exp, so programs link libm too.
 libm = cc.find_library('m', required: false)
-system_libraries = [libm, dependency('threads'), dependency('dl')]
+platform = get_option('platform')
+if platform == 'auto'
+  platform = {'windows': 'windows', 'none': 'none', 'wasi': 'none'}.get(host_machine.system(), 'posix')
+endif
+system_libraries = platform == 'posix' ? [libm, dependency('threads'), dependency('dl')] : [libm]
 private_includes = include_directories('.', 'include')
 public_headers = files('include/elmark.h')
 internal_headers = files('include/elmark_internal.h')
@@ -11,8 +15,22 @@ c_flags = ['-D_GNU_SOURCE']
 c_flags += cc.get_supported_arguments('-ffp-contract=off', '-fno-math-errno', '-Wshadow', '-Wpointer-arith', '-Wno-psabi',
                                       '-Wno-missing-field-initializers')
 # GCC would otherwise reorder chains that run in lockstep, and spill them.
-if cc.get_id() == 'gcc'
+if cc.get_id() == 'gcc' and not get_option('small')
   c_flags += '-fno-tree-ter'
+endif
+# On Windows, GCC does not align the stack for the AVX registers that it spills.
+if platform == 'windows' and cc.get_id() == 'gcc'
+  c_flags += '-Wa,-muse-unaligned-vector-move'
+endif
+if platform == 'none'
+  c_flags += '-DELMARK_NO_OS'
+endif
+if get_option('small')
+  c_flags += '-DELMARK_SMALL=1'
+endif
+# These let a static link drop what a program does not call.
+if not get_option('python') and platform != 'windows'
+  c_flags += ['-ffunction-sections', '-fdata-sections']
 endif
 if get_option('b_sanitize') != 'none'
   c_flags += '-DELMARK_SANITIZED'
@@ -29,12 +47,6 @@ plain_sources = files(
   'linalg/logarithm.c',
   'linalg/matrix.c',
   'linalg/pseudo_inverse.c',
-  'runtime/affinity.c',
-  'runtime/dispatch.c',
-  'runtime/memory.c',
-  'runtime/pool.c',
-  'runtime/quotas.c',
-  'runtime/status.c',
 )
 # Compiled once per back end and precision.
 kernel_sources = files('linalg/logarithm_kernel.c')
@@ -44,6 +56,8 @@ double_kernel_sources = []
 dot_sources = []
 subdir('elm')
 subdir('hmm')
+subdir('hybrid')
+subdir('runtime')
 
 # Best last. Those without flags run on every processor of their family.
 known_backends = {
@@ -115,7 +129,7 @@ endforeach
 library_settings = {
   'link_whole': parts,
   'dependencies': system_libraries,
-  'link_args': cc.get_supported_link_arguments('-Wl,-z,nodelete'),
+  'link_args': platform == 'windows' ? ['-static-libgcc'] : cc.get_supported_link_arguments('-Wl,-z,nodelete'),
   'install': true,
 }
 if get_option('python')
@@ -123,7 +137,12 @@ if get_option('python')
                              install_dir: python.get_install_dir() / 'elmark')
   python.install_sources(public_headers, subdir: 'elmark/include')
 else
-  libelmark = both_libraries('elmark', kwargs: library_settings, version: meson.project_version())
+  if platform == 'none'
+    libelmark = static_library('elmark', kwargs: library_settings)
+  else
+    libelmark = both_libraries('elmark', kwargs: library_settings, version: meson.project_version())
+  endif
+  subdir('cmake')
   install_headers(public_headers)
   import('pkgconfig').generate(libelmark, libraries: libm,
                                description: 'Hidden Markov models and extreme learning machines')

@@ -8,6 +8,7 @@
 #include "elm/values.h"
 #include "linalg/matrix.h"
 #include "runtime/dispatch.h"
+#include "runtime/parts.h"
 #include "runtime/pool.h"
 #include "runtime/sizes.h"
 #include "runtime/status.h"
@@ -98,20 +99,35 @@ static int fill_panels(elmark_elm *elm, const elmark_neurons *groups, int n_grou
     return ELMARK_OK;
 }
 
-static int create(elmark_type precision, const elmark_neurons *groups, int n_groups,
-                  const double *origin, const double *scale, const elmark_input *transforms,
-                  int64_t columns, elmark_elm **elm) {
+elmark_part elmark_part_layer64(void) {
+    return (elmark_part){ROLE_LAYER, ELMARK_FLOAT64, elmark_layer_kernels(ELMARK_FLOAT64)};
+}
+
+elmark_part elmark_part_layer32(void) {
+    return (elmark_part){ROLE_LAYER, ELMARK_FLOAT32, elmark_layer_kernels(ELMARK_FLOAT32)};
+}
+
+static elmark_part part_for(elmark_type precision) {
+    return precision == ELMARK_FLOAT64 ? elmark_part_layer64() : elmark_part_layer32();
+}
+
+static int create(elmark_part part, elmark_type precision, const elmark_neurons *groups,
+                  int n_groups, const double *origin, const double *scale,
+                  const elmark_input *transforms, int64_t columns, elmark_elm **elm) {
     bool rounds = precision == ELMARK_INT8;
     precision = rounds ? ELMARK_FLOAT32 : precision;
     REQUIRE(precision == ELMARK_FLOAT64 || precision == ELMARK_FLOAT32,
             "precision must be ELMARK_FLOAT64, ELMARK_FLOAT32 or ELMARK_INT8");
+    REQUIRE(part.role == ROLE_LAYER && part.precision == precision,
+            "the part is no layer of this precision");
     REQUIRE(groups && elm && n_groups >= 1, "a layer needs neurons, and a place for its handle");
+    REQUIRE(columns <= INT32_MAX, "X has too many columns");
     int64_t inputs = groups->weights.rows;
     REQUIRE(inputs >= 1 && inputs <= MAX_INPUTS, "a layer takes 1 to %d inputs, not %lld",
             MAX_INPUTS, (long long)inputs);
     if (transforms)
         TRY(elmark_check_transforms(transforms, inputs, columns));
-    layer_plan plan = {.fields = {.kernels = elmark_layer_kernels(precision),
+    layer_plan plan = {.fields = {.kernels = part.kernels,
                                   .integers = rounds ? elmark_integer_kernels() : NULL,
                                   .precision = precision,
                                   .rounds = rounds,
@@ -146,13 +162,20 @@ static int create(elmark_type precision, const elmark_neurons *groups, int n_gro
 
 int elmark_elm_create(elmark_type precision, const elmark_neurons *groups, int n_groups,
                       const double *origin, const double *scale, elmark_elm **elm) {
-    return create(precision, groups, n_groups, origin, scale, NULL, 0, elm);
+    return create(part_for(precision), precision, groups, n_groups, origin, scale, NULL, 0, elm);
 }
 
 int elmark_elm_create_with_inputs(elmark_type precision, const elmark_neurons *groups, int n_groups,
                                   const elmark_input *inputs, int64_t columns, elmark_elm **elm) {
-    REQUIRE(inputs && columns <= INT32_MAX, "inputs is NULL, or X has too many columns");
-    return create(precision, groups, n_groups, NULL, NULL, inputs, columns, elm);
+    REQUIRE(inputs, "inputs is NULL");
+    return create(part_for(precision), precision, groups, n_groups, NULL, NULL, inputs, columns,
+                  elm);
+}
+
+int elmark_elm_create_from_part(elmark_type precision, const elmark_neurons *groups, int n_groups,
+                                const elmark_input *inputs, int64_t columns, elmark_part part,
+                                elmark_elm **elm) {
+    return create(part, precision, groups, n_groups, NULL, NULL, inputs, columns, elm);
 }
 
 void elmark_elm_destroy(elmark_elm *elm) { elmark_release(elm); }

@@ -9,9 +9,11 @@
 #include "linalg/matrix.h"
 #include "runtime/fpmode.h"
 #include "runtime/pool.h"
+#include "runtime/small.h"
 #include "runtime/status.h"
 
-enum { BLOCK_ROWS = 96, STRIP_PANELS = 14, MAX_TASKS = 1024, LEAST_ROWS = 8 };
+enum { BLOCK_ROWS = ELMARK_SMALL ? ROW_UNIT : 96, STRIP_PANELS = ELMARK_SMALL ? 2 : 14 };
+enum { MAX_TASKS = 1024, LEAST_ROWS = 8 };
 
 typedef struct {
     const elmark_elm *elm;

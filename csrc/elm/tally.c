@@ -57,7 +57,7 @@ int elmark_elm_tally(elmark_loss loss, const elmark_matrix *t, const elmark_matr
     REQUIRE(t->rows == y->rows && t->columns == y->columns && t->columns >= 1 &&
                 t->columns <= INT32_MAX,
             "T and Y must have the same shape, with at least one column");
-    REQUIRE(loss >= ELMARK_SQUARED_ERROR && loss <= ELMARK_WRONG_LABELS, "unknown loss");
+    REQUIRE((unsigned)loss <= ELMARK_WRONG_LABELS, "unknown loss");
     REQUIRE(!by_class || loss == ELMARK_WRONG_CLASS, "only wrong classes are tallied by class");
     REQUIRE(tally, "the tally is NULL");
     comparison job = {.kernels = elmark_selection_kernels(ELMARK_FLOAT64),

@@ -3,8 +3,11 @@
 #include "hmm/durations/segments.h"
 #include "hmm/model.h"
 #include "linalg/matrix.h"
+#include "runtime/dispatch.h"
 #include "runtime/memory.h"
 #include "runtime/status.h"
+
+ELMARK_DISPATCH(log_beta_kernel, elmark_log_beta_kernel)
 
 /* Only an empty batch may leave its main output NULL. */
 static int require_output(const job *work, const void *output) {
@@ -45,11 +48,7 @@ int elmark_hmm_log_likelihoods(const elmark_hmm *hmm, const elmark_sequences *da
 static int find_path(const elmark_hmm *hmm, const elmark_sequences *data, backward_pass backward,
                      uint64_t seed, double *log_prob, int64_t *path) {
     job work;
-    TRY(elmark_job_init(&work, hmm, data));
-    work.maximise = backward == BACKTRACE_BEST;
-    if (work.maximise && work.boundaries.next_prediction && !work.boundaries.next_posterior)
-        return finish(&work, false, log_prob);
-    TRY(require_output(&work, path));
+    TRY(start(&work, hmm, data, path));
     work.backward = backward;
     work.always_extended = backward == BACKTRACE_SAMPLE;
     work.seed = seed;
@@ -59,7 +58,18 @@ static int find_path(const elmark_hmm *hmm, const elmark_sequences *data, backwa
 
 int elmark_hmm_viterbi(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
                        int64_t *path) {
-    return find_path(hmm, data, BACKTRACE_BEST, 0, log_prob, path);
+    job work;
+    TRY(elmark_job_init(&work, hmm, data));
+    work.maximise = true;
+    if (!work.boundaries.next_prediction || work.boundaries.next_posterior) {
+        TRY(require_output(&work, path));
+        work.backward = BACKTRACE_BEST;
+        work.path = path;
+    }
+    TRY(elmark_job_decode(&work));
+    if (log_prob)
+        *log_prob = work.log_prob;
+    return ELMARK_OK;
 }
 
 int elmark_hmm_map_path(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
@@ -144,7 +154,8 @@ int elmark_hmm_forward_backward(const elmark_hmm *hmm, const elmark_sequences *d
         return ELMARK_OK;
     TRY(run_reversed(&work, log_beta));
     return elmark_report(
-        hmm->scale_log_beta(work.frames.rows, hmm->chain.n_states, log_alpha, log_c, log_beta));
+        elmark_log_beta_kernel_on(hmm->backend, hmm->output_precision)
+            ->scale(work.frames.rows, hmm->chain.n_states, log_alpha, log_c, log_beta));
 }
 
 int elmark_hmm_expected_counts(const elmark_hmm *hmm, const elmark_sequences *data,

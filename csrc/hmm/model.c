@@ -1,41 +1,47 @@
 #include "hmm/model.h"
 
-#include "hmm/durations/segments.h"
 #include "hmm/chain/mixing.h"
 #include "runtime/dispatch.h"
 #include "runtime/fpmode.h"
 #include "runtime/memory.h"
 #include "runtime/status.h"
 
-ELMARK_DISPATCH(recursion_kernels, elmark_recursion_across_chunks)
-ELMARK_DISPATCH(recursion_kernels, elmark_recursion_across_states)
-ELMARK_DISPATCH(band_kernels, elmark_band_kernels)
-ELMARK_DISPATCH(delay_line_kernels, elmark_delay_line_kernels)
-
-static int prepare_chain(elmark_hmm *hmm, const elmark_chain *given, elmark_type precision) {
-    hmm->across_chunks = elmark_recursion_across_chunks(precision);
-    hmm->across_states = elmark_recursion_across_states(precision);
-    hmm->band = elmark_band_kernels(precision);
-    hmm->delay_lines = elmark_delay_line_kernels(ELMARK_FLOAT64);
+static int attach_chain(elmark_hmm *hmm, const elmark_chain *given, elmark_type precision,
+                        const catalogue *parts) {
+    const recursion_part *recursion = parts->find(parts, ROLE_RECURSION, precision);
+    REQUIRE(recursion, "the model computes in double precision, but the parts lack that recursion");
+    recursion->attach(hmm);
     return elmark_chain_init(&hmm->chain, given, precision, hmm->across_states->vector_width);
 }
 
-static int prepare(elmark_hmm *hmm, const elmark_chain *given_chain,
-                   const elmark_emissions *given_emissions, elmark_type precision) {
-    TRY(prepare_chain(hmm, given_chain, precision));
-    hmm->output_precision = precision;
-    hmm->scale_log_beta = hmm->across_chunks->scale_log_beta;
-    int suffices = precision == ELMARK_FLOAT64 ? 1
-                   : elmark_emissions_need_double(given_emissions)
-                       ? 0
-                       : elmark_chain_mixes_fast(&hmm->chain);
-    if (suffices < 0)
-        return elmark_report(suffices);
-    if (!suffices) {
+/* In single precision if that is asked for and suffices. */
+static int prepare_chain(elmark_hmm *hmm, const elmark_chain *given_chain,
+                         const elmark_emissions *given_emissions, const catalogue *parts) {
+    if (hmm->output_precision == ELMARK_FLOAT32 &&
+        parts->find(parts, ROLE_RECURSION, ELMARK_FLOAT32)) {
+        TRY(attach_chain(hmm, given_chain, ELMARK_FLOAT32, parts));
+        int suffices = elmark_emissions_need_double(given_emissions, parts)
+                           ? 0
+                           : elmark_chain_mixes_fast(&hmm->chain);
+        if (suffices)
+            return suffices < 0 ? elmark_report(suffices) : ELMARK_OK;
         elmark_chain_free(&hmm->chain);
         hmm->chain = (chain){0};
-        TRY(prepare_chain(hmm, given_chain, ELMARK_FLOAT64));
     }
+    return attach_chain(hmm, given_chain, ELMARK_FLOAT64, parts);
+}
+
+static int prepare_durations(elmark_hmm *hmm, const elmark_chain *given, const catalogue *parts) {
+    if (given->durations == ELMARK_GEOMETRIC)
+        return ELMARK_OK;
+    hmm->durations = parts->find(parts, ROLE_DURATIONS, ELMARK_FLOAT64);
+    REQUIRE(hmm->durations, "the chain has durations or stages, but the parts lack them");
+    return hmm->durations->create(given, &hmm->chain, &hmm->segments);
+}
+
+static int prepare(elmark_hmm *hmm, const elmark_chain *given_chain,
+                   const elmark_emissions *given_emissions, const catalogue *parts) {
+    TRY(prepare_chain(hmm, given_chain, given_emissions, parts));
     int n_emitters = given_emissions->n_emitters;
     if (is_graph(&hmm->chain) && hmm->chain.emitter_of_state && n_emitters <= ELMARK_MAX_STATES &&
         n_emitters > hmm->chain.n_emitters)
@@ -44,26 +50,26 @@ static int prepare(elmark_hmm *hmm, const elmark_chain *given_chain,
                 (n_emitters == hmm->chain.n_states && !is_graph(&hmm->chain)),
             "the chain has %d emitters, but the emissions have %d", hmm->chain.n_emitters,
             n_emitters);
-    TRY(elmark_segments_create(given_chain, &hmm->chain, &hmm->segments));
+    TRY(prepare_durations(hmm, given_chain, parts));
     REQUIRE(!hmm->segments || n_emitters == hmm->chain.n_emitters,
             "the stages of an emitter must share its emissions");
-    TRY(elmark_emissions_create(given_emissions, hmm->chain.precision, &hmm->emissions));
+    TRY(elmark_emissions_create(given_emissions, hmm->chain.precision, parts, &hmm->emissions));
     if (is_graph(&hmm->chain) && given_emissions->family == ELMARK_LOG_LIKELIHOODS)
         hmm->emissions->frames_name = "scores";
     return ELMARK_OK;
 }
 
-int elmark_hmm_create(const elmark_chain *given_chain, const elmark_emissions *given_emissions,
-                      elmark_type precision, elmark_hmm **out) {
+int elmark_hmm_assemble(const elmark_chain *given_chain, const elmark_emissions *given_emissions,
+                        elmark_type precision, const catalogue *parts, elmark_hmm **out) {
     REQUIRE(given_emissions && out, "an argument is NULL");
     REQUIRE(precision == ELMARK_FLOAT64 || precision == ELMARK_FLOAT32,
             "the precision must be float64 or float32");
     elmark_hmm *hmm = *out = elmark_allocate_lasting(sizeof *hmm);
     if (!hmm)
         return elmark_report(ELMARK_NO_MEMORY);
-    *hmm = (elmark_hmm){0};
+    *hmm = (elmark_hmm){.output_precision = precision, .backend = elmark_backend_index()};
     fpmode mode = fpmode_enter(KEEP_DENORMALS);
-    int status = prepare(hmm, given_chain, given_emissions, precision);
+    int status = prepare(hmm, given_chain, given_emissions, parts);
     fpmode_restore(mode);
     if (status != ELMARK_OK) {
         elmark_hmm_destroy(hmm);
@@ -71,6 +77,15 @@ int elmark_hmm_create(const elmark_chain *given_chain, const elmark_emissions *g
     }
     return status;
 }
+
+int elmark_hmm_create_from_parts(const elmark_chain *given_chain,
+                                 const elmark_emissions *given_emissions, elmark_type precision,
+                                 const elmark_part *parts, int n_parts, elmark_hmm **out) {
+    catalogue listed = elmark_catalogue_of(parts, n_parts);
+    return elmark_hmm_assemble(given_chain, given_emissions, precision, &listed, out);
+}
+
+elmark_type elmark_hmm_arithmetic(const elmark_hmm *hmm) { return hmm->chain.precision; }
 
 void elmark_hmm_destroy(elmark_hmm *hmm) {
     if (!hmm)

@@ -6,6 +6,18 @@
 #include "hmm/chain/chain.h"
 #include "hmm/emissions/emissions.h"
 #include "hmm/recursion/recursion.h"
+#include "runtime/parts.h"
+
+/* The kernels of ROLE_RECURSION and of ROLE_DURATIONS. */
+typedef struct {
+    void (*attach)(elmark_hmm *hmm); /* sets its four tables of kernels */
+} recursion_part;
+
+struct segment_chain;
+typedef struct {
+    int (*create)(const elmark_chain *given, const chain *model, struct segment_chain **out);
+    int (*run)(job *work, bool may_be_impossible, int64_t *impossible_frame);
+} durations_part;
 
 struct elmark_hmm {
     chain chain;
@@ -16,7 +28,12 @@ struct elmark_hmm {
     const delay_line_kernels *delay_lines;
     /* As asked for. The arithmetic has the chain's precision, which may be higher: see mixing.h. */
     elmark_type output_precision;
-    log_beta_scaler *scale_log_beta; /* works on outputs */
+    const durations_part *durations; /* set with `segments` */
+    int backend;
 };
+
+/* elmark_hmm_create, with the kernels of `parts`. */
+int elmark_hmm_assemble(const elmark_chain *given_chain, const elmark_emissions *given_emissions,
+                        elmark_type precision, const catalogue *parts, elmark_hmm **out);
 
 #endif

@@ -1,7 +1,6 @@
 #include "hmm/probabilities.h"
 
 #include <math.h>
-#include <stdio.h>
 
 #include "runtime/pool.h"
 #include "runtime/status.h"
@@ -34,7 +33,7 @@ int elmark_check_distribution(const double *values, int64_t count, const char *n
 
     char prefix[32] = "";
     if (row >= 0)
-        snprintf(prefix, sizeof prefix, "%lld, ", (long long)row);
+        elmark_format(prefix, sizeof prefix, "%lld, ", (long long)row);
     for (i = 0; i < count; i++)
         REQUIRE(values[i] >= 0 && values[i] <= 1 + TOLERANCE,
                 "%s[%s%lld] is %g, which is not a probability", name, prefix,

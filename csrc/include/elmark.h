@@ -9,7 +9,8 @@
  * The library never aborts, prints or installs a signal handler. It restores the floating-point
  * mode, and gives the same bits for any number of threads. It registers fork handlers, so a child
  * may use it, and reads its environment variables and the CPU quota on first use. A call takes up
- * to 32 KB of stack, and is no cancellation point unless the interrupt check is one.
+ * to 32 KB of stack, and is no cancellation point unless the interrupt check is one. A build with
+ * no operating system has no locks: there, only one call may be running at a time.
  */
 #ifndef ELMARK_H
 #define ELMARK_H
@@ -72,6 +73,18 @@ void elmark_set_interrupt_check(elmark_interrupt_check check);
 /* The bytes that this process could fill at most: memory, within its cgroup's limit, and swap.
  * INT64_MAX if that is unknown. A call that needs a larger block gives ELMARK_NO_MEMORY at once. */
 int64_t elmark_memory_limit(void);
+
+/* A heap of the caller's. Any thread may call its functions, and they may not call the library. */
+typedef struct {
+    void *(*allocate)(size_t bytes, void *context); /* NULL on failure; any alignment will do */
+    void (*release)(void *block, void *context);    /* may be NULL */
+    void *context;
+} elmark_allocator;
+
+/* From now on, handles and working memory come from a copy of `allocator`, and none of it is kept
+ * between calls; NULL restores the system's heap. Each block goes back to the heap that gave it.
+ * array_mul tasks still come from malloc. */
+void elmark_set_allocator(const elmark_allocator *allocator);
 
 /* Frees the working memory kept between calls, which is at most 96 MB. */
 void elmark_trim_memory(void);
@@ -639,6 +652,72 @@ int elmark_elm_accumulate(const elmark_elm *elm, const elmark_matrix *x, const e
  * `trained_outputs` is 0, to accumulate them with that many outputs. Or a negative status. */
 int64_t elmark_elm_workspace_bytes(const elmark_elm *elm, int64_t max_rows,
                                    int64_t trained_outputs);
+
+/* ---- Hybrids ---- */
+
+/* An ELM classifier of frames, and a Markov chain over its C classes. Python's HybridHMM exports
+ * one. With p the classifier's probabilities, the posteriors are the softmax of
+ * log((p + least_probability) / priors) / temperature + biases + log(priors), and the scores are
+ * emission_weight * log(posteriors / priors). The arrays must outlive it. */
+typedef struct {
+    elmark_elm *elm;
+    elmark_hmm *hmm; /* with ELMARK_LOG_LIKELIHOODS */
+    int n_classes, n_shifts;
+    const int64_t *shifts; /* the ELM sees the frames at these offsets, or a sequence's ends */
+    const void *beta;      /* as for elmark_elm_predict */
+    const double *offsets; /* C; p is the softmax of sharpness * (outputs + offsets) */
+    const double *priors, *biases; /* C */
+    double sharpness, least_probability, temperature, emission_weight;
+} elmark_hybrid;
+
+/* T x C scores, which the functions of `hmm` take as frames. Memory: that of elmark_elm_predict,
+ * and up to 8 MB of windows. */
+int elmark_hybrid_scores(const elmark_hybrid *hybrid, const elmark_sequences *data, double *scores);
+/* The most probable classes, T values. It holds the scores meanwhile. */
+int elmark_hybrid_viterbi(const elmark_hybrid *hybrid, const elmark_sequences *data, int64_t *path);
+/* Destroys its two handles. */
+void elmark_hybrid_destroy(elmark_hybrid *hybrid);
+
+/* ---- Parts ----
+ *
+ * elmark_hmm_create and elmark_elm_create can make any model, so a static link keeps every kernel.
+ * The functions below take the kernels that a model needs as arguments, and a linker that collects
+ * unused sections then drops the others. Exported models are made in this way. */
+
+/* Its fields are private. */
+typedef struct {
+    int role;
+    elmark_type precision;
+    const void *kernels;
+} elmark_part;
+
+/* An HMM needs a recursion, and each of its families, in the precision that it computes in. That is
+ * double for univariate families and for chains that mix slowly, whatever the outputs have. */
+elmark_part elmark_part_recursion64(void), elmark_part_recursion32(void);
+elmark_part elmark_part_durations(void); /* and stages */
+elmark_part elmark_part_log_likelihoods64(void), elmark_part_log_likelihoods32(void);
+elmark_part elmark_part_categorical64(void), elmark_part_categorical32(void);
+elmark_part elmark_part_gaussian64(void), elmark_part_gaussian32(void);
+elmark_part elmark_part_poisson64(void), elmark_part_poisson32(void);
+elmark_part elmark_part_multinomial64(void), elmark_part_multinomial32(void);
+elmark_part elmark_part_product64(void), elmark_part_product32(void);
+elmark_part elmark_part_student_t64(void), elmark_part_log_normal64(void);
+elmark_part elmark_part_gamma64(void), elmark_part_gamma_with_zeros64(void);
+elmark_part elmark_part_beta64(void), elmark_part_von_mises64(void);
+elmark_part elmark_part_bernoulli64(void), elmark_part_negative_binomial64(void);
+
+/* elmark_hmm_create. A missing part is ELMARK_INVALID. */
+int elmark_hmm_create_from_parts(const elmark_chain *chain, const elmark_emissions *emissions,
+                                 elmark_type precision, const elmark_part *parts, int n_parts,
+                                 elmark_hmm **hmm);
+
+/* ELMARK_INT8 takes the second. */
+elmark_part elmark_part_layer64(void), elmark_part_layer32(void);
+
+/* elmark_elm_create_with_inputs. `inputs` may be NULL, for neurons that see X itself. */
+int elmark_elm_create_from_part(elmark_type precision, const elmark_neurons *groups, int n_groups,
+                                const elmark_input *inputs, int64_t columns, elmark_part part,
+                                elmark_elm **elm);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

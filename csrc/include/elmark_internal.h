@@ -13,6 +13,9 @@ const char *elmark_last_error_template(void);
 /* Writes the n_sequences + 1 offsets of sequences whose lengths must sum to `n_frames`. */
 int elmark_offsets(const int64_t *lengths, int64_t n_sequences, int64_t n_frames, int64_t *offsets);
 
+/* The precision that a handle computes in, which may be higher than that of its outputs. */
+elmark_type elmark_hmm_arithmetic(const elmark_hmm *hmm);
+
 /* ---- Fitting hidden Markov models ---- */
 
 /* elmark_hmm_expected_counts for `n_models` models of one shape, side by side. The structs describe

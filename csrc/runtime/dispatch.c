@@ -2,9 +2,9 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "runtime/platform.h"
 #include "runtime/status.h"
 
 #if defined(__aarch64__) && defined(__linux__)
@@ -58,7 +58,7 @@ static int find(const char *name) {
 
 int elmark_backend_index(void) {
     if (selected == NONE) {
-        int forced = find(getenv("ELMARK_BACKEND")), expected = NONE;
+        int forced = find(elmark_os_setting("ELMARK_BACKEND")), expected = NONE;
         atomic_compare_exchange_strong(&selected, &expected, forced == NONE ? find(NULL) : forced);
     }
     return selected;

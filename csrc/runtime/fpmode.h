@@ -37,6 +37,26 @@ static inline fpmode fpmode_enter(denormal_policy policy) {
     return previous;
 }
 
+#elif defined(__arm__) && defined(__ARM_FP)
+typedef uint32_t fpmode;
+
+static inline void fpmode_restore(fpmode mode) {
+    __asm__ volatile("vmsr fpscr, %0" ::"r"(mode) : "memory");
+}
+
+static inline fpmode fpmode_enter(denormal_policy policy) {
+    fpmode previous;
+    __asm__ volatile("vmrs %0, fpscr" : "=r"(previous));
+    fpmode_restore(policy == FLUSH_DENORMALS ? 1 << 24 : 0);
+    return previous;
+}
+
+#elif defined(__SOFTFP__) || defined(__wasm__) /* these have one mode */
+typedef bool fpmode;
+
+static inline void fpmode_restore(fpmode mode) { (void)mode; }
+static inline fpmode fpmode_enter(denormal_policy policy) { return (void)policy, false; }
+
 #else
 #include <fenv.h>
 typedef fenv_t fpmode;

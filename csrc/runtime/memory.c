@@ -1,44 +1,47 @@
 #include "runtime/memory.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "elmark.h"
+#include "runtime/platform.h"
 
-enum { MAX_IDLE_BLOCKS = 64, MAX_IDLE_BYTES = 96 << 20, HUGE_PAGE = 2 << 20 };
+enum { MAX_IDLE_BLOCKS = 64, MAX_IDLE_BYTES = 96 << 20 };
 
 /* A sanitizer sees misuse only in blocks that go back to the system. */
 #ifdef ELMARK_SANITIZED
 enum { RECYCLE = 0 };
 #else
-enum { RECYCLE = 1 };
+enum { RECYCLE = OS_PAGES_ON_DEMAND };
 #endif
 
 typedef struct header {
     _Alignas(CACHE_LINE) size_t capacity;
     bool in_workspace, released;
     struct header *below;
+    void *unaligned;         /* as it came from the heap */
+    elmark_allocator source; /* all NULL for the system's */
 } header;
+_Static_assert(sizeof(header) == CACHE_LINE, "arena_size counts one line for the header");
 
 /* A stack. A block that is released out of turn is reclaimed with those above it. */
-static _Thread_local struct {
+static THREAD_LOCAL struct {
     char *base, *end;
     header *top;
 } workspace;
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static os_mutex mutex = OS_MUTEX_INIT;
+static elmark_allocator allocator;
 static header *idle[MAX_IDLE_BLOCKS]; /* oldest first */
 static size_t n_idle, idle_bytes;
-static atomic_size_t refused_bytes;
+static _Atomic float refused_bytes;
 
-static void lock(void) { pthread_mutex_lock(&mutex); }
-static void unlock(void) { pthread_mutex_unlock(&mutex); }
+static void lock(void) { elmark_os_lock(&mutex); }
+static void unlock(void) { elmark_os_unlock(&mutex); }
 __attribute__((constructor)) static void guard_against_fork(void) {
-    pthread_atfork(lock, unlock, unlock);
+    elmark_os_at_fork(lock, unlock, unlock);
 }
 
 static header *take_idle(size_t index) {
@@ -49,28 +52,37 @@ static header *take_idle(size_t index) {
 }
 
 /* The newest block that fits without wasting more than it gives. */
-static header *reuse(size_t bytes) {
+static header *reuse(uint64_t bytes) {
     header *block = NULL;
-    lock();
     for (size_t i = n_idle; i-- > 0 && !block;)
         if (idle[i]->capacity >= bytes && idle[i]->capacity / 2 <= bytes)
             block = take_idle(i);
-    unlock();
     return block;
 }
 
-static header *obtain(size_t bytes) {
-    void *memory;
-    size_t alignment = bytes >= HUGE_PAGE ? HUGE_PAGE : CACHE_LINE;
-    if (posix_memalign(&memory, alignment, sizeof(header) + bytes) != 0)
+static header *obtain(elmark_allocator source, size_t bytes) {
+    bool is_aligned = !source.allocate && OS_ALIGNMENT % CACHE_LINE == 0;
+    size_t total = sizeof(header) + bytes + (is_aligned ? 0 : CACHE_LINE - 1);
+    char *memory =
+        source.allocate ? source.allocate(total, source.context) : elmark_os_allocate(total);
+    if (!memory)
         return NULL;
-#ifdef MADV_HUGEPAGE
-    if (alignment == HUGE_PAGE)
-        madvise(memory, bytes, MADV_HUGEPAGE);
-#endif
-    header *block = memory;
-    *block = (header){.capacity = bytes};
+    header *block = (header *)(memory + -(uintptr_t)memory % CACHE_LINE);
+    *block = (header){.capacity = bytes, .unaligned = memory, .source = source};
     return block;
+}
+
+static void give_back(const header *block) {
+    if (!block->source.allocate)
+        free(block->unaligned);
+    else if (block->source.release)
+        block->source.release(block->unaligned, block->source.context);
+}
+
+void elmark_set_allocator(const elmark_allocator *given) {
+    lock();
+    allocator = given ? *given : (elmark_allocator){0};
+    unlock();
 }
 
 void elmark_use_workspace(void *memory, size_t bytes) {
@@ -84,7 +96,7 @@ void elmark_use_workspace(void *memory, size_t bytes) {
 
 bool elmark_has_workspace(void) { return workspace.base != NULL; }
 
-void *elmark_allocate(size_t bytes) {
+void *elmark_allocate(uint64_t bytes) {
     if (!workspace.base)
         return elmark_allocate_lasting(bytes);
     char *next =
@@ -99,21 +111,24 @@ void *elmark_allocate(size_t bytes) {
 }
 
 /* Linux promises more than a container may use, and kills the process when it is touched. */
-static bool can_be_filled(size_t bytes) {
+static bool can_be_filled(uint64_t bytes) {
     return bytes <= MAX_IDLE_BYTES ||
-           (bytes <= PTRDIFF_MAX - sizeof(header) && (int64_t)bytes <= elmark_memory_limit());
+           (bytes <= PTRDIFF_MAX - 2 * sizeof(header) && (int64_t)bytes <= elmark_memory_limit());
 }
 
-void *elmark_allocate_lasting(size_t bytes) {
-    header *block = reuse(bytes);
+void *elmark_allocate_lasting(uint64_t bytes) {
+    lock();
+    elmark_allocator source = allocator;
+    header *block = RECYCLE && !source.allocate ? reuse(bytes) : NULL;
+    unlock();
     if (!block && can_be_filled(bytes))
-        block = obtain(bytes);
+        block = obtain(source, bytes);
     if (!block)
-        refused_bytes = bytes;
+        refused_bytes = (float)bytes;
     return block ? block + 1 : NULL;
 }
 
-size_t elmark_refused_bytes(void) { return refused_bytes; }
+double elmark_refused_bytes(void) { return refused_bytes; }
 
 void elmark_release(void *memory) {
     if (!memory)
@@ -125,13 +140,13 @@ void elmark_release(void *memory) {
             workspace.top = workspace.top->below;
         return;
     }
-    if (!RECYCLE || block->capacity > MAX_IDLE_BYTES) {
-        free(block);
+    if (!RECYCLE || block->source.allocate || block->capacity > MAX_IDLE_BYTES) {
+        give_back(block);
         return;
     }
     lock();
     while (n_idle == MAX_IDLE_BLOCKS || idle_bytes + block->capacity > MAX_IDLE_BYTES)
-        free(take_idle(0));
+        give_back(take_idle(0));
     idle[n_idle++] = block;
     idle_bytes += block->capacity;
     unlock();
@@ -140,6 +155,6 @@ void elmark_release(void *memory) {
 void elmark_trim_memory(void) {
     lock();
     while (n_idle > 0)
-        free(take_idle(n_idle - 1));
+        give_back(take_idle(n_idle - 1));
     unlock();
 }

@@ -1,19 +1,13 @@
 #include "runtime/pool.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
-#include "runtime/affinity.h"
-#include "runtime/cancellation.h"
 #include "runtime/fpmode.h"
 #include "runtime/memory.h"
-#include "runtime/quotas.h"
+#include "runtime/platform.h"
 #include "runtime/sizes.h"
 #include "runtime/status.h"
 
@@ -39,30 +33,23 @@ typedef struct batch {
 } batch;
 
 static struct {
-    pthread_mutex_t mutex; /* guards everything here, and the counters of each batch */
-    pthread_cond_t work_added, work_finished;
+    os_mutex mutex; /* guards everything here, and the counters of each batch */
+    os_condition work_added, work_finished;
     atomic_uint additions, completions; /* what a spinning thread watches */
     batch *first, *last;
     int n_threads; /* 0 until first needed */
     int n_workers;
     int64_t last_id, last_owner, next_thread_retry;
-} pool = {.mutex = PTHREAD_MUTEX_INITIALIZER,
-          .work_added = PTHREAD_COND_INITIALIZER,
-          .work_finished = PTHREAD_COND_INITIALIZER};
+} pool = {
+    .mutex = OS_MUTEX_INIT, .work_added = OS_CONDITION_INIT, .work_finished = OS_CONDITION_INIT};
 
 static _Atomic(elmark_interrupt_check) interrupt_check;
 
-static _Thread_local struct {
+static THREAD_LOCAL struct {
     batch *running;
     int64_t owner, next_interrupt_check;
     bool is_worker;
 } this_thread;
-
-static int64_t now_ns(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
-}
 
 static void relax(void) {
 #if defined(__x86_64__)
@@ -75,14 +62,14 @@ static void relax(void) {
 /* The mutex is held for nanoseconds, so sleeping on it would cost more than the wait. */
 static void lock(void) {
     for (int spin = 0; spin < LOCK_SPINS; spin++) {
-        if (pthread_mutex_trylock(&pool.mutex) == 0)
+        if (elmark_os_try_lock(&pool.mutex))
             return;
         relax();
     }
-    pthread_mutex_lock(&pool.mutex);
+    elmark_os_lock(&pool.mutex);
 }
 
-static void unlock(void) { pthread_mutex_unlock(&pool.mutex); }
+static void unlock(void) { elmark_os_unlock(&pool.mutex); }
 
 /* Drops the lock for a short spin. Returns whether `counter` has moved.
  *
@@ -91,10 +78,10 @@ static void unlock(void) { pthread_mutex_unlock(&pool.mutex); }
 static bool spin_on(const atomic_uint *counter) {
     unsigned seen = *counter;
     unlock();
-    int64_t start = now_ns(), next_yield = this_thread.is_worker ? start : INT64_MAX;
-    for (int64_t now = start; *counter == seen && now < start + SPIN_NS; now = now_ns()) {
+    int64_t start = elmark_os_now_ns(), next_yield = this_thread.is_worker ? start : INT64_MAX;
+    for (int64_t now = start; *counter == seen && now < start + SPIN_NS; now = elmark_os_now_ns()) {
         if (now >= next_yield) {
-            sched_yield();
+            elmark_os_yield();
             next_yield = now + YIELD_NS;
         }
         relax();
@@ -134,7 +121,7 @@ static void run_next_task(batch *tasks) {
     if (++tasks->finished == tasks->count) {
         dequeue(tasks);
         pool.completions++;
-        pthread_cond_broadcast(&pool.work_finished);
+        elmark_os_wake_all(&pool.work_finished);
     }
 }
 
@@ -149,7 +136,7 @@ static void *work(void *unused) {
         if (tasks)
             run_next_task(tasks);
         else if (!spin_on(&pool.additions))
-            pthread_cond_wait(&pool.work_added, &pool.mutex);
+            elmark_os_wait(&pool.work_added, &pool.mutex, OS_FOREVER);
     }
     pool.n_workers--;
     unlock();
@@ -158,25 +145,29 @@ static void *work(void *unused) {
 
 /* If the system refuses a thread, the pool goes on with those it has, and asks again later. */
 static void start_workers(void) {
-    if (now_ns() < pool.next_thread_retry)
+    if (elmark_os_now_ns() < pool.next_thread_retry)
         return;
-    sigset_t all, previous; /* signals are for the program's own threads */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    for (pthread_t thread; pool.n_workers + 1 < pool.n_threads; pool.n_workers++) {
-        if (pthread_create(&thread, NULL, work, NULL) != 0) {
-            pool.next_thread_retry = now_ns() + THREAD_RETRY_NS;
-            break;
-        }
-        elmark_unpin(thread);
-        pthread_detach(thread);
-    }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    while (pool.n_workers + 1 < pool.n_threads && elmark_os_start_thread(work))
+        pool.n_workers++;
+    if (pool.n_workers + 1 < pool.n_threads)
+        pool.next_thread_retry = elmark_os_now_ns() + THREAD_RETRY_NS;
+}
+
+static int64_t setting(const char *name, int64_t otherwise) {
+    const char *text = elmark_os_setting(name);
+    int64_t value = text ? strtol(text, NULL, 10) : 0;
+    return value > 0 ? value : otherwise;
+}
+
+static int default_threads(void) {
+    /* joblib, Dask and batch systems give each of their processes its share in OpenMP's name. */
+    int64_t share = min64(elmark_os_processors(), setting("OMP_NUM_THREADS", INT64_MAX));
+    return (int)min64(setting("ELMARK_NUM_THREADS", share), ELMARK_MAX_THREADS);
 }
 
 static int thread_count(void) {
     if (pool.n_threads == 0)
-        pool.n_threads = elmark_default_threads();
+        pool.n_threads = default_threads();
     return pool.n_threads;
 }
 
@@ -188,19 +179,13 @@ static void enqueue(batch *tasks) {
     pool.last = tasks;
     pool.additions++;
     for (int64_t i = min64(tasks->count, pool.n_workers); i > 0; i--)
-        pthread_cond_signal(&pool.work_added);
+        elmark_os_wake_one(&pool.work_added);
 }
 
 /* Returns when some batch has finished, or it is time to check for an interrupt. */
 static void await_completion(void) {
-    if (spin_on(&pool.completions))
-        return;
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_nsec += INTERRUPT_CHECK_NS;
-    until.tv_sec += until.tv_nsec / 1000000000;
-    until.tv_nsec %= 1000000000;
-    pthread_cond_timedwait(&pool.work_finished, &pool.mutex, &until);
+    if (!spin_on(&pool.completions))
+        elmark_os_wait(&pool.work_finished, &pool.mutex, INTERRUPT_CHECK_NS);
 }
 
 /* The first submitted task with this id or of this owner, among the unstarted ones if so asked.
@@ -214,7 +199,7 @@ static batch *find_submitted(int64_t id, int64_t owner, bool unstarted) {
 
 /* One of the arguments is -1. While a worker has the task, the thread runs others of its own. */
 static void join_submitted(int64_t id, int64_t owner) {
-    int cancellation = defer_cancellation();
+    int cancellation = elmark_os_defer_cancellation();
     for (batch *tasks; (tasks = find_submitted(id, owner, false));) {
         if (tasks->started)
             tasks = this_thread.owner ? find_submitted(-1, this_thread.owner, true) : NULL;
@@ -223,14 +208,14 @@ static void join_submitted(int64_t id, int64_t owner) {
         else
             await_completion();
     }
-    restore_cancellation(cancellation);
+    elmark_os_restore_cancellation(cancellation);
 }
 
 /* The child has none of the other threads. Submitted tasks start anew, and calls are cancelled:
  * this thread is inside one only if its interrupt check has forked. */
 static void restart_in_child(void) {
     pool.n_workers = 0;
-    pool.work_added = pool.work_finished = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    pool.work_added = pool.work_finished = (os_condition)OS_CONDITION_INIT;
     this_thread.running = NULL;
     for (batch *tasks = pool.first, *next; tasks; tasks = next) {
         next = tasks->next;
@@ -246,7 +231,7 @@ static void restart_in_child(void) {
 }
 
 __attribute__((constructor)) static void guard_against_fork(void) {
-    pthread_atfork(lock, unlock, restart_in_child);
+    elmark_os_at_fork(lock, unlock, restart_in_child);
 }
 
 static int poll_batch(const batch *tasks) {
@@ -254,9 +239,9 @@ static int poll_batch(const batch *tasks) {
         if (tasks->status != ELMARK_OK)
             return tasks->status;
     elmark_interrupt_check check = interrupt_check;
-    if (!check || this_thread.is_worker || now_ns() < this_thread.next_interrupt_check)
+    if (!check || this_thread.is_worker || elmark_os_now_ns() < this_thread.next_interrupt_check)
         return ELMARK_OK;
-    this_thread.next_interrupt_check = now_ns() + INTERRUPT_CHECK_NS;
+    this_thread.next_interrupt_check = elmark_os_now_ns() + INTERRUPT_CHECK_NS;
     fpmode mode = fpmode_enter(KEEP_DENORMALS);
     int interrupted = check();
     fpmode_restore(mode);
@@ -272,7 +257,7 @@ int elmark_parallel_for(int64_t count, elmark_task task, void *context) {
             run_task(&tasks, index);
         return tasks.status;
     }
-    int cancellation = defer_cancellation();
+    int cancellation = elmark_os_defer_cancellation();
     lock();
     enqueue(&tasks);
     while (tasks.started < count)
@@ -286,7 +271,7 @@ int elmark_parallel_for(int64_t count, elmark_task task, void *context) {
         }
     }
     unlock();
-    restore_cancellation(cancellation);
+    elmark_os_restore_cancellation(cancellation);
     return tasks.status;
 }
 
@@ -336,7 +321,7 @@ int elmark_set_num_threads(int count) {
     lock();
     pool.n_threads = count;
     pool.additions++; /* surplus workers wake and leave */
-    pthread_cond_broadcast(&pool.work_added);
+    elmark_os_wake_all(&pool.work_added);
     unlock();
     return ELMARK_OK;
 }

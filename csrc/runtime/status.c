@@ -1,15 +1,15 @@
 #include "runtime/status.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "runtime/memory.h"
+#include "runtime/platform.h"
 
 enum { MESSAGE_BYTES = 320, NAME_BYTES = 32 };
 static const char ROW_MARK[] = "{row}";
 
-static _Thread_local struct {
+static THREAD_LOCAL struct {
     char message[MESSAGE_BYTES], template[MESSAGE_BYTES], array[NAME_BYTES];
     int64_t row, column; /* only if `array` is not empty */
 } last_error;
@@ -57,7 +57,7 @@ const char *elmark_status_message(int status) {
 int elmark_fail(int status, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(last_error.message, MESSAGE_BYTES, format, arguments);
+    elmark_format_list(last_error.message, MESSAGE_BYTES, format, arguments);
     va_end(arguments);
     *last_error.array = '\0';
     return status;
@@ -67,24 +67,25 @@ int elmark_fail_at_row(int status, const char *array, int64_t row, const char *f
     char *template = last_error.template;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(template, MESSAGE_BYTES, format, arguments);
+    elmark_format_list(template, MESSAGE_BYTES, format, arguments);
     va_end(arguments);
     const char *mark = strstr(template, ROW_MARK);
     if (!mark)
         return elmark_fail(status, "%s", template);
     elmark_fail(status, "%.*s%lld%s", (int)(mark - template), template, (long long)row,
                 mark + strlen(ROW_MARK));
-    snprintf(last_error.array, NAME_BYTES, "%s", array);
+    elmark_format(last_error.array, NAME_BYTES, "%s", array);
     last_error.row = row;
     last_error.column = -1;
     return status;
 }
 
 int elmark_report(int status) {
+    double refused = elmark_refused_bytes();
     if (status == ELMARK_NO_MEMORY && elmark_has_workspace())
         return elmark_fail(status, "out of memory, or the workspace is too small for this call");
     if (status == ELMARK_NO_MEMORY)
-        return elmark_fail(status, "out of memory: the call needs a block of %.3g GB",
-                           1e-9 * (double)elmark_refused_bytes());
+        return elmark_fail(status, "out of memory: the call needs a block of %.3g %s",
+                           refused * (refused < 1e6 ? 1e-3 : 1e-9), refused < 1e6 ? "kB" : "GB");
     return status == ELMARK_OK ? status : elmark_fail(status, "%s", elmark_status_message(status));
 }

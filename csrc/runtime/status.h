@@ -2,15 +2,16 @@
 #define ELMARK_STATUS_H
 
 #include "elmark_internal.h"
+#include "runtime/format.h"
 
 /* Sets the calling thread's elmark_last_error() and returns `status`. A pool task only returns a
  * status: the thread that made the public call writes the message. */
-int elmark_fail(int status, const char *format, ...) __attribute__((format(printf, 2, 3), cold));
+int elmark_fail(int status, const char *format, ...) LIKE_PRINTF(2, 3) __attribute__((cold));
 
 /* The same for an error in one row of the data named `array`, which elmark_last_error_row() then
  * gives. The format has "{row}" where the number goes. */
 int elmark_fail_at_row(int status, const char *array, int64_t row, const char *format, ...)
-    __attribute__((format(printf, 4, 5), cold));
+    LIKE_PRINTF(4, 5) __attribute__((cold));
 
 /* After elmark_fail_at_row: sets what elmark_last_error_column() gives. */
 void elmark_note_error_column(int64_t column);

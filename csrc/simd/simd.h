@@ -23,9 +23,12 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "runtime/small.h"
+
 /* UNROLL is for short loops with constant bounds, whose vectors must stay in registers. With a
- * sanitizer's checks in every copy, inlined and unrolled kernels would take minutes to compile. */
-#if defined(ELMARK_SANITIZED)
+ * sanitizer's checks in every copy, inlined and unrolled kernels would take minutes to compile;
+ * and they take three times the flash. */
+#if defined(ELMARK_SANITIZED) || ELMARK_SMALL
 #define INLINE static inline
 #define UNROLL
 #define UNROLL_4

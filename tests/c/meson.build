@@ -12,13 +12,22 @@ test('interrupt', executable('test_interrupt', 'test_interrupt.c', c_args: c_fla
 test('integer_gram', executable('test_integer_gram', 'test_integer_gram.c', c_args: c_flags,
                                 dependencies: internals),
      timeout: 600)
-test('pool', executable('test_pool', 'test_pool.c', c_args: c_flags, dependencies: internals),
+test('platform', executable('test_platform', 'test_platform.c', c_args: c_flags,
+                            dependencies: internals),
      timeout: 300)
 foreach part : ['hmm', 'families', 'graph', 'alignment', 'durations', 'elm']
   test(part, executable(f'test_@part@', f'test_@part@.c', c_args: c_flags,
                         dependencies: [elmark_dep, system_libraries]),
        timeout: 600)
 endforeach
+
+# The rest fork, cancel threads, wrap the C library or map memory.
+if platform != 'posix'
+  subdir_done()
+endif
+
+test('pool', executable('test_pool', 'test_pool.c', c_args: c_flags, dependencies: internals),
+     timeout: 300)
 
 wrappers = '-Wl,--wrap=posix_memalign,--wrap=pthread_create'
 if cc.has_link_argument(wrappers)

@@ -207,12 +207,16 @@ static void test_statuses_and_rounding_mode(void) {
     CHECK(elmark_hmm_create(&chain, &given, ELMARK_INT8, &hmm) == ELMARK_INVALID);
     CHECK(elmark_hmm_create(&chain, &given, ELMARK_FLOAT64, &hmm) == ELMARK_OK);
 
+#ifdef FE_UPWARD /* WebAssembly has one mode */
     fesetround(FE_UPWARD);
     CHECK(elmark_hmm_score(hmm, &data, &log_prob, NULL) == ELMARK_OK &&
           fabs(log_prob + 0.5) < 1e-15);
     volatile double tiny = 1e-160, one = 1;
     CHECK(fegetround() == FE_UPWARD && one + tiny > 1 && tiny * tiny > 0);
     fesetround(FE_TONEAREST);
+#else
+    (void)log_prob;
+#endif
 
     data.frames.rows = 2;
     CHECK(elmark_hmm_viterbi(hmm, &data, NULL, path) == ELMARK_IMPOSSIBLE &&

@@ -1,9 +1,8 @@
 /* Work whose length follows the size of the parameters, and not the frames, can be cancelled. */
-#include <time.h>
-
 #include "check.h"
 #include "elmark.h"
 #include "linalg/cholesky.h"
+#include "runtime/platform.h"
 
 enum { FEATURES = 200, SYMBOLS = 1 << 17 };
 
@@ -16,7 +15,8 @@ static int always(void) { return 1; }
 /* Makes the next poll run the check, which is due every 40 ms. */
 static void interrupt(void) {
     elmark_set_interrupt_check(always);
-    nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
+    for (int64_t due = elmark_os_now_ns() + 50000000; elmark_os_now_ns() < due;)
+        elmark_os_yield();
 }
 
 static void test_full_covariances(void) {

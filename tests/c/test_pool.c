@@ -8,7 +8,7 @@
 
 #include "check.h"
 #include "elmark.h"
-#include "runtime/quotas.h"
+#include "runtime/platform/quotas.h"
 #include "runtime/pool.h"
 
 enum { CALLERS = 12, ROUNDS = 200, COLUMNS = 16 };

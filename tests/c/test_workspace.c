@@ -8,6 +8,7 @@
 
 #include "check.h"
 #include "elmark.h"
+#include "runtime/small.h"
 
 enum { N = 20, T = 2500, TABLES = 2 };
 
@@ -152,7 +153,7 @@ int main(void) {
     elmark_sequences data = {.frames = {frames, ELMARK_FLOAT64, 10 * T, 1, 0, sizeof(double)}};
     CHECK(create(ELMARK_FIXED, true, &hmm) == ELMARK_OK &&
           elmark_hmm_score(hmm, &data, &log_prob, NULL) == ELMARK_OK);
-    CHECK(threads > 0 && log_prob < 0);
+    CHECK((threads > 0 || ELMARK_SMALL) && log_prob < 0);
     elmark_hmm_destroy(hmm);
     return finish();
 }

@@ -1,3 +1,4 @@
+import re
 import subprocess
 from pathlib import Path
 
@@ -55,6 +56,17 @@ def assert_same_in_c(build, tmp_path):
 )
 def test_c_gives_the_same_bits(assert_same_in_c, family, settings, X):
     assert_same_in_c(family(3, n_iter=5, random_state=0, **settings).fit(X), X)
+
+
+def test_a_header_names_the_parts_that_the_model_computes_with(assert_same_in_c, tmp_path):
+    def parts(model):
+        assert_same_in_c(model, REALS)
+        return re.findall(r"elmark_part_(\w+)", (tmp_path / "model.h").read_text())
+
+    model = hmm.GaussianHMM(3, precision="single").fit(REALS, states=STATES)
+    assert parts(model) == ["recursion32", "gaussian32"]
+    model.transmat_ = np.eye(3) * (1 - 3e-9) + 1e-9  # mixes too slowly for single precision
+    assert parts(model) == ["recursion64", "gaussian64"]
 
 
 def test_sparse_transitions_and_missing_values(assert_same_in_c):

@@ -31,7 +31,7 @@ enum { VECTORS = 3, PANEL = VECTORS * WIDTH };
 /* Step k of a tile fetches this address into the second-level cache. Over the tiles of a panel,
  * that brings in the next one at a rate which stalls nothing. The address need not be valid. */
 INLINE void prefetch_ahead(uintptr_t start, int64_t k) {
-    __builtin_prefetch((const void *)(start + k * AHEAD_BYTES), 0, 2);
+    __builtin_prefetch((const void *)(start + (uintptr_t)k * AHEAD_BYTES), 0, 2);
 }
 
 /* Takes a cache line from the cores that share it. Compilers emit this only for named processors.

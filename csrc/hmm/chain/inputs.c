@@ -1,7 +1,6 @@
 #include "hmm/chain/inputs.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "hmm/probabilities.h"
@@ -13,7 +12,7 @@ static int check_tables(const elmark_chain *given) {
     int64_t n = given->n_states;
     for (int k = 0; k < given->n_inputs; k++) {
         char name[32];
-        snprintf(name, sizeof name, "transmat[%d]", k);
+        elmark_format(name, sizeof name, "transmat[%d]", k);
         for (int64_t i = 0; i < n; i++)
             TRY(elmark_check_distribution(given->transmat + (k * n + i) * n, n, name, i, NULL));
     }

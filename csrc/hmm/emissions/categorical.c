@@ -1,5 +1,4 @@
 /* Symbols: each frame looks up one row of a table. */
-#include <stdio.h>
 
 #include "hmm/emissions/panel.h"
 #include "hmm/probabilities.h"
@@ -66,8 +65,8 @@ static int create(const elmark_emissions *given, emissions **out) {
         elmark_release(self);
         return elmark_report(status);
     }
-    snprintf(self->reason, sizeof self->reason, "but symbols are whole numbers from 0 to %d",
-             given->n_features - 1);
+    elmark_format(self->reason, sizeof self->reason, "but symbols are whole numbers from 0 to %d",
+                  given->n_features - 1);
     *out = &self->base;
     return ELMARK_OK;
 }

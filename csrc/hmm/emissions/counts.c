@@ -1,11 +1,10 @@
 /* Poisson and multinomial counts. Both log-likelihoods are linear in the counts, plus a term of
  * the frame alone. */
-#include <pthread.h>
-
 #include "hmm/emissions/panel.h"
 #include "hmm/emissions/special.h"
 #include "hmm/probabilities.h"
 #include "runtime/memory.h"
+#include "runtime/platform.h"
 #include "runtime/status.h"
 
 /* The statistics are E weights, then E x D sums, and as many weights of missing counts. */
@@ -74,8 +73,8 @@ static int check(const elmark_emissions *given) {
 
 static int create(const elmark_emissions *given, emissions **out) {
     TRY(check(given));
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, tabulate);
+    static os_once once = OS_ONCE_INIT;
+    elmark_os_once(&once, tabulate);
     int64_t n = given->n_emitters, d = given->n_features;
     counts draft = {.base = {.frames_name = "X",
                              .n_emitters = given->n_emitters,

@@ -13,61 +13,83 @@ ELMARK_DISPATCH(family_kernels, elmark_counts_kernels)
 ELMARK_DISPATCH(family_kernels, elmark_product_kernels)
 
 /* clang-format off */
+#define EACH_IN_BOTH_PRECISIONS(X) \
+    X(ELMARK_LOG_LIKELIHOODS, log_likelihoods, elmark_given_kernels) \
+    X(ELMARK_CATEGORICAL, categorical, elmark_categorical_kernels) \
+    X(ELMARK_GAUSSIAN, gaussian, elmark_gaussian_kernels) \
+    X(ELMARK_POISSON, poisson, elmark_counts_kernels) \
+    X(ELMARK_MULTINOMIAL, multinomial, elmark_counts_kernels) \
+    X(ELMARK_PRODUCT, product, elmark_product_kernels)
+
 #define EACH_UNIVARIATE(X) \
-    X(ELMARK_STUDENT_T, elmark_student_t_kernels) \
-    X(ELMARK_LOG_NORMAL, elmark_log_normal_kernels) \
-    X(ELMARK_GAMMA, elmark_gamma_kernels) \
-    X(ELMARK_GAMMA_WITH_ZEROS, elmark_gamma_with_zeros_kernels) \
-    X(ELMARK_BETA, elmark_beta_kernels) \
-    X(ELMARK_VON_MISES, elmark_von_mises_kernels) \
-    X(ELMARK_BERNOULLI, elmark_bernoulli_kernels) \
-    X(ELMARK_NEGATIVE_BINOMIAL, elmark_negative_binomial_kernels)
+    X(ELMARK_STUDENT_T, student_t, elmark_student_t_kernels) \
+    X(ELMARK_LOG_NORMAL, log_normal, elmark_log_normal_kernels) \
+    X(ELMARK_GAMMA, gamma, elmark_gamma_kernels) \
+    X(ELMARK_GAMMA_WITH_ZEROS, gamma_with_zeros, elmark_gamma_with_zeros_kernels) \
+    X(ELMARK_BETA, beta, elmark_beta_kernels) \
+    X(ELMARK_VON_MISES, von_mises, elmark_von_mises_kernels) \
+    X(ELMARK_BERNOULLI, bernoulli, elmark_bernoulli_kernels) \
+    X(ELMARK_NEGATIVE_BINOMIAL, negative_binomial, elmark_negative_binomial_kernels)
 /* clang-format on */
 
-#define DISPATCH(family, kernels) ELMARK_DISPATCH_DOUBLE(family_kernels, kernels)
-#define ENTRY(family, kernels) [family] = kernels,
+#define DISPATCH(family, name, kernels) ELMARK_DISPATCH_DOUBLE(family_kernels, kernels)
 EACH_UNIVARIATE(DISPATCH)
 
-static const family_kernels *(*const families[])(elmark_type) = {
-    [ELMARK_LOG_LIKELIHOODS] = elmark_given_kernels,
-    [ELMARK_CATEGORICAL] = elmark_categorical_kernels,
-    [ELMARK_GAUSSIAN] = elmark_gaussian_kernels,
-    [ELMARK_POISSON] = elmark_counts_kernels,
-    [ELMARK_MULTINOMIAL] = elmark_counts_kernels,
-    [ELMARK_PRODUCT] = elmark_product_kernels,
-    EACH_UNIVARIATE(ENTRY)};
+#define PART(family, name, kernels, bits)                                              \
+    elmark_part elmark_part_##name##bits(void) {                                       \
+        return (elmark_part){family, ELMARK_FLOAT##bits, kernels(ELMARK_FLOAT##bits)}; \
+    }
+#define DOUBLE_PART(family, name, kernels) PART(family, name, kernels, 64)
+#define SINGLE_PART(family, name, kernels) PART(family, name, kernels, 32)
+EACH_IN_BOTH_PRECISIONS(DOUBLE_PART)
+EACH_IN_BOTH_PRECISIONS(SINGLE_PART)
+EACH_UNIVARIATE(DOUBLE_PART)
 
-/* NULL for an unknown family, or one that lacks this precision. */
-static const family_kernels *kernels_of(const elmark_emissions *given, elmark_type precision) {
-    bool is_known = (size_t)given->family < sizeof families / sizeof *families;
-    return is_known ? families[given->family](precision) : NULL;
+#define ENTRY(family, name, kernels) [family] = kernels,
+static const family_kernels *(*const families[])(elmark_type) = {EACH_IN_BOTH_PRECISIONS(ENTRY)
+                                                                     EACH_UNIVARIATE(ENTRY)};
+
+static bool is_known(elmark_family family) {
+    return (size_t)family < sizeof families / sizeof *families;
+}
+
+const family_kernels *elmark_family_kernels(elmark_family family, elmark_type precision) {
+    return is_known(family) ? families[family](precision) : NULL;
+}
+
+static const family_kernels *kernels_among(const catalogue *parts, const elmark_emissions *given,
+                                           elmark_type precision) {
+    return is_known(given->family) ? parts->find(parts, (int)given->family, precision) : NULL;
 }
 
 static int count_factors(const elmark_emissions *given) {
     return given->family == ELMARK_PRODUCT && given->factors ? given->n_factors : 0;
 }
 
-bool elmark_emissions_need_double(const elmark_emissions *given) {
-    bool needs = !kernels_of(given, ELMARK_FLOAT32);
+bool elmark_emissions_need_double(const elmark_emissions *given, const catalogue *parts) {
+    bool needs = !kernels_among(parts, given, ELMARK_FLOAT32);
     for (int i = 0; i < count_factors(given); i++)
-        needs |= !kernels_of(given->factors + i, ELMARK_FLOAT32);
+        needs |= !kernels_among(parts, given->factors + i, ELMARK_FLOAT32);
     return needs;
 }
 
 int64_t elmark_means_width(const elmark_emissions *given) {
-    const family_kernels *kernels = kernels_of(given, ELMARK_FLOAT64);
+    const family_kernels *kernels = elmark_family_kernels(given->family, ELMARK_FLOAT64);
     return (int64_t)given->n_features *
            (kernels && kernels->form ? kernels->form->n_parameters : 1);
 }
 
-static count_widths factor_widths(const elmark_emissions *given) {
-    const family_kernels *kernels = kernels_of(given, ELMARK_FLOAT64);
+count_widths elmark_factor_widths(const elmark_emissions *given, const family_kernels *kernels) {
     int64_t d = given->n_features, m = given->n_mixtures;
     if (!kernels || !kernels->accumulate)
         return (count_widths){0};
     if (given->family == ELMARK_GAUSSIAN)
         return (count_widths){m, m * d, m * d * (has_cross_moments(given) ? d : 1)};
     return (count_widths){1, d * (kernels->form ? kernels->form->n_sums : 1), 0};
+}
+
+static count_widths factor_widths(const elmark_emissions *given) {
+    return elmark_factor_widths(given, elmark_family_kernels(given->family, ELMARK_FLOAT64));
 }
 
 count_widths elmark_count_widths(const elmark_emissions *given) {
@@ -95,9 +117,13 @@ int elmark_check_gaussian_sizes(const elmark_emissions *given) {
     return ELMARK_OK;
 }
 
-int elmark_emissions_create(const elmark_emissions *given, elmark_type precision, emissions **out) {
-    const family_kernels *kernels = kernels_of(given, precision);
-    REQUIRE(kernels, "unknown emission family");
+int elmark_emissions_create(const elmark_emissions *given, elmark_type precision,
+                            const catalogue *parts, emissions **out) {
+    const family_kernels *kernels = kernels_among(parts, given, precision);
+    REQUIRE(is_known(given->family), "unknown emission family");
+    REQUIRE(kernels,
+            "the parts lack emission family %d in the precision that the model computes in",
+            (int)given->family);
     if (given->family != ELMARK_LOG_LIKELIHOODS) {
         REQUIRE(given->means || given->family == ELMARK_PRODUCT,
                 "the emissions have no parameters");
@@ -105,7 +131,7 @@ int elmark_emissions_create(const elmark_emissions *given, elmark_type precision
                 "the number of features must be from 1 to %d, not %d", ELMARK_MAX_FEATURES,
                 given->n_features);
     }
-    TRY(kernels->create(given, out));
+    TRY(kernels->create ? kernels->create(given, out) : kernels->create_product(given, parts, out));
     (*out)->kernels = kernels;
     return ELMARK_OK;
 }

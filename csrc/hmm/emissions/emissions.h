@@ -1,11 +1,12 @@
 /* What inference needs of an emission family. A family is one kernel file that defines a
- * `family_kernels` table, and one line in emissions.c. */
+ * `family_kernels` table, one line in emissions.c, and a part in elmark.h. */
 #ifndef ELMARK_EMISSIONS_H
 #define ELMARK_EMISSIONS_H
 
 #include <stdbool.h>
 
 #include "elmark.h"
+#include "runtime/parts.h"
 
 enum { MAX_LANES = 32 };
 
@@ -55,6 +56,9 @@ typedef struct {
     void (*release)(emissions *self);
 
     const struct univariate_form *form; /* NULL for other families */
+
+    /* A product has this in place of `create`. */
+    int (*create_product)(const elmark_emissions *given, const catalogue *parts, emissions **out);
 } family_kernels;
 
 /* The start of each family's own struct. */
@@ -90,14 +94,20 @@ typedef struct {
 
 static inline int64_t total_width(count_widths w) { return w.weights + 2 * w.first + w.second; }
 
+/* NULL for an unknown family, or one that lacks this precision. */
+const family_kernels *elmark_family_kernels(elmark_family family, elmark_type precision);
+/* The widths of a family other than a product, which has these kernels. */
+count_widths elmark_factor_widths(const elmark_emissions *given, const family_kernels *kernels);
+
 /* These three take any description, valid or not. */
 count_widths elmark_count_widths(const elmark_emissions *given);
 /* The number of values that one emitter or component has in `means`. */
 int64_t elmark_means_width(const elmark_emissions *given);
 /* Whether some family has kernels in double precision alone. */
-bool elmark_emissions_need_double(const elmark_emissions *given);
+bool elmark_emissions_need_double(const elmark_emissions *given, const catalogue *parts);
 
-int elmark_emissions_create(const elmark_emissions *given, elmark_type precision, emissions **out);
+int elmark_emissions_create(const elmark_emissions *given, elmark_type precision,
+                            const catalogue *parts, emissions **out);
 /* Takes NULL too. */
 void elmark_emissions_destroy(emissions *self);
 

@@ -1,5 +1,4 @@
 /* Checks the parameters of Gaussian mixtures, and prepares them for the kernels. */
-#include <stdio.h>
 
 #include "hmm/emissions/gaussian.h"
 #include "hmm/probabilities.h"
@@ -26,9 +25,9 @@ static index_text name_of(const elmark_emissions *given, int64_t component) {
     int emitter = (int)(component / given->n_mixtures),
         mixture = (int)(component % given->n_mixtures);
     if (given->n_mixtures == 1)
-        snprintf(name.text, sizeof name.text, "%d", emitter);
+        elmark_format(name.text, sizeof name.text, "%d", emitter);
     else
-        snprintf(name.text, sizeof name.text, "%d, %d", emitter, mixture);
+        elmark_format(name.text, sizeof name.text, "%d, %d", emitter, mixture);
     return name;
 }
 

@@ -23,16 +23,16 @@ static void release_factors(emissions *base) {
         elmark_emissions_destroy(self->factors[i].family);
 }
 
-static int add_factor(product *self, const elmark_emissions *given) {
+static int add_factor(product *self, const elmark_emissions *given, const catalogue *parts) {
     emissions *base = &self->base, *family;
     int index = self->n_factors;
     REQUIRE(given->family != ELMARK_PRODUCT, "factor %d is a product itself", index);
     REQUIRE(given->n_emitters == base->n_emitters,
             "factor %d has %d emitters, but the product has %d", index, given->n_emitters,
             base->n_emitters);
-    TRY(elmark_emissions_create(given, PRECISION, &family));
+    TRY(elmark_emissions_create(given, PRECISION, parts, &family));
     self->factors[self->n_factors++] =
-        (factor){family, given->first_column, elmark_count_widths(given)};
+        (factor){family, given->first_column, elmark_factor_widths(given, family->kernels)};
     REQUIRE(given->first_column >= 0 && given->first_column <= base->n_columns - family->n_columns,
             "the columns of factor %d are not among the product's %d", index, base->n_columns);
     base->n_statistics += family->n_statistics;
@@ -44,7 +44,7 @@ static int add_factor(product *self, const elmark_emissions *given) {
     return ELMARK_OK;
 }
 
-static int create(const elmark_emissions *given, emissions **out) {
+static int create(const elmark_emissions *given, const catalogue *parts, emissions **out) {
     REQUIRE(given->n_factors >= 1 && given->factors, "a product needs at least one factor");
     product *self = elmark_allocate_lasting(sizeof *self + given->n_factors * sizeof(factor));
     if (!self)
@@ -56,7 +56,7 @@ static int create(const elmark_emissions *given, emissions **out) {
                                .n_statistics = given->n_emitters}};
     int64_t widest = 0;
     for (int i = 0; i < given->n_factors; i++) {
-        int status = add_factor(self, given->factors + i);
+        int status = add_factor(self, given->factors + i, parts);
         if (status != ELMARK_OK) {
             release_factors(&self->base);
             elmark_release(self);
@@ -161,6 +161,11 @@ static int export_statistics(const emissions *base, double *statistics, const el
     return ELMARK_OK;
 }
 
-const family_kernels VARIANT(elmark_product_kernels) = {
-    create,     validate,          log_likelihoods,           NULL,
-    accumulate, export_statistics, .release = release_factors};
+const family_kernels VARIANT(elmark_product_kernels) = {NULL,
+                                                        validate,
+                                                        log_likelihoods,
+                                                        NULL,
+                                                        accumulate,
+                                                        export_statistics,
+                                                        .release = release_factors,
+                                                        .create_product = create};

@@ -148,7 +148,7 @@ int elmark_emission_statistics(int64_t n_sets, const elmark_emissions *given,
     REQUIRE(given->family != ELMARK_LOG_LIKELIHOODS, "log-likelihoods have no statistics");
     TRY(elmark_matrix_check(frames, "X"));
     emissions *family;
-    TRY(elmark_emissions_create(given, ELMARK_FLOAT64, &family));
+    TRY(elmark_emissions_create(given, ELMARK_FLOAT64, &elmark_all_parts, &family));
     weighted_sums self = {
         given, family, elmark_statistics_kernel(ELMARK_FLOAT64), {frames, labels, weights}, counts};
     int status = frames->columns == family->n_columns

@@ -2,9 +2,7 @@
 #define ACROSS_CHUNKS 1
 
 #include "hmm/recursion/burn_in.h"
-#include "hmm/recursion/log_beta.h"
 #include "hmm/recursion/passes.h"
 
 const recursion_kernels VARIANT(elmark_recursion_across_chunks) = {
-    LANES,           WIDTH,           run_recursion,
-    recursion_bytes, measure_burn_in, .scale_log_beta = scale_log_beta};
+    LANES, WIDTH, run_recursion, recursion_bytes, measure_burn_in};

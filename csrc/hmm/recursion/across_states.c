@@ -33,10 +33,15 @@ static int log_likelihoods(const job *work, void *out) {
     return status;
 }
 
+#if ELMARK_SMALL
+const optional_passes VARIANT(elmark_optional_passes) = {sweep_sums, write_forward_outputs, smooth,
+                                                         sample_predecessors};
+#endif
+
 const recursion_kernels VARIANT(elmark_recursion_across_states) = {
     LANES,
     WIDTH,
     run_recursion,
     recursion_bytes,
-    .run_from_both_ends = run_from_both_ends,
+    .run_from_both_ends = ELMARK_SMALL ? NULL : run_from_both_ends,
     .log_likelihoods = log_likelihoods};

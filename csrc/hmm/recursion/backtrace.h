@@ -240,7 +240,8 @@ INLINE void backtrace_steps(int few, workspace *w, const tile *t, log_transition
         } else if (from.edges) {
             best_along_edges(w, from.edges, filtered, memcpy(states, next, sizeof w->next_states));
         } else {
-            sample_predecessors(w, t, s, memcpy(states, next, sizeof w->next_states));
+            OPTIONAL_PASS(w, sample_predecessors)(w, t, s,
+                                                  memcpy(states, next, sizeof w->next_states));
         }
         if (__builtin_expect(marked, 0)) {
             EACH_LANE_IN(lanes_ending(w, t, s), lane)

@@ -94,14 +94,15 @@ static void write_forward_outputs(workspace *w, const tile *t) {
         write_log_alpha(w, t);
 }
 
-static int sweep(workspace *w, tile *t) {
-    if (w->ring == MAX_PLUS) {
-        TRY(load_steps(w, t, FORWARD));
-        if (!load_likelihoods(w, t, LOGARITHMS))
-            return ELMARK_INVALID;
-        sweep_max(w, t);
-        return ELMARK_OK;
-    }
+static int sweep_maxima(workspace *w, tile *t) {
+    TRY(load_steps(w, t, FORWARD));
+    if (!load_likelihoods(w, t, LOGARITHMS))
+        return ELMARK_INVALID;
+    sweep_max(w, t);
+    return ELMARK_OK;
+}
+
+static int sweep_sums(workspace *w, tile *t) {
     if (!w->scale.extended && !w->job->always_extended) {
         TRY(load_steps(w, t, FORWARD));
         if (!load_likelihoods(w, t, PROBABILITIES))
@@ -127,13 +128,13 @@ static int sweep(workspace *w, tile *t) {
 static int forward_tile(workspace *w, tile *t) {
     TRY(elmark_poll());
     enter_tile(w, t);
-    int status = sweep(w, t);
+    int status = w->ring == MAX_PLUS ? sweep_maxima(w, t) : OPTIONAL_PASS(w, sweep_sums)(w, t);
     TRY(w->failure);
     TRY(status);
     for (int lane = 0; lane < LANES; lane++)
         set_log_scale(w, lane, w->scale.log_scale[lane] + w->recent_log_scale[lane]);
-    if (w->request.n_chunks > 0)
-        write_forward_outputs(w, t);
+    if (w->request.n_chunks > 0 && has_forward_outputs(w->job))
+        OPTIONAL_PASS(w, write_forward_outputs)(w, t);
     return ELMARK_OK;
 }
 

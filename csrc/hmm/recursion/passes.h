@@ -40,6 +40,14 @@ static int forward_window(workspace *w, int64_t k) {
     return ELMARK_OK;
 }
 
+static int smooth(workspace *w, tile *t) {
+    smooth_tile(w, t);
+    TRY(w->failure);
+    if (owns_any(w))
+        use_posteriors(w, t);
+    return ELMARK_OK;
+}
+
 static int backward_window(workspace *w, int64_t k) {
     int64_t length = window_start(w, k + 1) - window_start(w, k);
     for (int64_t index = (length - 1) / w->tile_length; index >= 0; index--) {
@@ -50,14 +58,7 @@ static int backward_window(workspace *w, int64_t k) {
         TRY(elmark_poll());
         enter_tile(w, &t);
         TRY(load_steps(w, &t, BACKWARD));
-        if (w->backward == SMOOTH) {
-            smooth_tile(w, &t);
-            TRY(w->failure);
-            if (owns_any(w))
-                use_posteriors(w, &t);
-        } else {
-            TRY(backtrace_tile(w, &t));
-        }
+        TRY(w->backward == SMOOTH ? OPTIONAL_PASS(w, smooth)(w, &t) : backtrace_tile(w, &t));
     }
     return w->failure;
 }

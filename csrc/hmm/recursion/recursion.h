@@ -9,6 +9,7 @@
 
 #include "hmm/schedule/job.h"
 #include "hmm/schedule/chunk.h"
+#include "runtime/small.h"
 
 typedef struct {
     chunk *const *chunks;
@@ -18,9 +19,11 @@ typedef struct {
     double *statistics; /* added to, unless NULL */
 } recursion_request;
 
-/* Adds to each row of log_beta what scales it like log_alpha and log_c. */
-typedef int log_beta_scaler(int64_t n_frames, int n_states, const void *log_alpha,
-                            const void *log_c, void *log_beta);
+typedef struct {
+    /* Adds to each row of log_beta what scales it like log_alpha and log_c. */
+    int (*scale)(int64_t n_frames, int n_states, const void *log_alpha, const void *log_c,
+                 void *log_beta);
+} log_beta_kernel;
 
 typedef struct {
     int lanes, vector_width;
@@ -31,7 +34,6 @@ typedef struct {
     /* Across chunks alone: after how many steps, at a few places in the batch, two different
      * starts agree. -1 if not within `budget`, which is at most T. */
     int (*measure_burn_in)(const job *work, int64_t budget, int64_t *steps);
-    log_beta_scaler *scale_log_beta; /* across chunks alone */
     /* Across states alone: a whole job of one sequence of three frames or more, with fixed
      * transitions and no outputs of the forward pass. It stops at a log_prob that is not finite. */
     int (*run_from_both_ends)(job *work);
@@ -43,6 +45,6 @@ typedef struct {
 enum { STEP_TASK_CELLS = 1 << 15 };
 
 /* A backward pass keeps this much of the forward pass at once, and recomputes the rest. */
-enum { LATTICE_BYTES = 32 << 20 };
+enum { LATTICE_BYTES = ELMARK_SMALL ? 4 << 10 : 32 << 20 };
 
 #endif

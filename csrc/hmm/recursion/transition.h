@@ -12,6 +12,7 @@
 #include "runtime/fpmode.h"
 #include "runtime/memory.h"
 #include "runtime/pool.h"
+#include "runtime/small.h"
 
 typedef struct {
     ptrdiff_t n_states, rows;
@@ -242,7 +243,8 @@ static int multiply_column_block(void *context, int64_t index) {
 }
 
 INLINE void multiply(semiring ring, const transition *self, const real *in, real *out) {
-    if (ring == MAX_PLUS && self->pruning && multiply_pruned(self->pruning, in, out))
+    if (!ELMARK_SMALL && ring == MAX_PLUS && self->pruning &&
+        multiply_pruned(self->pruning, in, out))
         return;
     if (self->n_tasks == 1)
         multiply_rows(ring, self, in, 0, self->rows, out);

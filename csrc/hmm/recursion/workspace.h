@@ -96,6 +96,17 @@ typedef struct {
     void *memory;
 } workspace;
 
+/* What a best path does without. A small build reaches it through the job, so that a program which
+ * only decodes does not link it. */
+typedef struct optional_passes {
+    int (*sweep_sums)(workspace *w, tile *t);
+    void (*write_forward_outputs)(workspace *w, const tile *t);
+    int (*smooth)(workspace *w, tile *t);
+    void (*sample_predecessors)(workspace *w, const tile *t, int s, real *states);
+} optional_passes;
+
+#define OPTIONAL_PASS(w, name) (ELMARK_SMALL ? (w)->job->optional_passes->name : name)
+
 static bool lacks_last_input(const workspace *w) {
     return w->job->boundaries.next_prediction && w->job->inputs.rows == w->job->frames.rows;
 }

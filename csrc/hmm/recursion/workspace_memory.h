@@ -54,7 +54,7 @@ static void lay_out_workspace(arena *memory, void *owner) {
     w->start_room = arena_take(memory, elmark_start_room(w->chain), sizeof(double));
     for (int i = 0; i < 2; i++)
         w->haloed[i] = arena_take(memory, !ACROSS_CHUNKS, message + 2 * HALO * sizeof(real));
-    if (w->ring == MAX_PLUS && suits_pruning(w->chain)) {
+    if (!ELMARK_SMALL && w->ring == MAX_PLUS && suits_pruning(w->chain)) {
         w->pruning.by_lane =
             arena_take(memory, 3 * LANES * elmark_chain_dense_stride(w->chain), sizeof(real));
         w->pruning.sources = arena_take(memory, LANES * (w->n + PRUNED_GROUP), sizeof(int));
@@ -108,6 +108,8 @@ static int choose_tile_length(const workspace *w) {
                             : width <= 16384                       ? 4
                                                                    : 1,
                             128);
+    if (ELMARK_SMALL)
+        steps = min64(steps, 4);
     /* A tile also sets how often the recursion looks for an interruption. */
     int64_t step_cost = (w->chain->n_cells + w->emissions->operations) * PANEL_LANES;
     steps = clamp64((INT64_C(1) << 26) / step_cost, 1, steps);

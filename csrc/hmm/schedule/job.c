@@ -10,6 +10,7 @@
 #include "hmm/schedule/explain.h"
 #include "hmm/schedule/schedule.h"
 #include "linalg/matrix.h"
+#include "runtime/dispatch.h"
 #include "runtime/fpmode.h"
 #include "runtime/memory.h"
 #include "runtime/pool.h"
@@ -21,6 +22,14 @@ void elmark_job_set_boundaries(job *self, const elmark_seams *boundaries) {
     self->whole_batch[0] = boundaries->prediction ? -1 : 0;
     self->whole_batch[1] = self->frames.rows + (boundaries->next_prediction != NULL);
     self->offsets = self->whole_batch;
+}
+
+int elmark_check_offsets(const int64_t *offsets, int64_t n_sequences, int64_t n_frames) {
+    REQUIRE(n_sequences >= 0 && offsets[0] == 0 && offsets[n_sequences] == n_frames,
+            "the offsets must run from 0 to the %lld frames given", (long long)n_frames);
+    for (int64_t k = 0; k < n_sequences; k++)
+        REQUIRE(offsets[k] <= offsets[k + 1], "sequence %lld has a negative length", (long long)k);
+    return ELMARK_OK;
 }
 
 int elmark_job_init(job *self, const elmark_hmm *hmm, const elmark_sequences *data) {
@@ -39,12 +48,7 @@ int elmark_job_init(job *self, const elmark_hmm *hmm, const elmark_sequences *da
         self->offsets = self->whole_batch;
         self->n_sequences = 1;
     }
-    REQUIRE(self->n_sequences >= 0 && self->offsets[0] == 0 &&
-                self->offsets[self->n_sequences] == frames,
-            "the offsets must run from 0 to the %lld frames given", (long long)frames);
-    for (int64_t k = 0; k < self->n_sequences; k++)
-        REQUIRE(self->offsets[k] <= self->offsets[k + 1], "sequence %lld has a negative length",
-                (long long)k);
+    TRY(elmark_check_offsets(self->offsets, self->n_sequences, frames));
     for (int64_t t = 0; data->labels && t < frames; t++)
         REQUIRE_AT_ROW(data->labels[t] >= -1 && data->labels[t] < hmm->chain.n_emitters, "states",
                        t, "states[{row}] is %lld; it must be from 0 to %d, or -1 if unknown",
@@ -208,9 +212,10 @@ static int judge_log_prob(const job *self, const plan *cuts, bool may_be_impossi
 static int run_plan(job *self, plan *cuts, schedule *tasks, bool may_be_impossible,
                     int64_t *impossible_frame) {
     if (elmark_needs_segments(self))
-        return elmark_run_segments(self, may_be_impossible, impossible_frame);
+        return self->hmm->durations->run(self, may_be_impossible, impossible_frame);
     bool done = false;
-    TRY(elmark_run_by_structure(self, may_be_impossible, &done));
+    if (!ELMARK_SMALL)
+        TRY(elmark_run_by_structure(self, may_be_impossible, &done));
     if (done)
         return ELMARK_OK;
     TRY(elmark_plan(self, cuts));
@@ -265,7 +270,7 @@ static void restore_shifts(job *self) {
     }
 }
 
-int elmark_job_run(job *self, bool may_be_impossible) {
+static int run(job *self, bool may_be_impossible) {
     TRY(elmark_check_segment_job(self));
     TRY(check_next_posterior(self));
     if (self->per_sequence)
@@ -291,4 +296,24 @@ int elmark_job_run(job *self, bool may_be_impossible) {
         restore_shifts(self);
     fpmode_restore(mode);
     return status;
+}
+
+int elmark_job_decode(job *self) { return run(self, false); }
+
+#if ELMARK_SMALL
+/* A weak reference takes no file from an archive. So these passes are linked only if a call needs
+ * them and a handle's recursion, which is in the same file, has that precision. */
+#define DECLARE_WEAK(isa, name)                                                   \
+    __attribute__((weak)) extern const struct optional_passes name##_##isa##_f64, \
+        name##_##isa##_f32;
+ELMARK_EACH_BACKEND(DECLARE_WEAK, elmark_optional_passes)
+ELMARK_DISPATCH(struct optional_passes, elmark_optional_passes)
+#endif
+
+int elmark_job_run(job *self, bool may_be_impossible) {
+#if ELMARK_SMALL
+    self->optional_passes =
+        elmark_optional_passes_on(self->hmm->backend, self->hmm->chain.precision);
+#endif
+    return run(self, may_be_impossible);
 }

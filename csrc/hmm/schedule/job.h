@@ -71,7 +71,10 @@ typedef struct {
     int64_t n_durations;
 
     double log_prob;
+    const struct optional_passes *optional_passes; /* in a small build; see workspace.h */
 } job;
+
+int elmark_check_offsets(const int64_t *offsets, int64_t n_sequences, int64_t n_frames);
 
 /* Checks the batch, and starts a job with no outputs. */
 int elmark_job_init(job *self, const elmark_hmm *hmm, const elmark_sequences *data);
@@ -81,6 +84,10 @@ void elmark_job_set_boundaries(job *self, const elmark_seams *boundaries);
 
 static inline bool is_block(const job *self) {
     return self->boundaries.prediction || self->boundaries.next_prediction;
+}
+
+static inline bool has_forward_outputs(const job *self) {
+    return self->filtered || self->log_filtered || self->log_predicted;
 }
 
 static inline bool is_padded(const job *self) { return self->padding.frame_rows != 0; }
@@ -104,6 +111,8 @@ int elmark_add_statistics(const job *self, const double *statistics);
 
 /* A log_prob of -inf is an error unless `may_be_impossible`. */
 int elmark_job_run(job *self, bool may_be_impossible);
+/* The same for a job that maximises and has no forward outputs. It links less. */
+int elmark_job_decode(job *self);
 
 /* The last sequence that starts at or before `frame`. */
 static inline int64_t sequence_of(const job *self, int64_t frame) {

@@ -20,15 +20,14 @@ enum {
 };
 
 static bool may_run_from_both_ends(const job *work) {
-    bool has_forward_outputs = work->filtered || work->log_filtered || work->log_predicted;
     return work->n_sequences == 1 && !is_block(work) && work->way == FORWARD &&
            work->hmm->chain.kind == ELMARK_FIXED && work->backward != BACKTRACE_SAMPLE &&
-           !has_forward_outputs && work->frames.rows >= MIN_MEETING_FRAMES &&
+           !has_forward_outputs(work) && work->frames.rows >= MIN_MEETING_FRAMES &&
            (double)work->frames.rows * elmark_lone_frame_cycles(work) >= 2 * SHARED_JOB_CYCLES;
 }
 
 bool elmark_suits_both_ends(const job *work, const plan *cuts) {
-    return cuts->n_chunks == 1 && may_run_from_both_ends(work);
+    return !ELMARK_SMALL && cuts->n_chunks == 1 && may_run_from_both_ends(work);
 }
 
 static bool goes_before(const chunk *a, const chunk *b) {
@@ -227,6 +226,8 @@ size_t elmark_plan_bytes(const job *work) {
 }
 
 int elmark_plan(const job *work, plan *out) {
+    if (ELMARK_SMALL)
+        return is_block(work) ? cut_evenly(work, 1, 0, out) : cut_between_sequences(work, 1, out);
     int64_t wanted = wanted_recursions(work), lanes = lanes_of(work), frames = work->frames.rows;
     TRY(is_block(work) ? cut_evenly(work, 1, 0, out)
                        : cut_between_sequences(work, wanted * lanes, out));

@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from elmark._core.native import ffi, lib
+from elmark._core.native import CData, ffi, lib
 
 CType: TypeAlias = Any
 
@@ -48,6 +48,11 @@ def ctypes_library() -> ctypes.CDLL:
 def struct_fields(name: str) -> dict[str, CType]:
     """Return the type of each field of a struct of the header, in order."""
     return {field_name: field.type for field_name, field in ffi.typeof(name).fields}
+
+
+def arithmetic_bits(hmm: CData) -> int:
+    """Return 32 or 64: the precision that a handle computes in, whatever its outputs have."""
+    return 32 if lib.elmark_hmm_arithmetic(hmm) == lib.ELMARK_FLOAT32 else 64
 
 
 def _signature(function: CType) -> list[Any]:

@@ -17,6 +17,17 @@ Array: TypeAlias = NDArray[Any]
 _BLOCK_VALUES = 1 << 22
 
 
+def shifts_of(context: Any) -> Array:
+    """Return the offsets of the frames in a window."""
+    if isinstance(context, Integral):
+        shifts: Array = np.arange(-int(context), int(context) + 1)
+    else:
+        shifts = real_array(context, "context")
+    if shifts.ndim != 1 or shifts.dtype.kind != "i" or not len(shifts):
+        raise ValueError(f"context must be a count from 0 or a list of offsets, not {context}")
+    return shifts
+
+
 class Frames:
     """Frames in any form that `elmark.hmm` takes, each seen with its neighbours at `context`."""
 
@@ -25,12 +36,7 @@ class Frames:
         n_frames = len(self.values)
         self.bounds = offsets_of([n_frames] if sizes is None else sizes, n_frames)
         self.lengths = np.diff(self.bounds)
-        if isinstance(context, Integral):
-            self._shifts = np.arange(-int(context), int(context) + 1)
-        else:
-            self._shifts = real_array(context, "context")
-        if self._shifts.ndim != 1 or self._shifts.dtype.kind != "i" or not len(self._shifts):
-            raise ValueError(f"context must be a count from 0 or a list of offsets, not {context}")
+        self._shifts = shifts_of(context)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -40,7 +46,8 @@ class Frames:
         sequence = self.bounds.searchsorted(rows, side="right")[:, None]
         neighbours = rows[:, None] + self._shifts
         neighbours = neighbours.clip(self.bounds[sequence - 1], self.bounds[sequence] - 1)
-        return self.values[neighbours].reshape(len(rows), len(self._shifts) * self.values.shape[1])
+        windows: Array = self.values[neighbours]
+        return windows.reshape(len(rows), len(self._shifts) * self.values.shape[1])
 
     def blocks(self) -> Iterator[Array]:
         """Yield the windows of all frames, in pieces of bounded size."""

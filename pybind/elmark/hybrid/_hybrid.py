@@ -5,9 +5,15 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
 
 from elmark import trellis
+from elmark._core.engine import Emissions, Engine
+from elmark._io.atomic import FilePath
+from elmark._io.export.header import Header
+from elmark._io.export.hybrid import add_hybrid
 from elmark._io.schema import fields
+from elmark.elm.estimators._models import ELMClassifier
 from elmark.hybrid._calibration import (
     LEAST_PROBABILITY,
     fit_emission_weight,
@@ -15,7 +21,7 @@ from elmark.hybrid._calibration import (
     held_out,
     run_lengths,
 )
-from elmark.hybrid._frames import Array, Frames, count_chain
+from elmark.hybrid._frames import Array, Frames, count_chain, shifts_of
 from elmark.hybrid._labeller import SequenceLabeller
 
 
@@ -129,6 +135,29 @@ class HybridHMM(SequenceLabeller):
     def emission_scores(self, X: Any, lengths: Any = None) -> Array:
         """Return the (n_samples, n_classes) scores, which `elmark.trellis` takes as `loglik`."""
         return self._emissions(self._frames(X, lengths))
+
+    def export_c(self, path: FilePath, name: str) -> None:
+        """Write a hybrid over an `ELMClassifier` as a C header, whose identifiers begin `name`."""
+        check_is_fitted(self)
+        if not isinstance(self.classifier_, ELMClassifier):
+            kind = type(self.classifier_).__name__
+            raise TypeError(f"to be exported, the classifier must be an ELMClassifier, not {kind}")
+        header = Header(name, "A hybrid of an extreme learning machine and a Markov chain")
+        header.sizes(n_states=len(self.classes_), n_columns=self.n_features_in_)
+        header.labels(self.classes_)
+        header.strings("feature_names", getattr(self, "feature_names_in_", None))
+        self.classifier_._add_to(header.section("elm"))
+        add_hybrid(
+            header,
+            Engine(self.startprob_, self.transmat_, Emissions()),
+            shifts=shifts_of(self.context),
+            priors=self.priors_,
+            biases=self.biases_,
+            least_probability=LEAST_PROBABILITY,
+            temperature=self.temperature_,
+            emission_weight=self.emission_weight_,
+        )
+        header.write(path)
 
     def _path(self, frames: Frames) -> Array:
         emissions = self._emissions(frames)

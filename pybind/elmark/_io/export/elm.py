@@ -13,7 +13,7 @@ Array: TypeAlias = NDArray[Any]
 Neurons: TypeAlias = tuple[int, str | np.ufunc, Array, Array]
 """How many, their kind, their weights and their biases. Weights in bytes are an identity."""
 
-_SUMMARY = "An extreme learning machine"
+SUMMARY = "An extreme learning machine"
 
 _PREDICT = """
     /* Writes x->rows x $n_outputs values, from features in their own units. */
@@ -61,16 +61,14 @@ def export_network(
     path: FilePath, name: str, groups: Sequence[Neurons], beta: Array, rounds: bool
 ) -> None:
     """Write the network of an `ELM` to the header `path`, with identifiers that begin `name`."""
-    header = Header(name, _SUMMARY)
-    creation = "elmark_elm_create({}, NULL, NULL, elm)"
-    _add_network(header, groups, len(groups[0][2]), creation, beta, np.zeros(len(beta)), rounds)
+    header = Header(name, SUMMARY)
+    _add_network(header, groups, len(groups[0][2]), "NULL", beta, np.zeros(len(beta)), rounds)
     header.code(_BEST_CLASS)
     header.write(path)
 
 
-def export_estimator(
-    path: FilePath,
-    name: str,
+def add_estimator(
+    header: Header,
     *,
     groups: Sequence[Neurons],
     inputs: Sequence[Array],
@@ -81,28 +79,22 @@ def export_estimator(
     feature_names: Array | None,
     classes: Classes | None,
 ) -> None:
-    """Write a fitted estimator to the header `path`, with identifiers that begin with `name`.
-
-    `inputs` has an array for each field of ``elmark_input``.
-    """
-    header = Header(name, _SUMMARY)
+    """Add a fitted estimator. `inputs` has an array for each field of ``elmark_input``."""
     header.structs("inputs", "elmark_input", zip(*inputs, strict=True))
-    creation = "elmark_elm_create_with_inputs({}, $inputs, $n_inputs, elm)"
-    _add_network(header, groups, n_columns, creation, beta, offsets, rounds)
+    _add_network(header, groups, n_columns, "$inputs", beta, offsets, rounds)
     header.strings("feature_names", feature_names)
     if classes:
         header.labels(classes.labels)
         header.code(f"static const double $sharpness = {literal(classes.sharpness, 'double')};")
         header.code(_BEST_CLASS)
         header.code(_PROBABILITIES)
-    header.write(path)
 
 
 def _add_network(
     header: Header,
     groups: Sequence[Neurons],
     n_columns: int,
-    creation: str,
+    inputs: str,
     beta: Array,
     offsets: Array,
     rounds: bool,
@@ -112,12 +104,14 @@ def _add_network(
     precision = "ELMARK_INT8" if rounds else arithmetic
     initialisers = [_add_group(header, index, group) for index, group in enumerate(groups)]
     header.code("\n".join(["static const elmark_neurons $neurons[] = {", *initialisers, "};"]))
+    part = f"elmark_part_layer{8 * beta.itemsize}()"
     header.reals("beta", beta)
     header.reals("offsets", offsets)
     header.code(f"""
         /* Free the handle with elmark_elm_destroy. */
         static inline int $create(elmark_elm **elm) {{
-            return {creation.format(f"{precision}, $neurons, {len(groups)}")};
+            return elmark_elm_create_from_part({precision}, $neurons, {len(groups)}, {inputs},
+                                               $n_inputs, {part}, elm);
         }}
     """)
     header.code(_PREDICT)

@@ -1,11 +1,12 @@
 """A generated header: valid C11 and C++11, in which only the checked name becomes code."""
 
+import copy
 import math
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,6 +45,12 @@ class Header:
 
             #include <elmark.h>
         """)
+
+    def section(self, suffix: str) -> Self:
+        """Return a view of this header whose identifiers begin with `suffix` too."""
+        view = copy.copy(self)
+        view._name = f"{self._name}_{suffix}"
+        return view
 
     def code(self, text: str) -> None:
         """Add source text of our own, in which ``$`` stands for the prefix of identifiers."""

@@ -14,7 +14,8 @@ from elmark._core.errors import rows_numbered
 from elmark._data.rows import Rows, is_large, large_rows, mapped, real_rows
 from elmark._data.validation import validated
 from elmark._io import model_file
-from elmark._io.export.elm import Classes, export_estimator
+from elmark._io.export.elm import SUMMARY, Classes, add_estimator
+from elmark._io.export.header import Header
 from elmark._io.schema import Saved, fields
 from elmark.elm import _checks
 from elmark.elm._checks import Array
@@ -56,10 +57,14 @@ class ELMEstimator(Saved, BaseEstimator):  # type: ignore[misc]
     def export_c(self, path: model_file.FilePath, name: str) -> None:
         """Write the estimator as a C header, whose identifiers begin with `name`."""
         check_is_fitted(self)
+        header = Header(name, SUMMARY)
+        self._add_to(header)
+        header.write(path)
+
+    def _add_to(self, header: Header) -> None:
         layer = self._training.layer
-        export_estimator(
-            path,
-            name,
+        add_estimator(
+            header,
             groups=layer.groups,
             inputs=layer.features.inputs,
             n_columns=self.n_features_in_,

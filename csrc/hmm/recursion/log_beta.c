@@ -1,9 +1,7 @@
 /* The reversed chain gives each frame's backward variable up to a factor. The factor follows from
  * the sum of alpha * beta over the states being c, so no error carries from frame to frame. */
-#ifndef ELMARK_RECURSION_LOG_BETA_H
-#define ELMARK_RECURSION_LOG_BETA_H
-
 #include "hmm/recursion/layout.h"
+#include "hmm/recursion/recursion.h"
 #include "runtime/fpmode.h"
 #include "runtime/memory.h"
 #include "runtime/pool.h"
@@ -77,4 +75,4 @@ static int scale_log_beta(int64_t n_frames, int n_states, const void *log_alpha,
     return elmark_parallel_for(ceil_div(n_frames, all.frames_per_task), scale_share, &all);
 }
 
-#endif
+const log_beta_kernel VARIANT(elmark_log_beta_kernel) = {scale_log_beta};

@@ -1,11 +1,8 @@
-/* How much of the machine this process may use. */
+/* How much of the machine the control groups of Linux leave to this process. */
 #ifndef ELMARK_QUOTAS_H
 #define ELMARK_QUOTAS_H
 
 #include <stdint.h>
-
-/* ELMARK_NUM_THREADS, or else what the CPU affinity, the cgroup quota and OMP_NUM_THREADS allow. */
-int elmark_default_threads(void);
 
 typedef enum {
     QUOTA_OF_CPUS,

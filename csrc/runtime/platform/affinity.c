@@ -1,4 +1,4 @@
-#include "runtime/affinity.h"
+#include "runtime/platform/affinity.h"
 
 #include <unistd.h>
 

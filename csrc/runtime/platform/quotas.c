@@ -1,21 +1,12 @@
-#include "runtime/quotas.h"
+#include "runtime/platform/quotas.h"
 
-#include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#ifdef __linux__
-#include <sys/sysinfo.h>
-#endif
 
-#include "elmark.h"
-#include "runtime/affinity.h"
-#include "runtime/cancellation.h"
 #include "runtime/sizes.h"
 
 enum { PATH_BYTES = 1024 };
-static const char OWN_GROUPS[] = "/proc/self/cgroup", CGROUP_ROOT[] = "/sys/fs/cgroup";
 
 /* Leaves the numbers as they are where the file is missing or says "max". */
 static void read_numbers(const char *folder, const char *name, long long *first,
@@ -92,37 +83,4 @@ int64_t elmark_cgroup_memory(int64_t memory, int64_t swap, const char *membershi
     return min64(min64(memory, elmark_cgroup_quota(QUOTA_OF_BYTES, membership, root)) +
                      min64(swap, elmark_cgroup_quota(QUOTA_OF_SWAP, membership, root)),
                  elmark_cgroup_quota(QUOTA_OF_BYTES_AND_SWAP, membership, root));
-}
-
-int64_t elmark_memory_limit(void) {
-    int64_t limit = INT64_MAX;
-#ifdef __linux__
-    int cancellation = defer_cancellation();
-    struct sysinfo system;
-    if (sysinfo(&system) == 0)
-        limit = elmark_cgroup_memory((int64_t)system.totalram * system.mem_unit,
-                                     (int64_t)system.totalswap * system.mem_unit, OWN_GROUPS,
-                                     CGROUP_ROOT);
-    restore_cancellation(cancellation);
-#endif
-    return limit;
-}
-
-static int usable_cpus(void) {
-    int cancellation = defer_cancellation();
-    int64_t quota = elmark_cgroup_quota(QUOTA_OF_CPUS, OWN_GROUPS, CGROUP_ROOT);
-    restore_cancellation(cancellation);
-    return (int)clamp64(elmark_count_allowed_cpus(), 1, quota);
-}
-
-static int64_t setting(const char *name, int64_t otherwise) {
-    const char *text = getenv(name);
-    int64_t value = text ? strtol(text, NULL, 10) : 0;
-    return value > 0 ? value : otherwise;
-}
-
-int elmark_default_threads(void) {
-    /* joblib, Dask and batch systems give each of their processes its share in OpenMP's name. */
-    int64_t share = min64(usable_cpus(), setting("OMP_NUM_THREADS", INT_MAX));
-    return (int)min64(setting("ELMARK_NUM_THREADS", share), ELMARK_MAX_THREADS);
 }

@@ -1,0 +1,6 @@
+#define PART_PRECISION ELMARK_FLOAT32
+#include "hmm/parts/recursion_part.h"
+
+elmark_part elmark_part_recursion32(void) {
+    return (elmark_part){ROLE_RECURSION, PART_PRECISION, &part};
+}
