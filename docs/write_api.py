@@ -37,13 +37,14 @@ def page() -> str:
             if callable(item) and item not in described:
                 described[item] = name
                 blocks += [f"### {name}", f"`{name}{_signature(item)}`", *_markdown(item)]
-                blocks += _members(item, described) if _has_public_members(item) else []
+                if inspect.isclass(item) and not _is_family(item):
+                    blocks += _members(item, described)
     return "\n\n".join(blocks) + "\n"
 
 
-def _has_public_members(item: Any) -> bool:
-    """The methods of a built-in family are for the models to call."""
-    return inspect.isclass(item) and not issubclass(item, Part)
+def _is_family(item: Any) -> bool:
+    """Its methods, and the fields that its docstring leaves out, are for the models to use."""
+    return inspect.isclass(item) and issubclass(item, Part)
 
 
 def _members(kind: type, described: dict[Any, str]) -> Iterator[str]:
@@ -71,7 +72,9 @@ def _members(kind: type, described: dict[Any, str]) -> Iterator[str]:
 def _signature(item: Any) -> str:
     if inspect.isclass(item) and issubclass(item, BaseException):
         return ""
-    parameters = inspect.signature(item).parameters.values()
+    parameters = list(inspect.signature(item).parameters.values())
+    if _is_family(item):
+        parameters = [each for each in parameters if each.name in item.__doc__]
     bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
     return str(inspect.Signature(bare))
 

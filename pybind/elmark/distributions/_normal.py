@@ -25,6 +25,9 @@ class Normal(Public, Distribution):
 
     For a tuple of columns it is multivariate, and its lags make a vector autoregression.
 
+    Its parameters are "means", or with regressors but not `about_mean` "intercept"; "coef" for the
+    covariates; "lags", the latest row first; and "covars". A shared one has a single row.
+
     Parameters
     ----------
     covariates : sequence of column names
@@ -37,9 +40,6 @@ class Normal(Public, Distribution):
     about_mean : bool
         Hamilton's (1989) form: each lag is taken less the mean that its own row's state gave it,
         so that a change of state moves the level at once.
-
-    Its parameters are "means", or with regressors but not `about_mean` "intercept"; "coef" for the
-    covariates; "lags", the latest row first; and "covars". A shared one has a single row.
     """
 
     covariates: Sequence[Hashable] = ()
