@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse
+from sklearn.base import clone
 
 import elmark
 from elmark import chords, hmm, vhmm
@@ -127,6 +128,27 @@ def table_case():
     }
 
 
+def durations_case(kind):
+    model = hmm.GaussianHMM(2, durations=kind, random_state=0)
+    return lambda: clone(model).fit(REALS), lambda model: {"decode": model.decode(REALS)}
+
+
+def families_case():
+    dist, x = elmark.distributions, REALS[:, 0]
+    columns = {
+        "bernoulli": (dist.Bernoulli(), SWITCHES),
+        "beta": (dist.Beta(), 1 / (1 + np.exp(-x))),
+        "gamma": (dist.Gamma(zero_mass=True), x.clip(0)),
+        "log-normal": (dist.LogNormal(), np.exp(REALS[:, 1])),
+        "negative binomial": (dist.NegativeBinomial(), COUNTS[:, 0]),
+        "student": (dist.StudentT(), x),
+        "von mises": (dist.VonMises(), np.arctan2(x, REALS[:, 1])),
+    }
+    families, table = ({name: pair[k] for name, pair in columns.items()} for k in (0, 1))
+    model = hmm.HMM(2, families, durations="negative-binomial", n_iter=5, random_state=0)
+    return lambda: clone(model).fit(table), lambda model: {"decode": model.decode(table)}
+
+
 def unfitted_case(kind, *arguments, **settings):
     return lambda: kind(*arguments, **settings), lambda model: {}
 
@@ -171,6 +193,10 @@ CASES = {
     "variational_categorical": hmm_case(vhmm.VariationalCategoricalHMM, SYMBOLS),
     "variational_gaussian": hmm_case(vhmm.VariationalGaussianHMM, REALS),
     "table": table_case(),
+    "table_families": families_case(),
+    "gaussian_durations": durations_case("poisson"),
+    "gaussian_hazards": durations_case("table"),
+    "elm_int8_single": elm_case(ONE_HOT, "c", precision="int8"),
     "gaussian_preset": preset_case(),
     "gaussian_single": hmm_case(hmm.GaussianHMM, REALS, precision="single"),
     "gaussian_unfitted": unfitted_case(hmm.GaussianHMM, 3, "full", n_init=2),

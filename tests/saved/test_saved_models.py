@@ -65,5 +65,7 @@ def test_files_and_pickles_hold_stated_fields_and_public_names_alone():
 
 
 def test_every_type_has_a_file():
-    types = {type(elmark.load(path)).__name__ for path in FILES}
+    models = [elmark.load(path) for path in FILES]
+    families = [f for m in models if type(m) is elmark.hmm.HMM for f in m.emissions.values()]
+    types = {type(item).__name__ for item in models + families}
     assert types == PUBLIC_MODULES.keys() - {"BaseHMM", "ConvergenceMonitor"}
