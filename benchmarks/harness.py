@@ -20,19 +20,27 @@ __all__ = ["Table", "best_time", "compiled_c", "fma_peak", "geometric_mean", "ma
 PAUSE_SECONDS = 0.1  # BLAS workers keep spinning for about this long after a call
 _SHORTEST_RUN_SECONDS = 0.01
 
+Clock = Callable[[], float]
 
-def best_time(call: Callable[[], object], repeats: int = 3, *, pause: bool = True) -> float:
+
+def best_time(
+    call: Callable[[], object],
+    repeats: int = 3,
+    *,
+    pause: bool = True,
+    clock: Clock = time.perf_counter,
+) -> float:
     """Return the seconds that `call` takes in the best of `repeats` runs, after a pause.
 
     A run repeats a short call until 10 ms have passed, and counts the mean.
     """
     time.sleep(PAUSE_SECONDS * pause)
-    return min(_mean_time(call) for _ in range(repeats))
+    return min(_mean_time(call, clock) for _ in range(repeats))
 
 
-def _mean_time(call: Callable[[], object]) -> float:
-    start, calls = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - start) < _SHORTEST_RUN_SECONDS or not calls:
+def _mean_time(call: Callable[[], object], clock: Clock) -> float:
+    start, calls = clock(), 0
+    while (elapsed := clock() - start) < _SHORTEST_RUN_SECONDS or not calls:
         call()
         calls += 1
     return elapsed / calls
@@ -95,14 +103,18 @@ double spin(long rounds, double factor) {
 """
 
 
-@functools.cache
-def fma_peak(threads: int = 1) -> float:
+def fma_peak(threads: int = 1, clock: Clock = time.perf_counter) -> float:
     """Return the double-precision FLOP/s of `threads` threads that do nothing but multiply-add.
 
     Single precision has twice this. The loop is built with the system's C compiler.
     """
-    vector_bytes, rounds = _VECTOR_BYTES[elmark.backend()], 20_000_000
-    chains = 16 if elmark.backend() in ("avx512", "neon") else 12
+    return _fma_peak(elmark.backend(), threads, clock)
+
+
+@functools.cache
+def _fma_peak(backend: str, threads: int, clock: Clock) -> float:
+    vector_bytes, rounds = _VECTOR_BYTES[backend], 20_000_000
+    chains = 16 if backend in ("avx512", "neon") else 12
     flags = ["-O3", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
     flags += [f"-DBYTES={vector_bytes}", f"-DCHAINS={chains}"]
     with tempfile.TemporaryDirectory() as folder:
@@ -113,5 +125,7 @@ def fma_peak(threads: int = 1) -> float:
         spin = ctypes.CDLL(library).spin
     spin.argtypes = [ctypes.c_long, ctypes.c_double]
     with ThreadPoolExecutor(threads) as pool:
-        seconds = best_time(lambda: list(pool.map(spin, [rounds] * threads, [0.5] * threads)), 7)
+        seconds = best_time(
+            lambda: list(pool.map(spin, [rounds] * threads, [0.5] * threads)), 7, clock=clock
+        )
     return 2 * chains * (vector_bytes // 8) * rounds * threads / seconds
