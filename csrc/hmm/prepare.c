@@ -9,6 +9,7 @@
 static bool build_views(const chain *model) {
     bool built = true;
     for (direction way = FORWARD; way <= BACKWARD; way++) {
+        built &= !suits_strips(model) || elmark_chain_strips(model, way);
         for (number_form form = PROBABILITIES; form <= EXTENDED_RANGE; form++) {
             if (form == EXTENDED_RANGE ? model->kind == ELMARK_FIXED : model->use_edges)
                 for (edge_blocking blocking = SINGLY;
@@ -31,6 +32,9 @@ static int64_t largest_recursion(job *work) {
                                          .statistics = k / 2 ? work->statistics : NULL};
             bytes = max64(
                 bytes, (int64_t)layouts[k % 2]->recursion_bytes(work, &request, work->frames.rows));
+            if (suits_teams(work))
+                bytes = max64(bytes, MAX_TEAM * (int64_t)layouts[1]->recursion_bytes(
+                                                    work, &request, work->frames.rows));
             size_t half =
                 layouts[1]->recursion_bytes(work, &request, ceil_div(work->frames.rows, 2));
             size_t meeting =

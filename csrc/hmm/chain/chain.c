@@ -280,6 +280,7 @@ int elmark_chain_init(chain *self, const elmark_chain *given, elmark_type precis
 
 void elmark_chain_free(chain *self) {
     for (direction way = FORWARD; way <= BACKWARD; way++) {
+        elmark_release(self->strip_views[way]);
         for (number_form form = PROBABILITIES; form <= EXTENDED_RANGE; form++) {
             if (form != EXTENDED_RANGE)
                 elmark_release(self->dense_views[way][form]);

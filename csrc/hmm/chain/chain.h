@@ -7,6 +7,7 @@
 
 #include "hmm/chain/softmax.h"
 #include "elmark.h"
+#include "runtime/small.h"
 
 /* FORWARD computes, for each state, a total over the states before it; BACKWARD, over those after.
  */
@@ -23,6 +24,7 @@ typedef enum {
 typedef enum { SINGLY, BY_DIAGONALS, BY_SOURCES, BY_LONG_DIAGONALS, N_BLOCKINGS } edge_blocking;
 enum { BAND_ROWS = 4 };
 enum { PRUNED_FROM_STATES = 48 }; /* see recursion/pruning.h */
+enum { STRIPS_FROM_STATES = 32 }; /* see recursion/strips.h */
 
 typedef struct {
     int n_states, n_emitters;
@@ -62,7 +64,7 @@ typedef struct {
 
     /* Built on first use, because a large matrix takes longer to lay out than a short job to run.
      */
-    _Atomic(void *) dense_views[2][2], edge_views[2][3][N_BLOCKINGS];
+    _Atomic(void *) dense_views[2][2], strip_views[2], edge_views[2][3][N_BLOCKINGS];
     void *memory;
 } chain;
 
@@ -96,6 +98,11 @@ static inline bool suits_pruning(const chain *self) {
     return self->kind == ELMARK_FIXED && !self->use_edges && self->n_states >= PRUNED_FROM_STATES;
 }
 
+static inline bool suits_strips(const chain *self) {
+    return !ELMARK_SMALL && self->kind == ELMARK_FIXED && !self->use_edges &&
+           self->n_states >= STRIPS_FROM_STATES;
+}
+
 static inline int input_columns(const chain *self) {
     return self->kind == ELMARK_LOGISTIC ? self->n_inputs : 1;
 }
@@ -127,6 +134,12 @@ void elmark_chain_export(const chain *self, const double *statistics, const elma
  * whatever is asked. */
 const void *elmark_chain_dense(const chain *self, direction way, number_form form);
 int64_t elmark_chain_dense_stride(const chain *self);
+
+/* Probabilities, if it `suits_strips`. Strip v has a vector for each source: its weights in vector
+ * v of the totals. A step then reads memory in order. The odd length spreads strips over the cache.
+ */
+const void *elmark_chain_strips(const chain *self, direction way);
+static inline int64_t strip_vectors(int64_t n_states) { return n_states | 1; }
 
 /* The totals of each block of states, as a list of terms with a coefficient per state of the block.
  *   SINGLY         One state a block.

@@ -89,3 +89,34 @@ const void *elmark_chain_dense(const chain *self, direction way, number_form for
     fpmode_restore(mode);
     return view;
 }
+
+static void *build_strips(const chain *self, direction way) {
+    int64_t n = self->n_states, width = self->vector_width, stride = round_up(n, width);
+    void *view =
+        elmark_allocate_lasting(strip_vectors(n) * stride * elmark_real_bytes(self->precision));
+    double *band = elmark_allocate_lasting(BAND * stride * sizeof(double));
+    if (!view || !band) {
+        elmark_release(band ? band : view);
+        return NULL;
+    }
+    for (int64_t first = 0; first < n; first += BAND) {
+        int64_t rows = min64(BAND, n - first);
+        read_band(self, self->values, 0, opposite(way), first, rows, stride, band);
+        for (int64_t total = 0; total < n; total += width)
+            for (int64_t r = 0; r < rows; r++)
+                put(self, band + r * stride + total, width, PROBABILITIES, view,
+                    total * strip_vectors(n) + (first + r) * width);
+    }
+    elmark_release(band);
+    return view;
+}
+
+const void *elmark_chain_strips(const chain *self, direction way) {
+    const void *view = self->strip_views[way];
+    if (view)
+        return view;
+    fpmode mode = fpmode_enter(KEEP_DENORMALS);
+    view = publish(&self->strip_views[way], build_strips(self, way));
+    fpmode_restore(mode);
+    return view;
+}

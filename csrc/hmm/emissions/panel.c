@@ -238,7 +238,8 @@ void panel_read(const frame_block *block, const double *origin, panel out, real 
     panel_gather(out, &runs, block->steps);
 }
 
-enum { DOT_ROWS = 3, DOT_COLUMNS = 4 }; /* twelve sums and four operands: sixteen registers */
+/* The sums and their operands fill the registers. */
+enum { DOT_ROWS = REGISTERS == 32 ? 6 : 3, DOT_COLUMNS = 4 };
 
 INLINE void dot_tile(int rows, int columns, const dot_products *p, ptrdiff_t i, ptrdiff_t j,
                      double *out) {
@@ -276,11 +277,15 @@ INLINE void dot_rows(int rows, const dot_products *p, ptrdiff_t i, double *out) 
 }
 
 void panel_dots(const dot_products *products, double *out) {
-    ptrdiff_t i = products->left_rows % DOT_ROWS;
+    ptrdiff_t i = products->left_rows % 3;
     if (i == 1)
         dot_rows(1, products, 0, out);
     else if (i == 2)
         dot_rows(2, products, 0, out);
+    if ((products->left_rows - i) % DOT_ROWS) {
+        dot_rows(3, products, i, out);
+        i += 3;
+    }
     for (; i < products->left_rows; i += DOT_ROWS)
         dot_rows(DOT_ROWS, products, i, out);
 }

@@ -2,7 +2,9 @@
 #define ACROSS_CHUNKS 0
 
 #include "hmm/recursion/both_ends.h"
+#include "hmm/recursion/burn_in.h"
 #include "hmm/recursion/passes.h"
+#include "hmm/recursion/team.h"
 
 static int write_log_likelihoods(workspace *w, void *out) {
     for (int64_t first = 0; first < w->steps; first += w->tile_length) {
@@ -43,5 +45,7 @@ const recursion_kernels VARIANT(elmark_recursion_across_states) = {
     WIDTH,
     run_recursion,
     recursion_bytes,
+    .measure_burn_in = ELMARK_SMALL ? NULL : measure_burn_in,
+    .run_team = ELMARK_SMALL ? NULL : run_team,
     .run_from_both_ends = ELMARK_SMALL ? NULL : run_from_both_ends,
     .log_likelihoods = log_likelihoods};

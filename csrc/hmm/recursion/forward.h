@@ -102,17 +102,12 @@ static int sweep_maxima(workspace *w, tile *t) {
     return ELMARK_OK;
 }
 
-static int sweep_sums(workspace *w, tile *t) {
-    if (!w->scale.extended && !w->job->always_extended) {
-        TRY(load_steps(w, t, FORWARD));
-        if (!load_likelihoods(w, t, PROBABILITIES))
-            return ELMARK_INVALID;
-        scale_state before = w->scale;
-        if (sweep_scaled(w, t))
-            return ELMARK_OK;
-        w->scale = before;
-        memset(w->recent_log_scale, 0, sizeof w->recent_log_scale);
-    }
+static bool is_scaled(const workspace *w) { return !w->scale.extended && !w->job->always_extended; }
+
+/* Starts the tile again, from the scale that it had `before`. */
+static int sweep_in_extended_range(workspace *w, tile *t, const scale_state *before) {
+    w->scale = *before;
+    memset(w->recent_log_scale, 0, sizeof w->recent_log_scale);
     if (!w->scale.extended)
         extend(w->rows, w->message, (any_message){w->message, w->message_exponents});
     w->scale.extended = true;
@@ -125,17 +120,36 @@ static int sweep_sums(workspace *w, tile *t) {
     return ELMARK_OK;
 }
 
-static int forward_tile(workspace *w, tile *t) {
-    TRY(elmark_poll());
-    enter_tile(w, t);
-    int status = w->ring == MAX_PLUS ? sweep_maxima(w, t) : OPTIONAL_PASS(w, sweep_sums)(w, t);
+static int sweep_sums(workspace *w, tile *t) {
+    scale_state before = w->scale;
+    if (is_scaled(w)) {
+        TRY(load_steps(w, t, FORWARD));
+        if (!load_likelihoods(w, t, PROBABILITIES))
+            return ELMARK_INVALID;
+        if (sweep_scaled(w, t))
+            return ELMARK_OK;
+    }
+    return sweep_in_extended_range(w, t, &before);
+}
+
+/* `status` is that of the sweep. */
+static int leave_forward_tile(workspace *w, const tile *t, int status) {
     TRY(w->failure);
     TRY(status);
     for (int lane = 0; lane < LANES; lane++)
         set_log_scale(w, lane, w->scale.log_scale[lane] + w->recent_log_scale[lane]);
+    if (w->backward)
+        *extended_flag(w, t) = t->extended;
     if (w->request.n_chunks > 0 && has_forward_outputs(w->job))
         OPTIONAL_PASS(w, write_forward_outputs)(w, t);
     return ELMARK_OK;
+}
+
+static int forward_tile(workspace *w, tile *t) {
+    TRY(elmark_poll());
+    enter_tile(w, t);
+    int status = w->ring == MAX_PLUS ? sweep_maxima(w, t) : OPTIONAL_PASS(w, sweep_sums)(w, t);
+    return leave_forward_tile(w, t, status);
 }
 
 #endif

@@ -69,6 +69,27 @@ INLINE void copy_rows(real *to, const real *from, ptrdiff_t rows) {
     EACH_ROW(r, rows) EACH_VECTOR(v) row_store(to, r, v, row_load(from, r, v));
 }
 
+/* Blocks of nearly equal size: a last one of a row or two would wait on its own latency. */
+INLINE ptrdiff_t block_size(ptrdiff_t left, ptrdiff_t most) {
+    return left >= 2 * most ? most : left > most ? (left + 1) / 2 : left;
+}
+
+/* Runs the statement `run(size)` with `count`, which is at most `most`, as a constant. */
+#define BLOCK_CASE(size, most, run) \
+    case size:                      \
+        if (size <= (int)most)      \
+            run(size);              \
+        break;
+#define WITH_BLOCK_SIZE(count, most, run)                                          \
+    switch (count) {                                                               \
+        BLOCK_CASE(1, most, run)                                                   \
+        BLOCK_CASE(2, most, run)                                                   \
+        BLOCK_CASE(3, most, run)                                                   \
+        BLOCK_CASE(4, most, run)                                                   \
+        BLOCK_CASE(5, most, run)                                                   \
+        BLOCK_CASE(6, most, run) BLOCK_CASE(7, most, run) BLOCK_CASE(8, most, run) \
+    }
+
 static inline void fill(real *values, ptrdiff_t count, real value) {
     for (ptrdiff_t i = 0; i < count; i += WIDTH)
         v_store(values + i, v_set(value));

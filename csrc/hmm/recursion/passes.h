@@ -18,9 +18,11 @@
 #include "runtime/pool.h"
 #include "runtime/status.h"
 
+static int64_t n_windows(const workspace *w) { return ceil_div(w->steps, w->window); }
+
 /* The first window is the short one, since all but the last are computed twice. */
 static int64_t window_start(const workspace *w, int64_t k) {
-    return max64(w->steps - (ceil_div(w->steps, w->window) - k) * w->window, 0);
+    return max64(w->steps - (n_windows(w) - k) * w->window, 0);
 }
 
 static tile tile_in_window(const workspace *w, int64_t k, int64_t offset) {
@@ -29,13 +31,31 @@ static tile tile_in_window(const workspace *w, int64_t k, int64_t offset) {
     return t;
 }
 
+static int64_t tiles_in_window(const workspace *w, int64_t k) {
+    return ceil_div(window_start(w, k + 1) - window_start(w, k), w->tile_length);
+}
+
+/* The last window needs no checkpoint. */
+static void save_checkpoint(workspace *w, int64_t k) {
+    if (k >= n_windows(w) - 1)
+        return;
+    memcpy(w->checkpoints + 2 * k * w->stride, w->message, 2 * w->stride * sizeof(real));
+    w->checkpoint_scales[k] = w->scale;
+}
+
+/* Returns whether window k has one, and so is to be computed again. */
+static bool restore_checkpoint(workspace *w, int64_t k) {
+    if (k >= n_windows(w) - 1)
+        return false;
+    memcpy(w->message, w->checkpoints + 2 * k * w->stride, 2 * w->stride * sizeof(real));
+    w->scale = w->checkpoint_scales[k];
+    return true;
+}
+
 static int forward_window(workspace *w, int64_t k) {
-    int64_t length = window_start(w, k + 1) - window_start(w, k);
-    for (int64_t offset = 0; offset < length; offset += w->tile_length) {
-        tile t = tile_in_window(w, k, offset);
+    for (int64_t index = 0, count = tiles_in_window(w, k); index < count; index++) {
+        tile t = tile_in_window(w, k, index * w->tile_length);
         TRY(forward_tile(w, &t));
-        if (w->backward)
-            w->tile_is_extended[offset / w->tile_length] = t.extended;
     }
     return ELMARK_OK;
 }
@@ -48,29 +68,27 @@ static int smooth(workspace *w, tile *t) {
     return ELMARK_OK;
 }
 
+static int enter_backward_tile(workspace *w, tile *t) {
+    if (*extended_flag(w, t))
+        make_extended(w, t);
+    TRY(w->failure);
+    TRY(elmark_poll());
+    enter_tile(w, t);
+    return load_steps(w, t, BACKWARD);
+}
+
 static int backward_window(workspace *w, int64_t k) {
-    int64_t length = window_start(w, k + 1) - window_start(w, k);
-    for (int64_t index = (length - 1) / w->tile_length; index >= 0; index--) {
+    for (int64_t index = tiles_in_window(w, k) - 1; index >= 0; index--) {
         tile t = tile_in_window(w, k, index * w->tile_length);
-        if (w->tile_is_extended[index])
-            make_extended(w, &t);
-        TRY(w->failure);
-        TRY(elmark_poll());
-        enter_tile(w, &t);
-        TRY(load_steps(w, &t, BACKWARD));
+        TRY(enter_backward_tile(w, &t));
         TRY(w->backward == SMOOTH ? OPTIONAL_PASS(w, smooth)(w, &t) : backtrace_tile(w, &t));
     }
     return w->failure;
 }
 
 static int run_forward(workspace *w) {
-    int64_t last = (w->steps - 1) / w->window;
-
-    for (int64_t k = 0; k <= last; k++) {
-        if (k < last) {
-            memcpy(w->checkpoints + 2 * k * w->stride, w->message, 2 * w->stride * sizeof(real));
-            w->checkpoint_scales[k] = w->scale;
-        }
+    for (int64_t k = 0; k < n_windows(w); k++) {
+        save_checkpoint(w, k);
         TRY(forward_window(w, k));
     }
     for (int lane = 0; lane < LANES; lane++)
@@ -79,12 +97,9 @@ static int run_forward(workspace *w) {
 }
 
 static int run_backward(workspace *w) {
-    for (int64_t last = (w->steps - 1) / w->window, k = last; w->backward && k >= 0; k--) {
-        if (k < last) {
-            memcpy(w->message, w->checkpoints + 2 * k * w->stride, 2 * w->stride * sizeof(real));
-            w->scale = w->checkpoint_scales[k];
+    for (int64_t k = n_windows(w) - 1; w->backward && k >= 0; k--) {
+        if (restore_checkpoint(w, k))
             TRY(forward_window(w, k));
-        }
         TRY(backward_window(w, k));
     }
     return ELMARK_OK;

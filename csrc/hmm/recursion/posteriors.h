@@ -2,6 +2,7 @@
 #ifndef ELMARK_RECURSION_POSTERIORS_H
 #define ELMARK_RECURSION_POSTERIORS_H
 
+#include "hmm/recursion/lattice_counts.h"
 #include "hmm/recursion/padding.h"
 #include "hmm/recursion/tiles.h"
 #include "hmm/recursion/transition_counts.h"
@@ -76,6 +77,9 @@ static void write_maxima(const workspace *w, panel posteriors) {
 static void use_posteriors(workspace *w, const tile *t) {
     const job *work = w->job;
     double *statistics = w->request.statistics;
+    bool counts_in_panels = statistics && work->count_transitions && !counts_in_lattice(w);
+    if (statistics && work->count_transitions && !counts_in_panels)
+        count_in_lattice(w, t, statistics + w->n);
     panel of_states = to_panel(w, t, w->results, 0);
     if (statistics && !owns_all(w)) /* outputs skip those frames too */
         clear_unowned(w, of_states, w->n);
@@ -92,7 +96,7 @@ static void use_posteriors(workspace *w, const tile *t) {
                      w->emissions->n_features, work->gradient);
     if (work->path)
         write_maxima(w, posteriors);
-    if (statistics && work->count_transitions) {
+    if (counts_in_panels) {
         panel ratios = to_panel(w, t, t->predicted, 1);
         if (!owns_all(w))
             clear_unowned(w, ratios, w->n);

@@ -3,7 +3,8 @@
  *
  *   across chunks   Each lane follows its own chunk. A step is a matrix product, with no reduction
  *                   across lanes, however few the states.
- *   across states   One chunk, with its states in the lanes: for what cannot be cut. */
+ *   across states   One chunk, with its states in the lanes: for what cannot be cut so often. With
+ *                   many states, a few such recursions take their steps as a team. */
 #ifndef ELMARK_RECURSION_H
 #define ELMARK_RECURSION_H
 
@@ -31,15 +32,20 @@ typedef struct {
     int (*run_recursion)(const job *work, const recursion_request *request);
     /* The most working memory of a recursion of up to so many steps. */
     size_t (*recursion_bytes)(const job *work, const recursion_request *request, int64_t steps);
-    /* Across chunks alone: after how many steps, at a few places in the batch, two different
-     * starts agree. -1 if not within `budget`, which is at most T. */
+    /* After how many steps, at a few places in the batch, two different starts agree. -1 if not
+     * within `budget`, which is at most T. Across states, for a job that `suits_teams`. */
     int (*measure_burn_in)(const job *work, int64_t budget, int64_t *steps);
     /* Across states alone: a whole job of one sequence of three frames or more, with fixed
      * transitions and no outputs of the forward pass. It stops at a log_prob that is not finite. */
     int (*run_from_both_ends)(job *work);
+    /* Across states alone: up to MAX_TEAM recursions of a job that `suits_teams`, with the results
+     * of run_recursion. No two may share their statistics. */
+    int (*run_team)(const job *work, const recursion_request *requests, int count);
     /* Across states alone: writes the log-likelihoods of all frames, of which there are some. */
     int (*log_likelihoods)(const job *work, void *out);
 } recursion_kernels;
+
+enum { MAX_TEAM = 4 }; /* see team.h */
 
 /* Across states, a part of a step with so many multiplications is worth a task. */
 enum { STEP_TASK_CELLS = 1 << 15 };

@@ -11,6 +11,7 @@
 #include "hmm/recursion/boundaries.h"
 #include "hmm/recursion/few_states.h"
 #include "hmm/recursion/layout.h"
+#include "hmm/recursion/tiles.h"
 #include "hmm/recursion/transition.h"
 #include "hmm/recursion/varying.h"
 #include "hmm/recursion/workspace.h"
@@ -37,6 +38,14 @@ static bool logs_underflow(const workspace *w, const tile *t) {
     for (int s = 0; messages && s < t->length; s++)
         lowest = v_min(lowest, lowest_of(w, messages + s * w->stride, w->rows));
     return v_any(v_less(lowest, v_set(UNDERFLOW_BOUND)));
+}
+
+INLINE void observe(semiring ring, ptrdiff_t rows, const real *predicted, const real *likelihoods,
+                    real *filtered) {
+    EACH_ROW(r, rows)
+    EACH_VECTOR(v)
+    row_store(filtered, r, v,
+              semiring_times(ring, row_load(predicted, r, v), row_load(likelihoods, r, v)));
 }
 
 /* filtered = predicted * likelihoods, with the highest prediction first brought to about 1. */
@@ -99,13 +108,14 @@ INLINE bool sweep_steps(int few, semiring ring, workspace *w, const tile *t) {
             }
             lowest = v_min(least[0], least[VECTORS - 1]);
         } else {
-            EACH_ROW(r, rows)
-            EACH_VECTOR(v)
-            row_store(observed, r, v,
-                      semiring_times(ring, row_load(before, r, v), row_load(likelihoods, r, v)));
+            observe(ring, rows, before, likelihoods, observed);
         }
         if (few)
             copy_rows(filtered, observed, rows);
+        if (!few && prefetches(w)) {
+            prefetch_frames(w, t, s);
+            prefetch_lattice(w, t, s + 1);
+        }
         take_step(ring, few, FORWARD, w, few ? &step : &w->ahead, s, observed, after);
         if (few)
             copy_rows(next, after, rows);

@@ -131,8 +131,9 @@ static bool divide_extended(workspace *w, const tile *t, int s, const real *next
 }
 
 /* At the end of a sequence the posterior is the filtered distribution, and no transition counts. */
-static void restart_lanes(const workspace *w, uint32_t ending, const real *filtered, real *ratio,
-                          real *posterior) {
+static void end_lanes(const workspace *w, const tile *t, int s, uint32_t ending) {
+    const real *filtered = t->filtered + s * w->stride;
+    real *ratio = t->predicted + s * w->stride, *posterior = w->results + s * w->stride;
     EACH_LANE_IN(ending, lane) {
         real total = lane_total(w, filtered, lane), factor = total > 0 ? 1 / total : 0;
         for (ptrdiff_t k = lane; k < w->n * LANES; k += LANES) {
@@ -140,6 +141,16 @@ static void restart_lanes(const workspace *w, uint32_t ending, const real *filte
             ratio[k] = 0;
         }
     }
+    count_extremes(w, w->starts[s + 1], t->first + s, false, posterior);
+}
+
+/* The reciprocal does not wait for the step before. */
+INLINE void divide(ptrdiff_t rows, const real *posterior, const real *predicted, real *ratio) {
+    EACH_ROW(r, rows)
+    EACH_VECTOR(v)
+    row_store(ratio, r, v,
+              row_load(posterior, r, v) *
+                  (1 / v_max(row_load(predicted, r, v), v_set(UNDERFLOW_BOUND))));
 }
 
 /* Fills w->results with posteriors, and replaces the tile's predictions by ratios. */
@@ -166,26 +177,20 @@ INLINE void smooth_steps(int few, workspace *w, const tile *t) {
         real *ratio = few ? held_ratio : predicted, *posterior = few ? held_posterior : result;
         bool any_underflowed =
             extended && divide_extended(w, t, s, next_posterior, ending, predicted);
-        /* The reciprocal does not wait for the step before. */
         if (!extended)
-            EACH_ROW(r, rows)
-        EACH_VECTOR(v)
-        row_store(ratio, r, v,
-                  row_load(after, r, v) *
-                      (1 / v_max(row_load(predicted, r, v), v_set(UNDERFLOW_BOUND))));
+            divide(rows, after, predicted, ratio);
         if (few)
             copy_rows(predicted, ratio, rows);
+        if (!few && prefetches(w))
+            prefetch_lattice(w, t, s - 1);
         take_step(SUM_PRODUCT, few, BACKWARD, w, few ? &step : &w->back, s, ratio, posterior);
-        EACH_ROW(r, rows)
-        EACH_VECTOR(v)
-        row_store(posterior, r, v, row_load(posterior, r, v) * row_load(filtered, r, v));
+        observe(SUM_PRODUCT, rows, posterior, filtered, posterior);
         if (few)
             copy_rows(result, posterior, rows);
         for (ptrdiff_t at = 0; any_underflowed && at < w->size; at += WIDTH)
             v_store(result + at, v_load(result + at) + v_load(w->underflowed + at));
         if (__builtin_expect(ending, 0)) {
-            restart_lanes(w, ending, filtered, predicted, result);
-            count_extremes(w, w->starts[s + 1], t->first + s, false, result);
+            end_lanes(w, t, s, ending);
             if (few)
                 copy_rows(held_posterior, result, rows);
         }
@@ -195,14 +200,18 @@ INLINE void smooth_steps(int few, workspace *w, const tile *t) {
     }
 }
 
-static void smooth_tile(workspace *w, const tile *t) {
-    WITH_FEW(t->extended ? 0 : few_states(&w->back), smooth_steps, w, t);
-    /* Renormalised once a tile, so that rounding cannot pile up. */
+/* For the tile before. Renormalised, so that rounding cannot pile up. */
+static void carry_posterior(workspace *w) {
     EACH_VECTOR(v) {
         vec factor = 1 / v_max(message_sum(w->results, w->rows, v), v_set(REAL_MIN));
         for (ptrdiff_t r = 0; r < w->rows; r++)
             row_store(w->posterior, r, v, row_load(w->results, r, v) * factor);
     }
+}
+
+static void smooth_tile(workspace *w, const tile *t) {
+    WITH_FEW(t->extended ? 0 : few_states(&w->back), smooth_steps, w, t);
+    carry_posterior(w);
 }
 
 #endif

@@ -9,6 +9,7 @@
 #include "hmm/recursion/layout.h"
 #include "hmm/recursion/pruning.h"
 #include "hmm/recursion/recursion.h"
+#include "hmm/recursion/strips.h"
 #include "runtime/fpmode.h"
 #include "runtime/memory.h"
 #include "runtime/pool.h"
@@ -16,7 +17,9 @@
 
 typedef struct {
     ptrdiff_t n_states, rows;
-    const real *matrix; /* NULL if there are edges */
+    const real *matrix; /* NULL if there are edges or strips */
+    const real *strips;
+    bool descending; /* the order in which the last step read them */
     ptrdiff_t stride;
     const edges *edges;
     bool is_band;
@@ -27,6 +30,10 @@ typedef struct {
     bool varies;      /* with the inputs; `matrix` then has the tables or the coefficients */
     real *choices; /* N x N x CHOICES, by total and source; NULL unless the lanes pick from them */
 } transition;
+
+INLINE bool has_strips(const transition *self) {
+    return !ELMARK_SMALL && !ACROSS_CHUNKS && self->strips;
+}
 
 /* The edges whose blocks are the rows of a message. */
 static const edge_blocking ROW_EDGES = ACROSS_CHUNKS ? SINGLY : BY_DIAGONALS;
@@ -51,6 +58,8 @@ static bool transition_init(transition *self, const chain *model, direction way,
                                                  self->is_band ? BAND_EDGES : ROW_EDGES)) != NULL;
     if (threads > 1 && !elmark_has_workspace() && model->n_cells * LANES >= 2 * CELLS_PER_TASK)
         self->n_tasks = (int)min64(model->n_cells * LANES / CELLS_PER_TASK, threads);
+    if (!ACROSS_CHUNKS && ring == SUM_PRODUCT && suits_strips(model))
+        return (self->strips = elmark_chain_strips(model, way)) != NULL;
     /* Broadcasts run along the weights of one total; vectors, along the totals of one source. */
     return (self->matrix = elmark_chain_dense(model, ACROSS_CHUNKS ? way : opposite(way), form)) !=
            NULL;
@@ -63,27 +72,6 @@ enum {
     DEPTH_BLOCK = 16,
     DEPTH_BLOCKED_FROM = 192,
 };
-
-/* Blocks of nearly equal size: a last one of a row or two would wait on its own latency. */
-INLINE ptrdiff_t block_size(ptrdiff_t left, ptrdiff_t most) {
-    return left >= 2 * most ? most : left > most ? (left + 1) / 2 : left;
-}
-
-/* Runs the statement `run(size)` with `count`, which is at most `most`, as a constant. */
-#define BLOCK_CASE(size, most, run) \
-    case size:                      \
-        if (size <= (int)most)      \
-            run(size);              \
-        break;
-#define WITH_BLOCK_SIZE(count, most, run)                                          \
-    switch (count) {                                                               \
-        BLOCK_CASE(1, most, run)                                                   \
-        BLOCK_CASE(2, most, run)                                                   \
-        BLOCK_CASE(3, most, run)                                                   \
-        BLOCK_CASE(4, most, run)                                                   \
-        BLOCK_CASE(5, most, run)                                                   \
-        BLOCK_CASE(6, most, run) BLOCK_CASE(7, most, run) BLOCK_CASE(8, most, run) \
-    }
 
 /* `count` vectors of totals of one message, with its states across the lanes. */
 INLINE void states_block(semiring ring, int count, right_operand weights, left_operand sources,
@@ -210,6 +198,9 @@ INLINE void any_rows(semiring ring, const transition *self, const real *in, ptrd
         band_rows(ring, self, in, out);
     else if (self->edges)
         edge_rows(ring, self, in, out);
+    else if (ring == SUM_PRODUCT && has_strips(self))
+        multiply_strips(self->strips, self->n_states, &(products){1, {in}, {out}}, first, end,
+                        self->descending);
     else
         dense_rows(ring, self, in, first, end, out);
 }
@@ -242,10 +233,12 @@ static int multiply_column_block(void *context, int64_t index) {
     return ELMARK_OK;
 }
 
-INLINE void multiply(semiring ring, const transition *self, const real *in, real *out) {
+INLINE void multiply(semiring ring, transition *self, const real *in, real *out) {
     if (!ELMARK_SMALL && ring == MAX_PLUS && self->pruning &&
         multiply_pruned(self->pruning, in, out))
         return;
+    if (has_strips(self))
+        self->descending ^= true;
     if (self->n_tasks == 1)
         multiply_rows(ring, self, in, 0, self->rows, out);
     else if (*self->failure == ELMARK_OK)

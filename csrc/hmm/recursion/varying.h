@@ -119,7 +119,7 @@ INLINE void take_step(semiring ring, int few, direction way, workspace *w, const
     else if (few)
         multiply_few(ring, few, step, in, out);
     else
-        multiply(ring, step, in, out);
+        multiply(ring, way == FORWARD ? &w->ahead : &w->back, in, out);
 }
 
 #endif

@@ -130,6 +130,11 @@ static tile tile_at(const workspace *w, int64_t first, int64_t offset) {
                   .predicted = w->predicted + offset * w->predicted_stride};
 }
 
+/* Where the lattice records that a tile is in extended range. */
+static bool *extended_flag(const workspace *w, const tile *t) {
+    return w->tile_is_extended + (t->filtered - w->filtered) / (w->tile_length * w->stride);
+}
+
 /* Where a frame of the job is in the caller's arrays. */
 INLINE int64_t row_of(const workspace *w, int64_t frame) {
     return w->job->way == FORWARD ? frame : w->job->frames.rows - 1 - frame;

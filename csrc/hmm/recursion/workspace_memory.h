@@ -143,6 +143,8 @@ static void workspace_shape(workspace *w, const job *work, const recursion_reque
                      .steps = steps};
     w->size = w->rows * ROW;
     w->stride = ACROSS_CHUNKS ? panel_stride(w->n) : w->size;
+    if (!ACROSS_CHUNKS && suits_strips(model))
+        w->stride = (w->rows | 1) * ROW; /* counting reads down the steps, over all cache sets */
     if (!ACROSS_CHUNKS)
         w->padding = v_select(v_less(v_iota(), v_set((real)(w->n + WIDTH - w->size))), v_zero(),
                               v_set(INFINITY));

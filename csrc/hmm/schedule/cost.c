@@ -3,10 +3,21 @@
 #include "linalg/matrix.h"
 #include "runtime/sizes.h"
 
+static bool has_rare_transitions(const chain *model) {
+    return model->has_zeros || model->smallest <= 1e-20;
+}
+
 /* Where transitions are next to impossible, some state's maximum is too low to rule sources out. */
 static bool is_pruned(const job *work) {
     const chain *model = &work->hmm->chain;
-    return work->maximise && suits_pruning(model) && !model->has_zeros && model->smallest > 1e-20;
+    return work->maximise && suits_pruning(model) && !has_rare_transitions(model);
+}
+
+/* Rare transitions lead to extended range, and each member needs its own statistics. */
+bool elmark_teams_keep_step(const job *work) {
+    return suits_teams(work) && !has_rare_transitions(&work->hmm->chain) &&
+           (!work->statistics ||
+            MAX_TEAM * work->n_statistics * sizeof(double) <= MAX_STATISTICS_BYTES);
 }
 
 double elmark_frame_cycles(const job *work) {
@@ -22,7 +33,27 @@ double elmark_job_cycles(const job *work) {
     return (double)work->frames.rows * elmark_frame_cycles(work) * passes;
 }
 
+/* The cycles that it takes to load the matrix, by the cache that holds it. */
+static double matrix_load_cycles(const chain *model) {
+    double bytes = (double)model->n_cells * (double)elmark_real_bytes(model->precision);
+    return bytes / 64 * (bytes <= FIRST_CACHE_BYTES ? 0.5 : bytes <= LAST_CACHE_BYTES ? 1.5 : 4);
+}
+
+double elmark_team_frame_cycles(const job *work, int64_t recursions) {
+    if (!elmark_teams_keep_step(work))
+        return elmark_lone_frame_cycles(work);
+    const chain *model = &work->hmm->chain;
+    double members = (double)recursions / (double)ceil_div(recursions, MAX_TEAM),
+           vectors = (double)ceil_div(model->n_states, model->vector_width),
+           products = (double)model->n_cells / (2 * model->vector_width);
+    /* Multiplying and loading overlap, in part. Each vector of a message is also transposed. */
+    double step = hypot(model->n_states * vectors / 2, (matrix_load_cycles(model) + 100) / members);
+    return elmark_frame_cycles(work) - products + step + 6 * vectors + 20;
+}
+
 double elmark_lone_frame_cycles(const job *work) {
+    if (elmark_teams_keep_step(work))
+        return elmark_team_frame_cycles(work, 1);
     const chain *model = &work->hmm->chain;
     double latency = (double)min64(4 * model->n_states, 64) + 20;
     /* Alone, each weight is loaded for one use; beyond the first cache, that sets the pace. */
@@ -37,5 +68,6 @@ double elmark_break_even(const job *work) {
     if (is_pruned(work) && work->hmm->chain.n_cells * (int64_t)sizeof(double) > 4 * CACHE_BYTES)
         return 1.25 * lanes_of(work);
 
-    return (elmark_frame_cycles(work) * lanes_of(work) + 20) / elmark_lone_frame_cycles(work);
+    return (elmark_frame_cycles(work) * lanes_of(work) + 20) /
+           elmark_team_frame_cycles(work, MAX_TEAM);
 }

@@ -15,6 +15,7 @@ enum {
     MIN_CACHED_STEPS = 128,
     BURN_INS_PER_CHUNK = 24, /* keeps the frames that are run twice to 4% */
     LIKELY_BURN_IN = 16,
+    LIKELY_TEAM_BURN_IN = 48, /* many states take longer to agree */
     MAX_PROBE_STEPS = 16384,
     MIN_MEETING_FRAMES = 32, /* with fewer, laying out the reversed matrix would not pay */
 };
@@ -56,6 +57,10 @@ int64_t elmark_group_chunks(const job *work, plan *self, int64_t count, bool bac
     if (!self->has_boundaries || count < self->n_chunks)
         sort_longest_first(self->order, count);
     double needed = elmark_break_even(work);
+    /* Threads can share teams, but not a single recursion across chunks, which is little faster. */
+    if (elmark_teams_keep_step(work) && count < 2 * lanes_of(work) &&
+        needed > 0.75 * lanes_of(work))
+        needed = INFINITY;
     int64_t n_recursions = 0;
     for (int64_t first = 0; first < count; n_recursions++) {
         int64_t end = min64(first + lanes_of(work), count), frames = 0, longest = 0;
@@ -163,36 +168,43 @@ static int64_t wanted_recursions(const job *work) {
     return recursions;
 }
 
-/* Time is counted in steps of a recursion across chunks. */
-static double makespan(double total, double longest, int64_t wanted) {
-    double shared = total / (double)min64(wanted, PLANNED_THREADS);
-    return shared > longest ? shared : longest;
+/* Time is counted in steps of a recursion across chunks. This is a step of each of so many
+ * recursions across states on one thread. */
+static double lone_step(const job *work, int64_t recursions) {
+    return elmark_team_frame_cycles(work, recursions) /
+           (elmark_frame_cycles(work) * lanes_of(work) + 20);
+}
+
+/* Teams adapt to the threads, so their plans are judged on one thread and on many alike. */
+static double makespan(const job *work, double total, double longest, int64_t wanted) {
+    double shared = fmax(total / (double)min64(wanted, PLANNED_THREADS), longest);
+    return elmark_teams_keep_step(work) ? (total + shared) / 2 : shared;
 }
 
 static double time_of_plan(const job *work, plan *self, int64_t wanted) {
     int64_t n_recursions = elmark_group_chunks(work, self, self->n_chunks, has_backward_pass(work));
-    double total = 0, longest = 0;
+    double total = 0, longest = 0, slowest = lone_step(work, 1);
     for (int64_t k = 0; k < n_recursions; k++) {
         int64_t first = self->recursion_starts[k], span = self->order[first]->span;
         bool alone = self->recursion_starts[k + 1] == first + 1;
-        double steps = alone ? (double)span / elmark_break_even(work) : (double)span;
+        double steps = (double)span;
         if (has_backward_pass(work) &&
             span > steps_within(work, LATTICE_BYTES) * (alone ? lanes_of(work) : 1))
             steps *= 1.5; /* the forward pass runs twice */
-        total += steps;
-        longest = steps > longest ? steps : longest;
+        total += steps * (alone ? lone_step(work, ceil_div(work->frames.rows, span)) : 1);
+        longest = fmax(longest, steps * (alone ? slowest : 1));
     }
     if (elmark_suits_both_ends(work, self))
         longest = longest / 2 + SHARED_JOB_CYCLES / (elmark_frame_cycles(work) * lanes_of(work));
-    return makespan(total, longest, wanted);
+    return makespan(work, total, longest, wanted);
 }
 
 typedef struct {
-    int64_t n_recursions, burn_in;
+    int64_t n_chunks, burn_in;
     double time;
 } even_cut;
 
-static even_cut choose_even_cut(const job *work, int64_t wanted, int64_t burn_in) {
+static even_cut cut_for_lanes(const job *work, int64_t wanted, int64_t burn_in) {
     int64_t steps = work->frames.rows / lanes_of(work), sides = has_backward_pass(work) ? 2 : 1;
     int64_t extra = sides * burn_in, recursions = wanted;
     /* A second thread is worth a larger share of repeated frames. */
@@ -209,7 +221,27 @@ static even_cut choose_even_cut(const job *work, int64_t wanted, int64_t burn_in
     burn_in = max64(max64(burn_in, length / 128),
                     min64(safe, length / (work->maximise && recursions < 64 ? 16 : 48)));
     double span = (double)(length + sides * burn_in);
-    return (even_cut){recursions, burn_in, makespan((double)recursions * span, span, wanted)};
+    return (even_cut){recursions * lanes_of(work), burn_in,
+                      makespan(work, (double)recursions * span, span, wanted)};
+}
+
+/* Where the frames are too few to fill the lanes with long chunks, one or two teams take them. */
+static even_cut choose_even_cut(const job *work, int64_t wanted, int64_t burn_in) {
+    even_cut best = cut_for_lanes(work, wanted, burn_in);
+    int64_t extra = (has_backward_pass(work) ? 2 : 1) * burn_in;
+    if (!elmark_teams_keep_step(work) || best.n_chunks > 2 * lanes_of(work))
+        return best;
+    for (int64_t count = MAX_TEAM; count <= 2 * MAX_TEAM && count < elmark_break_even(work);
+         count *= 2) {
+        int64_t steps = work->frames.rows / count + extra;
+        if (has_backward_pass(work) && steps > steps_within(work, LATTICE_BYTES) * lanes_of(work))
+            continue;
+        double time = makespan(work, (double)(count * steps) * lone_step(work, count),
+                               (double)steps * lone_step(work, 1), wanted);
+        if (time < best.time)
+            best = (even_cut){count, burn_in, time};
+    }
+    return best;
 }
 
 int64_t elmark_most_chunks(const job *work) {
@@ -232,20 +264,28 @@ int elmark_plan(const job *work, plan *out) {
     TRY(is_block(work) ? cut_evenly(work, 1, 0, out)
                        : cut_between_sequences(work, wanted * lanes, out));
     double uncut_time = time_of_plan(work, out, wanted);
-    double probe_time = LIKELY_BURN_IN + 4000 / (elmark_frame_cycles(work) * (double)lanes);
+    /* A probe across states is cheaper, but looks at one place: enough for a few chunks. */
+    int64_t guess = elmark_teams_keep_step(work) ? LIKELY_TEAM_BURN_IN : LIKELY_BURN_IN;
+    even_cut likely = choose_even_cut(work, wanted, guess);
+    bool probes_in_team =
+        elmark_teams_keep_step(work) && likely.n_chunks <= 2 * lanes && lanes > MAX_TEAM;
+    double probe_step = probes_in_team ? 2 * lone_step(work, 2) : 1;
+    double probe_time =
+        (double)guess * probe_step + 4000 / (elmark_frame_cycles(work) * (double)lanes);
     bool remembers = work->hmm->chain.has_origin_state && work->way == FORWARD && !work->labels;
     if (remembers || frames < 2 * lanes * LIKELY_BURN_IN ||
-        uncut_time <= 1.2 * choose_even_cut(work, wanted, LIKELY_BURN_IN).time + probe_time)
+        uncut_time <= 1.2 * likely.time + probe_time)
         return ELMARK_OK;
 
     /* A probe that fails is wasted, so it gets a small share of the time. */
-    int64_t forgetting, budget = min64((int64_t)(uncut_time / 8), MAX_PROBE_STEPS);
+    int64_t forgetting, budget = min64((int64_t)(uncut_time / 8 / probe_step), MAX_PROBE_STEPS);
     if (budget < 2 * LIKELY_BURN_IN)
         return ELMARK_OK;
-    TRY(work->hmm->across_chunks->measure_burn_in(work, min64(budget, frames), &forgetting));
+    TRY((probes_in_team ? work->hmm->across_states : work->hmm->across_chunks)
+            ->measure_burn_in(work, min64(budget, frames), &forgetting));
     even_cut even = choose_even_cut(work, wanted, forgetting + forgetting / 2 + 4);
     if (forgetting < 0 || even.time >= uncut_time)
         return ELMARK_OK;
     elmark_release(out->memory);
-    return cut_evenly(work, even.n_recursions * lanes, even.burn_in, out);
+    return cut_evenly(work, even.n_chunks, even.burn_in, out);
 }
