@@ -76,9 +76,13 @@ class Partitions:
     def clusters(self) -> IntArray:
         """Cluster the frames, and keep the states that are known."""
         points, known = self._points, self._data.labels
-        if self.are_few and known is None:  # running means, lest one odd frame become a state
-            points = uniform_filter1d(points, 3, axis=0)
-        return cluster(points, self._n, self._rng, known, shaped=True)
+        if known is not None or not self.are_few:
+            return cluster(points, self._n, self._rng, known, shaped=True)
+        # Lest a few odd frames become a state: k-means on running means, in units of the root mean
+        # square successive difference, which rare spikes raise as much as they do distances.
+        noise = np.sqrt(np.square(np.diff(points, axis=0, prepend=points[:1])).mean(axis=0))
+        means = uniform_filter1d(points, 3, axis=0) / noise.clip(min=1)
+        return cluster(on_grid(means), self._n, self._rng, shaped=False)
 
     def paths(self, starts: int | Labels | None = None) -> Labels:
         """Return the promising paths of discrete HMMs, the best first.

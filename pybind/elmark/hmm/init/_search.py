@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from elmark._core.arrays import IntArray, Reals
+from elmark._core.arrays import Doubles, IntArray, Reals
 from elmark._core.blas import one_blas_thread
 from elmark._core.clustering import Labels
 from elmark._core.errors import RowError, rows_numbered
@@ -35,6 +35,7 @@ _MOST_CANDIDATES, _MOST_VALUES = 6, 1 << 19
 _CONFIRMATIONS = 4  # paths that must find the best partition for it to need no moves
 _LEAST_CORNER = 0.05  # the odds against the likeliest first state, from which another is tried
 _SHAKY_BLEND = 0.5  # keeps a cluster of one or two frames alive
+_MOST_SUBSAMPLES = 5
 _REMAKES, _UNTRIED_MOVES = 2, 2
 
 
@@ -185,13 +186,34 @@ class _Search:
         if self._subsample.is_whole:
             return self._finished(winner)
         scores = windows.scores(self._steps.prepared(winner))
-        if len(odd := windows.unlike(chosen, scores)):
-            subsample = windows.subsample(np.union1d(chosen, odd))
-            wider = _Search(self._model, self._given, self._due, subsample, self._rng)
-            rival = wider.best(winner)
-            if windows.scores(self._steps.prepared(rival)).sum() > scores.sum():
-                return wider._finished(rival)
-        return self._finished(winner)
+        if not len(odd := windows.unlike(chosen, scores)):
+            return self._finished(winner)
+        wider = self._on(windows.subsample(np.union1d(chosen, odd)))
+        rival = wider.best(winner)
+        if (rival_scores := windows.scores(self._steps.prepared(rival))).sum() > scores.sum():
+            winner, scores = rival, rival_scores
+        return wider._finished(self._best_of_subsamples(winner, windows, scores))
+
+    def _best_of_subsamples(
+        self, winner: Parameters, windows: Windows, scores: Doubles
+    ) -> Parameters:
+        """Search more subsamples unless the next agrees, and judge on all the data, as CLARA does.
+
+        Each shows a rare state too seldom to tell which of several close optima is the best.
+        """
+        winners = [winner]
+        while len(winners) < min(_MOST_SUBSAMPLES, self._width):
+            other = self._on(windows.subsample(windows.informative(scores, self._rng)))
+            winners.append(other.best())
+            paths = np.stack([other._posteriors(each).argmax(axis=1) for each in winners])
+            alike = first_alike(paths, self._model.n_states)
+            if not alike.any():
+                return winner
+        unique = [winners[index] for index in np.unique(alike)]
+        return self._revived(best_of(Steps(self._steps.model, windows.data), join(unique))[1])
+
+    def _on(self, subsample: Subsample) -> "_Search":
+        return _Search(self._model, self._given, self._due, subsample, self._rng)
 
     def _finished(self, winner: Parameters) -> Parameters:
         """Return the winner with its start in the best corner, and its states in order."""

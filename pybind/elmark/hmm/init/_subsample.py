@@ -22,7 +22,7 @@ _WINDOW, _PIECE = 64, 120
 _MOST_WINDOWS = 1 << 19
 _VALUES_FOR_HOOKS = 1 << 22
 _LONGEST_KEPT_WHOLE = 512
-_LABELLED_WINDOWS_PER_STATE = 4
+_KNOWN_FRAMES_PER_STATE = 16
 _LEAST_DEFICIT = 20.0  # nats
 
 
@@ -66,7 +66,7 @@ class Windows:
         # Longer windows keep the table of them small, and a subsample still takes as many.
         growth = -(-len(data) // (_MOST_WINDOWS * _WINDOW * stretch))
         budget, stretch = budget * growth, stretch * growth
-        self._data, self._budget = data, budget
+        self.data, self._budget = data, budget
         lengths = data.lengths
         lengths = lengths[lengths > 0]
         is_long = (lengths > _LONGEST_KEPT_WHOLE * stretch) & (len(data) > budget)
@@ -79,28 +79,28 @@ class Windows:
     def spread(self, rng: np.random.Generator) -> IntArray:
         """Return windows from all over the data, and some that show each known state."""
         n_windows = len(self.lengths)
-        count = -(-n_windows * self._budget // len(self._data))
+        count = -(-n_windows * self._budget // len(self.data))
         if count >= n_windows:
             return np.arange(n_windows)
         chosen = ((np.arange(count) + rng.random(count)) * (n_windows / count)).astype(np.int64)
-        if (labels := self._data.labels) is not None:
+        if (labels := self.data.labels) is not None:
             chosen = np.append(chosen, self._showing_each_label(labels))
         return np.unique(chosen)
 
     def _showing_each_label(self, labels: IntArray) -> IntArray:
-        rows, shown = [], []
+        """Return the windows of the first few known frames of each state. One may be untypical."""
+        rows = states = np.empty(0, np.int64)
         for start, block in blocks(labels[:, None]):
-            found, first = np.unique(block, return_index=True)
-            rows.append(start + first[found >= 0])
-            shown.append(found[found >= 0])
-        states = np.concatenate(shown)
-        firsts = np.concatenate(rows)[np.argsort(states, kind="stable")]
-        is_early = _counting_up(np.bincount(states)) < _LABELLED_WINDOWS_PER_STATE
-        return np.asarray(self._starts.searchsorted(firsts[is_early], side="right") - 1)
+            known = np.flatnonzero(block >= 0)
+            rows, states = np.append(rows, start + known), np.append(states, block[known, 0])
+            is_early = _counting_up(np.bincount(states)) < _KNOWN_FRAMES_PER_STATE
+            early = states.argsort(kind="stable")[is_early]
+            rows, states = rows[early], states[early]
+        return np.asarray(self._starts.searchsorted(rows, side="right") - 1)
 
     def scores(self, prepared: Prepared) -> Doubles:
         """Return the log-likelihood of each window of the whole data."""
-        data = self._data
+        data = self.data
         engine, evidence = prepared.on(
             type(data)(data.frames, self.lengths, data.labels, data.inputs)
         )
@@ -114,6 +114,13 @@ class Windows:
         bar = max(2 * deficits[chosen].max(), usual + 4 * (high - usual))
         count = 1 + len(chosen) // 8 if deficits.max() > bar + _LEAST_DEFICIT else 0
         return np.argsort(-deficits, kind="stable")[:count]
+
+    def informative(self, scores: Doubles, rng: np.random.Generator) -> IntArray:
+        """Return `spread` windows, and as many drawn by their deficits (Bachem et al. 2018)."""
+        chosen = self.spread(rng)
+        deficits = (np.median(scores / self.lengths) * self.lengths - scores).clip(1e-9, 1e9)
+        arrivals = rng.exponential(size=len(scores)) / deficits
+        return np.union1d(chosen, arrivals.argsort(kind="stable")[: len(chosen)])
 
     def subsample(self, chosen: IntArray) -> Subsample:
         """Return a copy of the chosen windows, in an order that only their contents decide."""
@@ -130,15 +137,15 @@ class Windows:
         steps = _counting_up(lengths)
         rows = self._starts[chosen].repeat(lengths) + steps
         position = self._within[chosen].repeat(lengths) + steps
-        labels = None if self._data.labels is None else taken(self._data.labels, rows)
-        inputs = None if self._data.inputs is None else taken(self._data.inputs, rows)
-        frames = np.ascontiguousarray(taken(self._data.frames, rows), np.float64)
+        labels = None if self.data.labels is None else taken(self.data.labels, rows)
+        inputs = None if self.data.inputs is None else taken(self.data.inputs, rows)
+        frames = np.ascontiguousarray(taken(self.data.frames, rows), np.float64)
         return Subsample(
             Sequences(frames, lengths, labels, inputs),
             rows,
             position / self._whole[chosen].repeat(lengths),
             bool(self._within.any()),
-            len(rows) / len(self._data),
+            len(rows) / len(self.data),
         )
 
 
