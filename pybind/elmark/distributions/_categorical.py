@@ -77,7 +77,32 @@ class Categorical(Public, Distribution):
 
     def neutral(self, frames: Doubles, n_states: int) -> Parameters:
         assert self.n_symbols
-        return {"emissionprob": np.full((n_states, self.n_symbols), 1 / self.n_symbols)}
+        table = np.empty((n_states, self.n_symbols))
+        for row in table:  # Ctrl-C is heard between them
+            row.fill(1 / self.n_symbols)
+        return {"emissionprob": table}
+
+    def from_labels(
+        self,
+        frames: Doubles,
+        labels: IntArray,
+        n_states: int,
+        blend: Doubles,
+        rng: np.random.Generator,
+    ) -> Parameters:
+        """Count only the symbols that occur, if the alphabet is longer than the frames."""
+        assert self.n_symbols
+        is_sparse = self.frames_are_symbols and self.n_symbols > len(frames)
+        # Concentrations, unlike probabilities, are not 0 for the other symbols.
+        if not is_sparse or self.constraints["emissionprob"] is not Constraint.SIMPLEX:
+            return super().from_labels(frames, labels, n_states, blend, rng)
+        seen = np.unique(np.nan_to_num(frames)).astype(np.int64)
+        codes = np.where(np.isnan(frames), np.nan, seen.searchsorted(frames))
+        made = replace(self, n_symbols=len(seen)).from_labels(codes, labels, n_states, blend, rng)
+        tables = np.zeros((len(labels), n_states, self.n_symbols))
+        for state in range(n_states):
+            tables[:, state, seen] = made["emissionprob"][:, state]
+        return {"emissionprob": tables}
 
     def features(self, frames: Doubles) -> Doubles:
         return indicators(frames)

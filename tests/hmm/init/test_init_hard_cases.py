@@ -67,3 +67,21 @@ def test_seeds_that_find_one_optimum_number_its_states_alike(family):
     first, *others = (unfitted(family, random_state=seed).fit(X) for seed in range(4))
     for other in others:
         assert_allclose(other.transmat_, first.transmat_, atol=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_sparse_known_states_name_overlapping_regimes(seed):
+    rng = np.random.default_rng(seed)
+    states = rng.integers(3, size=6000).repeat(5)
+    known = np.where(np.arange(len(states)) % 300, -1, states)
+    model = hmm.GaussianHMM(3, random_state=seed).fit(rng.normal(1.5 * states), states=known)
+    assert_allclose(model.means_[:, 0], [0, 1.5, 3], atol=0.2)
+
+
+def test_an_alphabet_longer_than_the_data():
+    rng = np.random.default_rng(0)
+    states = np.tile([0, 1], 10).repeat(20)
+    symbols = np.array([[7.0, 900], [40, 4999]])[states, rng.integers(2, size=len(states))]
+    symbols[::17] = np.nan
+    model = hmm.CategoricalHMM(2, random_state=0).fit(symbols)
+    assert_allclose(model.emissionprob_[[0, 0, 1, 1], [7, 900, 40, 4999]], 0.5, atol=0.1)

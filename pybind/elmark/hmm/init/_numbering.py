@@ -20,7 +20,9 @@ def reordered(model: Model, parameters: Parameters, order: IntArray) -> Paramete
     shapes, larger = (model.emissions.shapes(count, None) for count in (n, n + 1))
     for name, shape in shapes.items():
         if shape[:1] != larger[name][:1]:
-            result[name] = parameters[name][order]
+            result[name] = np.empty(parameters[name].shape)
+            for state, old in enumerate(order.tolist()):  # Ctrl-C is heard between them
+                result[name][state] = parameters[name][old]
     result["startprob"] = parameters["startprob"][order]
     for name in model.transitions.constraints:
         axis = -2 if name == "transmat" else 0
