@@ -114,12 +114,7 @@ CASES = {
         "tables/chromhmm_chr11.csv.gz", dist.Bernoulli(), {"groups": "cell"}, -742604, {}, 0.5, 10
     ),
 }
-MARKS = {
-    "chromatin (ChromHMM)": [
-        pytest.mark.slow,
-        pytest.mark.xfail(reason="six seeds in ten reach it", raises=AssertionError),
-    ]
-}
+MARKS = {"chromatin (ChromHMM)": pytest.mark.slow}
 
 
 def fits(case, data_dir, seeds):
