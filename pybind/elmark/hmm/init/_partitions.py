@@ -7,9 +7,8 @@ cells, and the core fits a vector of discrete HMMs to those for about the cost o
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
-from elmark._core.arrays import IntArray
+from elmark._core.arrays import Doubles, IntArray
 from elmark._core.clustering import (
     MOST_DISCRETE_STATES,
     Labels,
@@ -78,11 +77,11 @@ class Partitions:
         points, known = self._points, self._data.labels
         if known is not None or not self.are_few:
             return cluster(points, self._n, self._rng, known, shaped=True)
-        # Lest a few odd frames become a state: k-means on running means, in units of the root mean
-        # square successive difference, which rare spikes raise as much as they do distances.
+        # Lest a few odd frames become a state: k-means on smoothed frames, in units of the root
+        # mean square successive difference, which rare spikes raise as much as they do distances.
         noise = np.sqrt(np.square(np.diff(points, axis=0, prepend=points[:1])).mean(axis=0))
-        means = uniform_filter1d(points, 3, axis=0) / noise.clip(min=1)
-        return cluster(on_grid(means), self._n, self._rng, shaped=False)
+        smooth = _smoothed(_smoothed(points / noise.clip(min=1)))
+        return cluster(on_grid(smooth), self._n, self._rng, shaped=False)
 
     def paths(self, starts: int | Labels | None = None) -> Labels:
         """Return the promising paths of discrete HMMs, the best first.
@@ -120,6 +119,16 @@ class Partitions:
             return [by_cell, by_run]
         by_place = subdivide(self._points, path, 2, self._rng, shaped=False) % 2
         return [by_place, by_cell, by_place, by_run]
+
+
+def _smoothed(values: Doubles) -> Doubles:
+    """Average each row with its nearer neighbour (the symmetric nearest neighbour filter).
+
+    A running mean would put rows between two regimes, and they would form a cluster.
+    """
+    padded = np.pad(values, ((1, 1), (0, 0)), "reflect")
+    gaps = np.square(np.diff(padded, axis=0)).sum(axis=1, keepdims=True)
+    return np.asarray(values + np.where(gaps[:-1] < gaps[1:], padded[:-2], padded[2:])) / 2
 
 
 def first_alike(labels: Labels, n_states: int) -> IntArray:
