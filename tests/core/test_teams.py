@@ -12,8 +12,8 @@ from elmark import trellis
 SETTINGS = [
     (0, 33, 900, "dense", "mild", 300),
     (1, 64, 400, "dense", "sharp", 60),
-    (2, 41, 2400, "dense", "mild", None),  # cut for a team
-    (3, 41, 3000, "sticky", "long_gap", None),  # and repaired
+    (2, 67, 1500, "dense", "mild", None),  # cut for a team
+    (3, 65, 2000, "sticky", "long_gap", None),  # and repaired
     (4, 50, 600, "tiny", "comebacks", 150),  # members go to extended range and back
     (5, 45, 600, "zeros", "forbidden", 200),
     (6, 101, 240, "dense", "mild", 10),

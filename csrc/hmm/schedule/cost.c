@@ -13,9 +13,12 @@ static bool is_pruned(const job *work) {
     return work->maximise && suits_pruning(model) && !has_rare_transitions(model);
 }
 
+enum { TEAMS_PAY_FROM_STATES = 64 }; /* below, the matrix fits the first cache */
+
 /* Rare transitions lead to extended range, and each member needs its own statistics. */
 bool elmark_teams_keep_step(const job *work) {
-    return suits_teams(work) && !has_rare_transitions(&work->hmm->chain) &&
+    return suits_teams(work) && work->hmm->chain.n_states >= TEAMS_PAY_FROM_STATES &&
+           !has_rare_transitions(&work->hmm->chain) &&
            (!work->statistics ||
             MAX_TEAM * work->n_statistics * sizeof(double) <= MAX_STATISTICS_BYTES);
 }
