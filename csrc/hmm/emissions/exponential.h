@@ -46,7 +46,11 @@ void exponential_accumulate(const emissions *base, const frame_block *block, pan
                             double *statistics, void *scratch);
 
 /* Defines the kernels `name` of a family, whose terms `terms_of(vec x, vec *terms)` gives. */
-#define EXPONENTIAL_KERNELS(name, family, terms_of)                                     \
+#define EXPONENTIAL_KERNELS(name, family, terms_of) \
+    EXPONENTIAL_KERNELS_WITH(name, family, terms_of, exponential_accumulate, univariate_export)
+
+/* The same for a family that has a shorter way to its sums. */
+#define EXPONENTIAL_KERNELS_WITH(name, family, terms_of, accumulate, export_statistics) \
     static void name##_terms(const univariate_frames *frames, int steps, panel terms) { \
         write_terms_with(terms_of, family.form.n_sums, frames, steps, terms);           \
     }                                                                                   \
@@ -54,7 +58,7 @@ void exponential_accumulate(const emissions *base, const frame_block *block, pan
         return exponential_create(&family, name##_terms, given, out);                   \
     }                                                                                   \
     const family_kernels VARIANT(name) = {                                              \
-        name##_create,          univariate_validate, exponential_log_likelihoods, NULL, \
-        exponential_accumulate, univariate_export,   .form = &family.form};
+        name##_create, univariate_validate, exponential_log_likelihoods, NULL,          \
+        accumulate,    export_statistics,   .form = &family.form};
 
 #endif
