@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import digamma, zeta
+from scipy.special import digamma, gammainc, gammaincc, zeta
 
 from elmark._core.arrays import Doubles, IntArray
 from elmark._core.fitting import Constraint
@@ -109,10 +109,9 @@ class Gamma(Continuous):
 
     @np.errstate(divide="ignore", under="ignore")
     def cdf(self, parameters: Parameters, frames: Doubles) -> Tails:
-        from scipy.stats import gamma
-
         shape, values = parameters["shape"], frames[:, None]
-        tails = Tails.of(gamma(shape, scale=parameters["mean"] / shape), values)
+        scaled = np.maximum(values, 0) * (shape / parameters["mean"])
+        tails = Tails(np.log(gammainc(shape, scaled)), None, np.log(gammaincc(shape, scaled)))
         if not self.zero_mass:
             return tails
         zero, other = np.log(parameters["zero_mass"]), np.log1p(-parameters["zero_mass"])

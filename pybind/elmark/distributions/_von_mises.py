@@ -93,10 +93,11 @@ class VonMises(Continuous):
         """Cut the circle at pi. An angle on the cut is at both ends, and has no tails."""
         from scipy.stats import vonmises
 
-        frozen = vonmises(np.maximum(parameters["concentration"], SMALLEST), parameters["mean"])
+        kappa = np.maximum(parameters["concentration"], SMALLEST)
         angles = np.remainder(np.nan_to_num(frames) + np.pi, 2 * np.pi) - np.pi
-        below = frozen.cdf(angles[:, None]) - frozen.cdf(-np.pi)
-        below = np.where(np.pi - abs(angles[:, None]) < _ON_THE_CUT, np.nan, below)
+        ends = np.vstack([np.full(frames.shape[1], -np.pi), angles])
+        totals = np.asarray(vonmises.cdf(ends[:, None], kappa, parameters["mean"]))
+        below = np.where(np.pi - abs(angles[:, None]) < _ON_THE_CUT, np.nan, totals[1:] - totals[0])
         return Tails(
             np.log(below.clip(_LEAST_TAIL, 1)), None, np.log((1 - below).clip(_LEAST_TAIL, 1))
         )
