@@ -53,6 +53,13 @@ void elmark_extrapolate(elmark_constraint constraint, const elmark_row_layout *r
                         const uint8_t *moves, const double *before, const double *now,
                         double *ahead);
 
+/* The same for the covariances of `n_models` models, which `now` describes as one, into
+ * `update->covariances` and above their floors. Those whose Gaussians have the `weights` of a small
+ * sample stay, as they would slip under the floor that it has. */
+int elmark_extrapolate_covariances(int64_t n_models, const elmark_emissions *now,
+                                   const uint8_t *moves, const double *before,
+                                   const double *weights, const elmark_update *update);
+
 /* Raises `update->covariances` in place to their floors. `emissions` gives the sizes alone. */
 int elmark_hmm_floor_covariances(const elmark_emissions *emissions, const elmark_update *update);
 

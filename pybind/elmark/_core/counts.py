@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elmark._core.native import lib, pointer
+from elmark._core.native import lib, pointer, pointers
 from elmark._core.parameters import (
     MATRIX_TYPES,
     Chain,
@@ -56,10 +56,13 @@ class Counts(NamedTuple):
     def fields(self) -> tuple[Any, ...]:
         """Return the fields of an ``elmark_counts``."""
         n_durations = 0 if self.durations is None else self.durations.shape[-1]
-        return *map(pointer, self[1:_N_SUMS]), n_durations
+        sums = pointers(*self[1:_N_SUMS])
+        if self.posteriors is not None:  # in the precision of the model
+            sums[_POSTERIORS - 1] = pointer(self.posteriors)
+        return *sums, n_durations
 
 
-_N_SUMS = Counts._fields.index("centres")
+_POSTERIORS, _N_SUMS = map(Counts._fields.index, ("posteriors", "centres"))
 
 
 def count_shapes(chain: Chain | None, emissions: Emissions | None, *, steps: bool = True) -> Counts:
@@ -129,6 +132,6 @@ def factor_counts(product: Emissions, counts: Counts) -> list[Counts]:
     return result
 
 
-def zero_counts(shapes: Counts, front: tuple[int, ...] = ()) -> Counts:
+def zero_counts(shapes: tuple[Any, ...], front: tuple[int, ...] = ()) -> Counts:
     """Return room for counts of these shapes, with more axes in `front`."""
     return Counts._make([shape and np.zeros(front + shape) for shape in shapes])

@@ -15,8 +15,10 @@ from elmark._core.native import (
     double_pointer,
     element_type,
     lib,
+    mask_pointer,
     matrix,
     pointer,
+    pointers,
     readable,
 )
 from elmark._core.parameters import Chain, Emissions, chain_fields, emission_fields
@@ -45,13 +47,11 @@ class Floors(NamedTuple):
     dtype: np.dtype[Any] = np.dtype(np.float64)
     """The precision of the E-step."""
 
-    def fields(self) -> dict[str, Any]:
-        return {
-            "scales": double_pointer(self.scales),
-            "resolutions": pointer(self.resolutions),
-            "min_variance": self.min_variance,
-            "precision": element_type(self.dtype),
-        }
+    def fields(self, **others: Any) -> dict[str, Any]:
+        """Return these and `others`, as the fields of an ``elmark_update``."""
+        others["scales"], others["resolutions"] = pointers(self.scales, self.resolutions)
+        others["min_variance"], others["precision"] = self.min_variance, element_type(self.dtype)
+        return others
 
 
 def expected_counts(
@@ -59,7 +59,7 @@ def expected_counts(
 ) -> Counts:
     """Run the E-step of each model. Of several, one that fails gets the score -inf."""
     n_models = len(chain.startprob)
-    counts = zero_counts(shapes._replace(log_prob=(n_models,)))
+    counts = zero_counts(((n_models,), *shapes[1:]))
     model = [chain_fields(chain)], [emission_fields(emissions, chain.n_emitters_in(emissions), 1)]
     outputs = double_pointer(counts.log_prob), [counts.fields()]
     check(lib.elmark_hmm_batch_counts(n_models, *model, element_type(dtype), data.struct, *outputs))
@@ -121,7 +121,7 @@ def extrapolate(
     assert before.shape == now.shape
     assert len(moves) == len(now)
     ahead = np.empty(now.shape)
-    arrays = pointer(moves.view(np.uint8)), *map(double_pointer, (before, now, ahead))
+    arrays = mask_pointer(moves), double_pointer(before), double_pointer(now), double_pointer(ahead)
     lib.elmark_extrapolate(constraint, _layout(now, row_starts), *arrays)
     return ahead
 
@@ -130,6 +130,24 @@ def _as_one_model(emissions: Emissions) -> list[tuple[Any, ...]]:
     """Describe a batch as one model, since the M-step treats each emitter on its own."""
     n_models, n_emitters = emissions.means.shape[:2]
     return [emission_fields(emissions, n_models * n_emitters, 1)]
+
+
+def extrapolate_covariances(
+    before: Doubles, now: Emissions, moves: NDArray[np.bool_], weights: Doubles, floors: Floors
+) -> Doubles:
+    """Do the same for the covariances of Gaussians with these `weights`, above their floors."""
+    assert before.shape == now.covariances.shape
+    assert weights.shape == now.means.shape[:-1]
+    assert len(moves) == len(before)
+    ahead = np.empty(before.shape)
+    arrays = (
+        mask_pointer(moves),
+        double_pointer(before),
+        double_pointer(doubles(weights, "weights")),
+    )
+    update = [floors.fields(covariances=double_pointer(ahead))]
+    check(lib.elmark_extrapolate_covariances(len(moves), _as_one_model(now), *arrays, update))
+    return ahead
 
 
 def reestimate(
@@ -152,7 +170,7 @@ def better_centres(emissions: Emissions, counts: Counts, floors: Floors) -> Doub
     """Return points to take the moments about again, if rounding has spoiled these."""
     centres = np.empty(emissions.means.shape)
     room = double_pointer(centres)
-    update = floors.fields() | {"means": room, "covariances": room}  # neither is written
+    update = floors.fields(means=room, covariances=room)  # neither is written
     moved = lib.elmark_hmm_recentre(_as_one_model(emissions), [counts.fields()], [update], room)
     return centres if check(moved) else None
 
@@ -160,7 +178,7 @@ def better_centres(emissions: Emissions, counts: Counts, floors: Floors) -> Doub
 def floored(emissions: Emissions, floors: Floors) -> Doubles:
     """Return the covariances, raised to their floors."""
     result: Doubles = emissions.covariances.copy()
-    update = floors.fields() | {"covariances": double_pointer(result)}
+    update = floors.fields(covariances=double_pointer(result))
     check(lib.elmark_hmm_floor_covariances(_as_one_model(emissions), [update]))
     return result
 

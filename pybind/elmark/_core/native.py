@@ -23,10 +23,12 @@ __all__ = [
     "integer_pointer",
     "lib",
     "maker",
+    "mask_pointer",
     "matrix",
     "new",
     "own",
     "pointer",
+    "pointers",
     "readable",
     "text",
 ]
@@ -61,7 +63,10 @@ double_pointer: Callable[[NDArray[np.float64]], CData] = functools.partial(
 integer_pointer: Callable[[NDArray[np.int64]], CData] = functools.partial(
     ffi.from_buffer, _ARRAY_TYPES[np.dtype(np.int64)]
 )
-"""These two are `pointer` at half the cost, for arrays whose type is known."""
+mask_pointer: Callable[[NDArray[np.bool_]], CData] = functools.partial(
+    ffi.from_buffer, _ARRAY_TYPES[np.dtype(np.uint8)]
+)
+"""These three are `pointer` at half the cost, for arrays whose type is known."""
 
 
 def maker(ctype: str) -> Callable[..., CData]:
@@ -80,6 +85,11 @@ def pointer(array: NDArray[Any] | None) -> CData:
     Its C type follows the dtype, so cffi refuses an array of the wrong type.
     """
     return NULL if array is None else ffi.from_buffer(_ARRAY_TYPES[array.dtype], array)
+
+
+def pointers(*arrays: NDArray[np.float64] | None) -> list[CData]:
+    """Return the `pointer` to each of several arrays of doubles, which may be None."""
+    return [NULL if array is None else double_pointer(array) for array in arrays]
 
 
 def element_type(dtype: np.dtype[Any]) -> int:

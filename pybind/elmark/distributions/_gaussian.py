@@ -25,7 +25,6 @@ from elmark.distributions._protocol import Distribution, Moments, Shapes
 # A variance below the first share of its feature's squared scale rests on the core's last floor,
 # and is credited as if it were the second.
 _COLLAPSED, _CREDIBLE = 2e-8, 0.1
-_SMALL_SAMPLE = 30  # the degrees of freedom up to which the core raises a floor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,24 +155,10 @@ class Gaussian(Distribution):
     ) -> Parameters:
         ahead = super().extrapolate(before, now, moves, learned - {"covars"}, counts)
         if "covars" in learned:
-            ahead["covars"] = self._extrapolated_covariances(before, now, moves, counts.weights)
+            ahead["covars"] = fitting.extrapolate_covariances(
+                before["covars"], self.to_core(now), moves, counts.weights, self.floors
+            )
         return ahead
-
-    def _extrapolated_covariances(
-        self, before: Parameters, now: Parameters, moves: Mask, weights: Doubles
-    ) -> Doubles:
-        """Hold those of a small sample, which would slip under the floor that it has."""
-        kind, emissions = self.covariance_type, self.to_core(now)
-        is_matrix, width = kind in MATRIX_TYPES, emissions.means.shape[-1]
-        weights = weights.sum(axis=-1) if kind == "tied" else weights
-        is_large = weights > _SMALL_SAMPLE + (width if is_matrix else 0)
-        each = (is_large.reshape(len(moves), -1) & moves[:, None]).ravel()
-        old, new = (batch["covars"].reshape(len(each), -1) for batch in (before, now))
-        ahead = fitting.extrapolate(
-            Constraint.REAL if is_matrix else Constraint.POSITIVE, old, new, each
-        )
-        ahead = ahead.reshape(now["covars"].shape)
-        return fitting.floored(emissions._replace(covariances=ahead), self.floors)
 
     def spurious_gain(self, batch: Parameters, counts: Counts) -> Doubles | float:
         """Discount a state that has settled on one repeated value, and gains without bound."""
