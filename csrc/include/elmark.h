@@ -20,7 +20,7 @@
 
 /* Of this header. elmark_version() gives that of the library in use. */
 #define ELMARK_VERSION_MAJOR 0
-#define ELMARK_VERSION_MINOR 1
+#define ELMARK_VERSION_MINOR 2
 #define ELMARK_VERSION_PATCH 0
 
 #ifdef __cplusplus
