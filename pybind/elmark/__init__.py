@@ -73,6 +73,7 @@ __all__ = [
     "align",
     "backend",
     "ctypes_library",
+    "distributions",
     "get_include",
     "get_library",
     "get_num_threads",
@@ -86,6 +87,7 @@ __all__ = [
     "set_num_threads",
     "tasks",
     "trellis",
+    "vhmm",
 ]
 
 

@@ -4,6 +4,11 @@ import numpy as np
 import pytest
 import scipy.sparse
 import scipy.stats
+from numpy.testing import assert_allclose, assert_array_equal
+
+from elmark import hmm
+from elmark._core.engine import Engine
+from elmark._core.sequences import Sequences
 from hmm_models import (
     FAMILIES,
     START,
@@ -15,11 +20,6 @@ from hmm_models import (
     sticky,
     with_parameters,
 )
-from numpy.testing import assert_allclose, assert_array_equal
-
-from elmark import hmm
-from elmark._core.engine import Engine
-from elmark._core.sequences import Sequences
 
 X = np.array([0.3, 1.6, 2.2, 1.1, 1.9])
 PATHS, JOINT = every_path(START, A, scipy.stats.norm.pdf(X[:, None], [0, 3]))

@@ -40,7 +40,9 @@ def page(
     names = list(model.emissions)[:_MOST_COLUMNS]
     # Residuals of categories would depend on the order of their levels.
     ordered = [name for name in names if not isinstance(model.emissions[name], Categorical)]
-    title = escape(f"{Path(table.path).name}: {model.n_components} state{'s' * (model.n_components > 1)}")
+    title = escape(
+        f"{Path(table.path).name}: {model.n_components} state{'s' * (model.n_components > 1)}"
+    )
     shown = f"The first {len(names)} columns are drawn. " * (len(model.emissions) > len(names))
     shown += f"The first {_MOST_ROWS:,} rows are drawn. " * (len(data) > _MOST_ROWS)
     sections = {
