@@ -79,7 +79,7 @@ INLINE void backtrace(band_shape shape, band_workspace *w) {
                               striped((uint64_t)state % STRIP);
         real best = -INFINITY;
         int64_t from = state;
-        UNROLL for (int k = 0; k < BAND_STEPS; k++) {
+        for (int k = 0; k < BAND_STEPS; k++) {
             if (!has_step(shape, k, 1) || k > state || k > w->reach)
                 break;
             uint64_t at = (uint64_t)(striped(state - k) - w->strips.first * STRIP);
