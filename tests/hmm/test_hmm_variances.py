@@ -17,14 +17,18 @@ def clip(rng, centres):
     return np.hstack([rounded, rng.choice([0, 1, -1], (15, 2), p=[0.92, 0.04, 0.04])])
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_models_of_a_few_rounded_clips_classify_new_ones(seed):
+def accuracy_on_new_clips(seed):
     rng = np.random.default_rng(seed)
     classes = rng.normal(0, 3, (12, 3, 2))
     models = [hmm.GaussianHMM(3, random_state=0).fit([clip(rng, c), clip(rng, c)]) for c in classes]
     truth = np.arange(12).repeat(20)
     clips = [clip(rng, classes[k]) for k in truth]
-    assert np.mean(np.argmax([m.score_sequences(clips) for m in models], axis=0) == truth) >= 0.95
+    return np.mean(np.argmax([m.score_sequences(clips) for m in models], axis=0) == truth)
+
+
+def test_models_of_a_few_rounded_clips_classify_new_ones():
+    # Some draws of the classes are harder: one in 15 is under 95% even from the true segments.
+    assert np.mean([accuracy_on_new_clips(seed) for seed in range(10)]) >= 0.97
 
 
 @pytest.mark.parametrize("kind", COVARIANCE_TYPES)
