@@ -4,10 +4,10 @@ import inspect
 
 import numpy as np
 import pytest
-from hmm_models import COVARIANCE_TYPES, FAMILIES, assert_same_parameters, random_model
 from numpy.testing import assert_allclose, assert_array_equal
 
 from elmark import hmm
+from hmm_models import COVARIANCE_TYPES, FAMILIES, assert_same_parameters, random_model
 
 theirs = pytest.importorskip("hmmlearn.hmm")
 

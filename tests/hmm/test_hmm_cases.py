@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+
+from elmark import demo, hmm
 from hmm_models import (
     COVARIANCE_TYPES,
     agreement,
@@ -13,9 +16,6 @@ from hmm_models import (
     two_level,
     with_parameters,
 )
-from numpy.testing import assert_allclose, assert_array_equal
-
-from elmark import demo, hmm
 
 
 class Given(hmm.BaseHMM):

@@ -5,6 +5,9 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from elmark import hmm
 from hmm_models import (
     FAMILIES,
     agreement,
@@ -15,9 +18,6 @@ from hmm_models import (
     two_level,
     unfitted,
 )
-from numpy.testing import assert_allclose, assert_array_equal
-
-from elmark import hmm
 
 X = np.random.default_rng(0).integers(0, 9, (60, 4)).astype(float)
 LENGTHS = [20, 0, 15, 25]

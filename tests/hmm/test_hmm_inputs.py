@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hmm_models import START, A, agreement, cat, gauss, random_model, unfitted, with_parameters
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
 from sklearn.base import clone
@@ -11,6 +10,7 @@ from sklearn.base import clone
 import elmark
 import reference
 from elmark import hmm
+from hmm_models import START, A, agreement, cat, gauss, random_model, unfitted, with_parameters
 
 TABLES = [A, [[0.1, 0.9], [0.7, 0.3]]]
 kinds = pytest.mark.parametrize("kind", ["table", "logistic"])

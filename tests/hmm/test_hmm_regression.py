@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from hmm_models import COVARIANCE_TYPES, START, A, agreement, every_path, with_parameters
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
 
 import elmark
 from elmark import hmm
+from hmm_models import COVARIANCE_TYPES, START, A, agreement, every_path, with_parameters
 
 SLOPES = np.array([[[2, 0]], [[-1, 1]]])
 

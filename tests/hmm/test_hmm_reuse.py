@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from hmm_models import FAMILIES, START, A, assert_same_parameters, gauss, random_model, two_level
 from numpy.testing import assert_array_equal
 
 import elmark
 from elmark import hmm, trellis
+from hmm_models import FAMILIES, START, A, assert_same_parameters, gauss, random_model, two_level
 
 DISTRIBUTIONS = ("startprob_", "transmat_", "emissionprob_", "weights_")
 

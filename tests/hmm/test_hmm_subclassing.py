@@ -2,6 +2,13 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.utils import check_random_state
+
+from elmark import hmm
+from elmark._data import stored
+from elmark.hmm.estimators._hooks import HOOKS
 from hmm_models import (
     START,
     A,
@@ -13,13 +20,6 @@ from hmm_models import (
     unfitted,
     with_parameters,
 )
-from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone
-from sklearn.utils import check_random_state
-
-from elmark import hmm
-from elmark._data import stored
-from elmark.hmm.estimators._hooks import HOOKS
 
 
 class ExponentialHMM(hmm.BaseHMM):

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from hmm_models import COVARIANCE_TYPES, agreement, gauss, two_level
 from numpy.testing import assert_allclose, assert_array_equal
 
 from elmark import hmm
+from hmm_models import COVARIANCE_TYPES, agreement, gauss, two_level
 
 
 def variances(model):

@@ -4,11 +4,11 @@ import pickle
 
 import numpy as np
 import pytest
-from hmm_models import COVARIANCE_TYPES, agreement, random_model
 from numpy.testing import assert_allclose, assert_array_equal
 
 import elmark
 from elmark import vhmm
+from hmm_models import COVARIANCE_TYPES, agreement, random_model
 
 FAMILIES = ["categorical", *(f"gaussian-{kind}" for kind in COVARIANCE_TYPES)]
 LENGTHS = [300, 1, 199, 100]

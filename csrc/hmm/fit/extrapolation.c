@@ -5,8 +5,6 @@
 
 /* A value keeps at least this share of its distance from a bound. */
 static const double LEAST_SHARE = 1.0 / 3;
-/* The degrees of freedom up to which floors.c raises a floor. */
-static const double SMALL_SAMPLE = 30;
 
 static double step_ahead(elmark_constraint constraint, bool moves, double before, double now) {
     double next = moves ? now + (now - before) : now;

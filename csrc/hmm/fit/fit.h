@@ -58,6 +58,9 @@ int elmark_regress(const m_step *step, int64_t c, moments *sums, double *slopes,
 /* Writes means, covariances and coefficients: all that are asked for, or none. */
 int elmark_reestimate_gaussians(const m_step *step);
 
+/* The degrees of freedom below which a variance has a higher floor. */
+enum { SMALL_SAMPLE = 30 };
+
 /* The least variance of a feature, in any direction that it has a part in. */
 double elmark_relative_floor(const elmark_update *update, int64_t feature);
 /* The number of variances or matrices that are stored. */

@@ -40,7 +40,7 @@ static double small_sample_share(const elmark_emissions *given, const elmark_upd
     int64_t r = given->n_regressors, n_means = given->n_tied > 1 ? given->n_tied : 1;
     double freedom = weights[c] - (double)(n_means * (1 + r));
     freedom -= given->full_covariance ? (double)(given->n_features - r - 1) : 0;
-    return freedom < 30 ? exp2(-1 - fmax(freedom, 0)) : 0;
+    return freedom < SMALL_SAMPLE ? exp2(-1 - fmax(freedom, 0)) : 0;
 }
 
 int64_t elmark_count_covariances(const elmark_emissions *given) {

@@ -124,7 +124,8 @@ static int smooth_piece(lanes *self) {
 }
 
 /* Turns counts that are `stride` apart into a distribution, and clears them. If `bold`, each
- * probability changes by the same factor twice more (overrelaxed EM; Salakhutdinov and Roweis 2003). */
+ * probability changes by the same factor twice more (overrelaxed EM; Salakhutdinov and Roweis
+ * 2003). */
 static void estimate(vec *counts, int size, ptrdiff_t stride, real prior, bool bold, vec *into) {
     vec total = v_set(prior * (real)size), bold_total = v_zero();
     for (ptrdiff_t at = 0; at < size * stride; at += stride)
