@@ -5,6 +5,7 @@ A row is left out with its weight and its copies, so that neither passes for evi
 to training error, and the Gram matrix gives the training error of all.
 """
 
+import bisect
 import copy
 import functools
 from collections.abc import Callable
@@ -147,8 +148,12 @@ class LeaveOneOut:
                 return np.inf
             return log_error(Penalties(candidates[i], candidates[j]))
 
+        # Towards no penalty the error levels off. A search that starts there finds no slope, and
+        # a fit that ends there is wild on rows beyond those that were left out.
+        stable = int(np.searchsorted(candidates, _STABLE * hh[0, 0]))
         if start:
             i, j = (int(np.abs(np.log(np.divide(candidates, p))).argmin()) for p in start)
+            i = max(i, stable)
         else:  # rounding noise must not settle a tie, as where the linear terms leave no error
             i = j = minimum(lambda k: error(k, k) + 1e-6 * k, len(candidates))
         previous = None
@@ -157,14 +162,10 @@ class LeaveOneOut:
             for di, dj in _MOVES[: 2 if start else None]:
                 while error(i + di, j + dj) < error(i, j) - _CLEAR_GAIN:
                     i, j = i + di, j + dj
-        # Where the fit interpolates, the error levels off, and a lower penalty only adds rounding.
-        limit, stable = (
-            error(i, j) + _CLEAR_GAIN,
-            int(np.searchsorted(candidates, _STABLE * hh[0, 0])),
-        )
-        if self._is_exact and min(i, j) < stable:
-            raised = ((max(i, k), max(j, k)) for k in range(stable, -1, -1))
-            i, j = next(pair for pair in raised if error(*pair) < limit)
+        if not start and min(i, j) < stable:
+            raised = [(max(i, k), max(j, k)) for k in range(min(i, j), stable + 1)]
+            limit = error(i, j) + _CLEAR_GAIN
+            i, j = raised[bisect.bisect(raised, False, 1, key=lambda ij: error(*ij) > limit) - 1]
         return Penalties(candidates[i], candidates[j])
 
 
