@@ -24,7 +24,12 @@ import elmark
 from elmark import chords
 
 ROUNDS = int(os.environ.get("ELMARK_FUZZ_ROUNDS", "20"))
-FILES = sorted(Path(__file__).parent.glob("version_*/*.elmark"))
+FILES = [
+    path
+    for folder in ("version_1", "release_0.2.0")
+    for path in sorted(Path(__file__).with_name(folder).glob("*.elmark"))
+    if "unfitted" not in path.stem  # these have no arrays to damage
+]
 HEADER = struct.Struct("<8sIQQ")
 STRANGE = [None, True, -1, 0, 1, 3, 10**9, 2**63, 10**30, 0.5, np.nan, np.inf, "", "lin", "<f4"]
 TOKENS = [b"\n", b"\r", b"\t", b",", b";", b'"', b"\0", b"-", b"nan", b"1e99", b"\xff" * 4, b"#"]
@@ -86,7 +91,7 @@ def damaged_model(data, rng):
     return body + struct.pack("<I", zlib.crc32(body))
 
 
-@pytest.mark.parametrize("original", FILES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("original", FILES, ids=lambda path: "-".join(path.parts[-2:]))
 def test_model_files(original, tmp_path):
     ask, data, rng = CASES[original.stem][1], original.read_bytes(), random.Random(original.stem)
     ask(elmark.load(original))  # so that imports do not count as memory
@@ -95,6 +100,15 @@ def test_model_files(original, tmp_path):
         # Like a model with attributes set by hand, it may fail in any way but inside C.
         with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
             ask(model)
+
+
+@pytest.mark.parametrize("last", [0, -5])
+def test_sparse_offsets_out_of_order_are_refused(last, tmp_path):
+    model = CASES["gaussian_sparse"][0]()
+    model.transmat_.indptr[:] = 0, 1000, last
+    model.save(tmp_path / "model")
+    with pytest.raises(ValueError, match="not in order"):
+        elmark.load(tmp_path / "model")
 
 
 @pytest.mark.parametrize("protocol", [3, 4, 5])

@@ -178,6 +178,9 @@ def _sparse(form: str, is_matrix: bool, shape: tuple[int, ...], arrays: tuple[An
     matrix = constructor(arrays, shape=shape)
     if "indptr" in _SPARSE_PARTS[stored]:
         matrix.check_format(full_check=True)
+        # SciPy skips this check if the last offset is not positive, and then writes out of bounds.
+        if (matrix.indptr[1:] < matrix.indptr[:-1]).any():
+            raise ValueError("the offsets of a sparse matrix are not in order")
     return matrix.asformat(form)
 
 
