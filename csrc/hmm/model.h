@@ -16,6 +16,7 @@ typedef struct {
 struct segment_chain;
 typedef struct {
     int (*create)(const elmark_chain *given, const chain *model, struct segment_chain **out);
+    int (*check)(const job *work);
     int (*run)(job *work, bool may_be_impossible, int64_t *impossible_frame);
 } durations_part;
 

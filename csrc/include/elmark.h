@@ -158,7 +158,7 @@ typedef enum {
     ELMARK_GEOMETRIC, /* as the diagonal of transmat says */
     /* Each emitter's states are a row of stages: consecutive, entered at the first, left from the
      * last, and under fixed transitions all repeated with one probability. elmark_hmm_viterbi then
-     * sums over the stages, and takes no seams. Nothing else changes. */
+     * sums over the stages, and its seams need a `room`. Nothing else changes. */
     ELMARK_STAGES,
     /* The rest make a hidden semi-Markov model. Each state has these `duration_parameters`: */
     ELMARK_POISSON_DURATIONS,           /* the mean, of 1 plus a Poisson count */
@@ -196,9 +196,8 @@ typedef struct {
 
     /* A semi-Markov chain has fixed transitions and no ties. Its transmat says which state follows
      * a segment: the diagonal is 0, or 1 for a state that is never left. A sequence begins with a
-     * new segment, and its last is censored. Its working memory, but for scores, filtering and the
-     * best path, is 90 bytes for each frame and state of a sequence. It serves no seams, streams,
-     * best paths, gradient or forward and backward variables. */
+     * new segment, and its last is censored. Working memory grows with the longest segment that is
+     * under way. It serves no streams, best paths, gradient or forward and backward variables. */
     elmark_durations durations;
     const double *duration_parameters; /* a row for each state */
     /* Poisson and negative binomial durations are conditioned on being at most this, unless it is
@@ -273,6 +272,11 @@ typedef struct {
     const double *next_posterior;
     double *posterior;     /* output; may be NULL */
     int64_t frames_before; /* in the sequence; for messages and random numbers */
+    /* 0, but for a semi-Markov chain and the best path of stages. Their messages hold the segments
+     * under way, and begin with their own size; this is the room that each output has. Of a longer
+     * message only the size is written: call again. A `posterior` is no longer than `prediction`.
+     * Only the sum of such stretches' `log_prob` has a meaning. */
+    int64_t room;
 } elmark_seams;
 
 /* Sequences, one after another. */
@@ -374,7 +378,8 @@ typedef struct {
      * counts; otherwise 0. With it, an M-step can leave the expectations out. */
     double *missing;
     /* Semi-Markov alone: N x 2 x n_durations, the segments of 1, 2, ... frames that ended, and
-     * those that were censored. `n_durations` is at least the length of the longest sequence. */
+     * those that were censored. The last column has all longer ones too: unless it is zero, or no
+     * sequence is longer, count again with more columns. */
     double *durations;
     int64_t n_durations;
 } elmark_counts;

@@ -23,7 +23,7 @@ def assert_enumerated(chain, loglik, labels=None):
     paths, data = every_path(n, n_frames), Sequences(loglik, labels=labels)
     if labels is not None:
         paths = paths[((paths == labels) | (labels < 0)).all(axis=1)]
-    scores, engine = path_scores(chain, loglik, paths), chain.engine(n_frames)
+    scores, engine = path_scores(chain, loglik, paths), chain.engine(n_frames + 1)
     weights = np.exp(scores - logsumexp(scores))
     assert engine.score(data) == pytest.approx(logsumexp(scores), rel=1e-12)
     best, path = engine.viterbi(data)
@@ -33,7 +33,7 @@ def assert_enumerated(chain, loglik, labels=None):
     np.testing.assert_allclose(counts.posteriors, shares(paths, weights, n), atol=1e-12)
     np.testing.assert_array_equal(engine.map_path(data)[1], counts.posteriors.argmax(axis=1))
 
-    steps, durations = np.zeros((n, n)), np.zeros((n, 2, n_frames))
+    steps, durations = np.zeros((n, n)), np.zeros((n, 2, n_frames + 1))
     for path, weight in zip(paths, weights, strict=True):
         segments = runs(path)
         for k, (state, length) in enumerate(segments):
@@ -147,6 +147,14 @@ def test_a_wild_likelihood_costs_no_digits_after_it(family, size):
     rng = np.random.default_rng(9)
     chain, loglik = random_chain(rng, family, scale=8), rng.normal(size=(80, 3))
     loglik[[10, 30, 31], [0, 1, 1]] = -size
+    assert_exact(chain, loglik)
+
+
+@families
+def test_a_state_whose_likelihoods_are_all_wild(family):
+    rng = np.random.default_rng(16)
+    chain, loglik = random_chain(rng, family, scale=8), rng.normal(size=(80, 3))
+    loglik[5:70, 1] = -(10 ** rng.uniform(14, 40, 65))
     assert_exact(chain, loglik)
 
 

@@ -7,10 +7,7 @@
 #include "hmm/durations/forward.h"
 #include "runtime/random.h"
 
-/* By frame: P(a segment of state j starts there, and ends at the frame at hand or later). */
-INLINE double *begins_of(const recursion *r, int64_t j) {
-    return r->begins + j * (r->own->longest + WIDTH);
-}
+INLINE double *begins_at(const window *w, int64_t t) { return w->begins + (t - w->first); }
 
 /* Gives the segments that start at frame t + 1 to those that end at t. */
 INLINE void share_among_arrivals(recursion *r, int64_t t) {
@@ -19,7 +16,7 @@ INLINE void share_among_arrivals(recursion *r, int64_t t) {
     for (int64_t i = 0; i < r->n; i++)
         r->ends[i] = 0;
     for (int64_t j = 0; j < r->n; j++) {
-        double *begins = begins_of(r, j) + t + 1;
+        double *begins = begins_at(r->windows + j, t + 1);
         if (*begins == 0)
             continue;
         double factor = *begins / after[j].entering.mantissa;
@@ -39,11 +36,12 @@ INLINE void share_among_arrivals(recursion *r, int64_t t) {
  */
 INLINE double share_among_starts(recursion *r, int64_t j, int64_t t) {
     const cell *now = cells_at(r, t) + j;
-    const window *w = r->windows + j;
+    window *w = r->windows + j;
+    rewind_window(w, t);
     terms ending = terms_of(w, now->starts, ages_at(r, w, t), t);
-    double *begins = begins_of(r, j) + now->starts.oldest, *counts = NULL;
+    double *begins = begins_at(w, now->starts.oldest), *counts = NULL;
     if (r->own->statistics)
-        counts = duration_counts(r->own, j, t == r->length - 1) - (t + 1 - now->starts.oldest);
+        counts = duration_counts(r->own, j, is_censored(r, t)) - (t + 1 - now->starts.oldest);
     vec factor = v_set(r->ends[j] > 0 ? r->ends[j] / now->total.mantissa : 0);
     vec top = v_set(now->total.exponent), covering = v_zero();
     for (int64_t k = 0; k < ending.count; k += WIDTH) {
@@ -57,24 +55,40 @@ INLINE double share_among_starts(recursion *r, int64_t j, int64_t t) {
     return v_sum(covering);
 }
 
-static int smooth(recursion *r) {
-    const cell *last = cells_at(r, r->length - 1);
-    extended total = sum_endings(r, last);
-    for (int64_t j = 0; j < r->n; j++) {
-        r->ends[j] = share_of(last[j].ending, total);
-        memset(begins_of(r, j), 0, (r->length + WIDTH) * sizeof(double));
+static int start_smoothing(recursion *r, const double *after) {
+    for (window *w = r->windows; w < r->windows + r->n; w++) {
+        memset(w->begins, 0, (r->block.end + WIDTH - w->first) * sizeof(double));
+        if (r->own->statistics)
+            TRY(elmark_count_up_to(r->own, w->table.oldest));
     }
-    double *posteriors = r->own->posteriors + (r->begin - r->own->begin) * r->n;
-    for (int64_t t = r->length - 1; t >= 0; t--) {
-        if (t < r->length - 1)
-            share_among_arrivals(r, t);
-        double sum = 0, *row = posteriors + t * r->n;
+    if (r->block.goes_on) {
+        read_backward_message(r, after);
+        return ELMARK_OK;
+    }
+    const cell *last = cells_at(r, r->block.end - 1);
+    extended total = sum_endings(r, last);
+    for (int64_t j = 0; j < r->n; j++)
+        r->ends[j] = share_of(last[j].ending, total);
+    return ELMARK_OK;
+}
+
+static int smooth(void *self, const double *after, double **before) {
+    recursion *r = self;
+    double *posteriors;
+    TRY(start_smoothing(r, after));
+    TRY(elmark_posterior_rows(r->own, r->block.begin, r->block.end, &posteriors));
+    for (int64_t t = r->block.end - 1; t >= r->block.begin; t--) {
+        double sum = 0, *row = posteriors + (t - r->block.begin) * r->n;
         for (int64_t j = 0; j < r->n; j++)
             sum += row[j] = share_among_starts(r, j, t);
         for (int64_t j = 0; j < r->n; j++)
             row[j] /= sum;
+        if (!starts_sequence(&r->block, t))
+            share_among_arrivals(r, t - 1);
         TRY(spend(r->own, 8 * r->n + r->work->hmm->segments->n_arrivals));
     }
+    if (r->block.entering)
+        return (*before = backward_message(r)) ? ELMARK_OK : ELMARK_NO_MEMORY;
     for (int64_t j = 0; r->own->statistics && j < r->n; j++)
         r->own->statistics[j] += posteriors[j];
     return ELMARK_OK;
@@ -91,37 +105,60 @@ INLINE void offer(draw *self, int64_t choice, double share) {
         *self = (draw){self->left - share, choice};
 }
 
-static int64_t draw_start(const recursion *r, int64_t j, int64_t t, double uniform) {
+/* A segment that ends at frame t takes two numbers, wherever the blocks are cut. */
+static double uniform_of(const recursion *r, int64_t t, bool for_start) {
+    uint64_t frame = (uint64_t)(r->work->boundaries.frames_before + t);
+    return uniform_at(r->work->seed, 2 * frame + for_start);
+}
+
+static int64_t draw_start(recursion *r, int64_t j, int64_t t) {
     const cell *now = cells_at(r, t) + j;
+    rewind_window(r->windows + j, t);
     terms ending = terms_of(r->windows + j, now->starts, ages_at(r, r->windows + j, t), t);
-    draw start = {uniform * now->total.mantissa, t};
+    draw start = {uniform_of(r, t, true) * now->total.mantissa, t};
     for (int64_t k = 0; k < ending.count && start.left >= 0; k += WIDTH) {
         vec shares = terms_at(&ending, k, v_set(now->total.exponent));
         for (int lane = 0; lane < WIDTH; lane++)
             offer(&start, now->starts.oldest + k + lane, shares[lane]);
     }
+    r->own->operations += ending.count;
     return start.choice;
 }
 
-static int draw_path(recursion *r) {
-    uint64_t seed = r->work->seed, index = 2 * (uint64_t)r->begin;
-    const cell *last = cells_at(r, r->length - 1);
+static int64_t draw_last_state(const recursion *r, int64_t t) {
+    const cell *last = cells_at(r, t);
     extended total = sum_endings(r, last);
-    draw state = {uniform_at(seed, index++)};
+    draw state = {uniform_of(r, t, false)};
     for (int64_t j = 0; j < r->n; j++)
         offer(&state, j, share_of(last[j].ending, total));
-    for (int64_t t = r->length - 1;;) {
-        int64_t j = state.choice, start = draw_start(r, j, t, uniform_at(seed, index++));
-        TRY(spend(r->own, t + 1 - cells_at(r, t)[j].starts.oldest + r->n));
-        for (; t >= start; t--)
-            r->work->path[r->begin + t] = j;
-        if (t < 0)
-            return ELMARK_OK;
-        state = (draw){uniform_at(seed, index++)};
-        for (const arrival *way = r->states[j].arrivals; way < r->states[j].arrivals_end; way++)
-            offer(&state, way->source,
-                  share_of(term_of_arrival(way, cells_at(r, t)), cells_at(r, start)[j].entering));
+    return state.choice;
+}
+
+/* The state that ends at frame t, before a segment of state j. */
+static int64_t draw_source(const recursion *r, int64_t j, int64_t t) {
+    draw state = {uniform_of(r, t, false)};
+    for (const arrival *way = r->states[j].arrivals; way < r->states[j].arrivals_end; way++)
+        offer(&state, way->source,
+              share_of(term_of_arrival(way, cells_at(r, t)), cells_at(r, t + 1)[j].entering));
+    return state.choice;
+}
+
+static int draw_path(void *self, const double *after, double **before) {
+    recursion *r = self;
+    int64_t begin = r->block.begin, t = r->block.end - 1;
+    crossing at =
+        r->block.goes_on ? elmark_read_crossing(r->n, after) : (crossing){draw_last_state(r, t)};
+    while (t >= begin) {
+        int64_t start = at.age ? t + 1 - at.age : draw_start(r, at.state, t);
+        for (; t >= max64(start, begin); t--)
+            r->work->path[t] = at.state;
+        bool follows_one = start >= begin && !starts_sequence(&r->block, start);
+        at = (crossing){follows_one ? draw_source(r, at.state, t) : at.state, t + 1 - start};
+        TRY(spend(r->own, r->n));
     }
+    if (r->block.entering && !(*before = elmark_crossing_message(r->n, at)))
+        return ELMARK_NO_MEMORY;
+    return ELMARK_OK;
 }
 
 #endif

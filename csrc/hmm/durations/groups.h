@@ -5,36 +5,42 @@
 
 #include "hmm/durations/segments.h"
 #include "runtime/pool.h"
+#include "runtime/sizes.h"
 
 typedef struct {
     const job *work;
     int64_t first_sequence, end_sequence;
     int64_t begin, end, longest; /* its frames in the job, and those of its longest sequence */
+    int64_t block_frames;        /* a backward pass may keep so many; see blocks.h */
 
     double log_prob;
     int64_t impossible_frame; /* the first, or -1 */
     int64_t operations;       /* since the last poll */
 
-    /* With SMOOTH: a row for each frame. */
+    /* With SMOOTH: a row for each frame from `held_begin` up to `held_end`. */
     double *posteriors;
+    int64_t held_begin, held_end;
     /* With the job's statistics: its own, and N x 2 rows of the expected numbers of segments that
-     * ended and that were censored, by age; see duration_counts. */
+     * ended and that were censored, by age up to `oldest_counted`; see duration_counts. */
     double *statistics, *durations;
+    int64_t oldest_counted;
 } group;
+
+/* Where sequence k starts among the job's frames, which may be a stretch of it. */
+static inline int64_t start_of(const job *work, int64_t k) {
+    return clamp64(work->offsets[k], 0, work->frames.rows);
+}
 
 /* Indexed by -age, as a duration_table is. */
 static inline double *duration_counts(const group *self, int64_t state, bool censored) {
-    return self->durations + (2 * state + censored) * (self->longest + AGE_PADDING) + self->longest;
+    int64_t oldest = self->oldest_counted;
+    return self->durations + (2 * state + censored) * (oldest + AGE_PADDING) + oldest;
 }
 
-/* Notes the score of a sequence, whose `last_frame` is the impossible one if that is -inf. */
-static inline void note_sequence(group *self, int64_t k, double log_prob, int64_t last_frame) {
-    self->log_prob += log_prob;
-    if (self->work->per_sequence)
-        self->work->per_sequence[k] = log_prob;
-    if (log_prob == -INFINITY && self->impossible_frame < 0)
-        self->impossible_frame = last_frame;
-}
+/* Makes sure that the counts have an age. These two give bare statuses. */
+int elmark_count_up_to(group *self, int64_t age);
+/* Gives room for the posteriors of a block. Earlier ones may go into the job's outputs first. */
+int elmark_posterior_rows(group *self, int64_t begin, int64_t end, double **rows);
 
 /* Counts some work, and polls when enough has been done. */
 static inline int spend(group *self, int64_t operations) {

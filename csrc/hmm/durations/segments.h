@@ -46,7 +46,7 @@ static inline bool is_semi_markov(const segment_chain *self) { return self && !s
 
 /* Whether elmark_run_segments is what runs a job. */
 bool elmark_needs_segments(const job *work);
-/* Says why the model's durations cannot serve a job, if so. */
+/* Says why they cannot serve such a job, if so. */
 int elmark_check_segment_job(const job *work);
 /* Gives a bare status. */
 int elmark_run_segments(job *work, bool may_be_impossible, int64_t *impossible_frame);

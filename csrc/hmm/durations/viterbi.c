@@ -1,6 +1,6 @@
 /* The most probable segmentation, in logarithms. candidates.h says which segments it compares. */
+#include "hmm/durations/blocks.h"
 #include "hmm/durations/candidates.h"
-#include "hmm/durations/groups.h"
 #include "hmm/model.h"
 #include "linalg/matrix.h"
 #include "runtime/fpmode.h"
@@ -9,6 +9,9 @@
 
 /* Beyond so many nats a prefix sum goes into the weights, before it can swallow their digits. */
 #define LARGEST_PREFIX 1024.0
+
+/* A block ends when its paths have so many segments, which take 16 MB. */
+enum { MOST_SEGMENTS = 500000 };
 
 /* The best of some paths, by its last segment. */
 typedef struct {
@@ -21,10 +24,12 @@ typedef struct {
     group *own;
     const chain *model;
     const segment_chain *segments;
-    evidence block;
+    segment_block block;
+    evidence likelihoods;
     segment_tree tree;
     candidates *lists;
     best_path *ending, *entering; /* for each state; each holds a reference */
+    best_path best;               /* at the end of a sequence */
     const double *table;          /* of the step at hand, if the chain `follows_stages` */
 } search;
 
@@ -34,7 +39,7 @@ static void lay_out(arena *memory, void *owner) {
     s->lists = arena_take(memory, n, sizeof(candidates));
     s->ending = arena_take(memory, n, sizeof(best_path));
     s->entering = arena_take(memory, n, sizeof(best_path));
-    s->block.values = arena_take(memory, s->block.capacity * n, sizeof(double));
+    s->likelihoods.values = arena_take(memory, s->likelihoods.capacity * n, sizeof(double));
 }
 
 static best_path best_arrival(search *s, const segment_state *state) {
@@ -144,20 +149,22 @@ static best_path best_at_end(const search *s, int64_t t) {
     return best;
 }
 
-static int start_segments(search *s, int64_t frame, int64_t t) {
+static int start_segments(search *s, int64_t t) {
+    bool is_first = starts_sequence(&s->block, t);
     const segment_state *states = s->segments->states;
     int n = s->segments->n_states, symbol = 0;
     s->table = NULL;
-    if (t && s->segments->follows_stages) {
-        if (elmark_matrix_indices(&s->own->work->inputs, frame, 1, s->model->n_inputs, &symbol))
+    if (!is_first && s->segments->follows_stages) {
+        if (elmark_matrix_indices(&s->own->work->inputs, t, 1, s->model->n_inputs, &symbol))
             return ELMARK_INVALID;
         s->table = s->model->values + (int64_t)symbol * s->model->n_states * s->model->n_states;
     }
     for (int j = 0; j < n; j++)
-        s->entering[j] = t ? best_arrival(s, states + j)
-                           : (best_path){s->model->log_start[states[j].first_stage], NO_SEGMENT};
+        s->entering[j] = !is_first
+                             ? best_arrival(s, states + j)
+                             : (best_path){s->model->log_start[states[j].first_stage], NO_SEGMENT};
     for (int j = 0; j < n; j++) {
-        release_segment(&s->tree, t ? s->ending[j].segment : NO_SEGMENT);
+        release_segment(&s->tree, s->ending[j].segment);
         age_candidates(s, states + j, s->lists + j, t);
         TRY(admit(s, j, t));
     }
@@ -165,12 +172,12 @@ static int start_segments(search *s, int64_t frame, int64_t t) {
 }
 
 /* `shift` gets what has been taken from the frame's log-likelihoods: -inf if it is impossible. */
-static int step(search *s, int64_t frame, int64_t t, double *shift) {
+static int step(search *s, int64_t t, double *shift) {
     int n = s->segments->n_states;
-    if (frame >= s->block.end)
-        TRY(elmark_load_evidence(&s->block, frame, s->own->end));
-    const double *log_likelihoods = s->block.values + (frame - s->block.begin) * n;
-    TRY(start_segments(s, frame, t));
+    if (t < s->likelihoods.begin || t >= s->likelihoods.end)
+        TRY(elmark_load_evidence(&s->likelihoods, t, s->own->end));
+    const double *log_likelihoods = s->likelihoods.values + (t - s->likelihoods.begin) * n;
+    TRY(start_segments(s, t));
     *shift = -INFINITY;
     for (int j = 0; j < n; j++)
         if (has_candidates(s->lists + j) && log_likelihoods[j] > *shift)
@@ -187,36 +194,126 @@ static int step(search *s, int64_t frame, int64_t t, double *shift) {
     return spend(s->own, 16 * (int64_t)n + s->segments->n_arrivals);
 }
 
-static int decode(search *s, int64_t k) {
-    const job *work = s->own->work;
-    int64_t begin = work->offsets[k], length = length_of(work, k), t = 0;
+/* A state's row in a forward message: the prefix, the log probability of the best ending and its
+ * place among the candidates or -1, the number of those; and each one's age, weight and stages. */
+
+static double *forward_message(const void *self) {
+    const search *s = self;
+    int64_t n = s->segments->n_states, n_values = 0;
+    for (const candidates *list = s->lists; list < s->lists + n; list++)
+        n_values += FORWARD_HEADER + (list->tail - list->head) * (2 + list->n_stages);
+    double *message = new_message(n, n_values);
+    for (int64_t j = 0, at = 1; message && j < n; j++) {
+        const candidates *list = s->lists + j;
+        int64_t count = list->tail - list->head;
+        message[at++] = (double)(FORWARD_HEADER + count * (2 + list->n_stages));
+        double *header = message + at;
+        memcpy(header, (double[]){list->prefix, s->ending[j].log_prob, -1, (double)count},
+               FORWARD_HEADER * sizeof(double));
+        at += FORWARD_HEADER;
+        for (int64_t k = list->head; k < list->tail; k++) {
+            if (list->items[k].segment == s->ending[j].segment)
+                header[2] = (double)(k - list->head);
+            message[at++] = (double)(s->block.end - list->items[k].start);
+            message[at++] = list->items[k].weight;
+            for (int64_t stage = 0; stage < list->n_stages; stage++)
+                message[at++] = stages_of(list, k)[stage];
+        }
+    }
+    return message;
+}
+
+static int read_candidates(search *s, int j, message_row row) {
+    candidates *list = s->lists + j;
+    int64_t width = 2 + list->n_stages, age = INT64_MAX;
+    list->prefix = row.values[0];
+    for (int64_t k = 0; k < (row.count - FORWARD_HEADER) / width; k++) {
+        const double *values = row.values + FORWARD_HEADER + k * width;
+        age = clamp64(age_in_message(values[0]), 1, age);
+        int64_t id = elmark_new_segment(&s->tree, j, s->block.begin - age, NO_SEGMENT);
+        TRY(id < 0 ? (int)id
+                   : elmark_add_candidate(list, (candidate){values[1], s->block.begin - age, id}));
+        for (int64_t stage = 0; stage < list->n_stages; stage++)
+            stages_of(list, list->tail - 1)[stage] = values[2 + stage];
+        if ((double)k == row.values[2])
+            s->ending[j] = (best_path){row.values[1], retain_segment(&s->tree, id)};
+    }
+    return ELMARK_OK;
+}
+
+static int enter_block(search *s) {
+    const double *cursor = s->block.entering ? s->block.entering + 1 : NULL;
     s->tree = (segment_tree){s->tree.segments, 0, s->tree.capacity, NO_SEGMENT};
-    for (int j = 0; j < s->segments->n_states; j++)
-        s->lists[j].head = s->lists[j].tail = 0;
+    for (int j = 0; j < s->segments->n_states; j++) {
+        candidates *list = s->lists + j;
+        list->head = list->tail = 0;
+        list->table.oldest = s->block.runs_once ? list->table.oldest : 0;
+        s->ending[j] = NO_PATH;
+        if (cursor)
+            TRY(read_candidates(s, j, next_row(&cursor)));
+    }
+    return ELMARK_OK;
+}
+
+static int forward(void *self, segment_block *block, double *log_prob) {
+    search *s = self;
+    s->block = *block;
+    TRY(enter_block(s));
     double shifts = 0, shift;
-    for (; t < length && shifts > -INFINITY; t++, shifts += shift)
-        TRY(step(s, begin + t, t, &shift));
-    best_path best = shifts > -INFINITY ? best_at_end(s, length - 1) : NO_PATH;
-    note_sequence(s->own, k, best.log_prob + shifts, begin + t - 1);
-    for (int64_t id = best.segment; id != NO_SEGMENT; id = s->tree.segments[id].before)
-        for (; t > s->tree.segments[id].start; t--)
-            work->path[begin + t - 1] = s->tree.segments[id].state;
+    int64_t t = block->begin;
+    do {
+        TRY(step(s, t++, &shift));
+        shifts += shift;
+    } while (t < block->end && shifts > -INFINITY &&
+             (s->tree.used < MOST_SEGMENTS || t - block->begin < s->own->block_frames));
+    if (t < block->end)
+        end_block_at(block, t);
+    s->block = *block;
+    *log_prob = shifts;
+    if (!block->goes_on && shifts > -INFINITY) {
+        s->best = best_at_end(s, t - 1);
+        *log_prob += s->best.log_prob;
+    }
+    return ELMARK_OK;
+}
+
+/* Another processor may have broken a tie otherwise, and then the nearest candidate will do. */
+static int64_t segment_at(const search *s, crossing where) {
+    const candidates *list = s->lists + where.state;
+    int64_t k = list->head;
+    while (k < list->tail - 1 && list->items[k].start < s->block.end - where.age)
+        k++;
+    return has_candidates(list) ? list->items[k].segment : NO_SEGMENT;
+}
+
+static int backtrace(void *self, const double *after, double **before) {
+    const search *s = self;
+    int64_t n = s->segments->n_states, begin = s->block.begin, t = s->block.end;
+    int64_t id = s->block.goes_on ? segment_at(s, elmark_read_crossing(n, after)) : s->best.segment;
+    if (id == NO_SEGMENT)
+        return ELMARK_INVALID;
+    const segment *own;
+    for (; id != NO_SEGMENT; id = own->before)
+        for (own = s->tree.segments + id; t > max64(own->start, begin); t--)
+            s->own->work->path[t - 1] = own->state;
+    if (s->block.entering &&
+        !(*before = elmark_crossing_message(n, (crossing){own->state, begin - own->start})))
+        return ELMARK_NO_MEMORY;
     return ELMARK_OK;
 }
 
 int elmark_segment_viterbi(group *own) {
     const elmark_hmm *hmm = own->work->hmm;
-    search s = {own, &hmm->chain, hmm->segments, {own->work, elmark_evidence_capacity(own)}};
+    search s = {own, &hmm->chain, hmm->segments,
+                .likelihoods = {own->work, elmark_evidence_capacity(own)}};
     void *memory = arena_allocate(lay_out, &s);
     if (!memory)
         return ELMARK_NO_MEMORY;
     for (int j = 0; j < s.segments->n_states; j++)
         s.lists[j] = (candidates){
             .n_stages = s.segments->follows_stages ? s.segments->states[j].n_stages : 0};
-    int status = ELMARK_OK;
     fpmode mode = fpmode_enter(KEEP_DENORMALS);
-    for (int64_t k = own->first_sequence; k < own->end_sequence && status == ELMARK_OK; k++)
-        status = length_of(own->work, k) ? decode(&s, k) : ELMARK_OK;
+    int status = elmark_run_blocks(own, &(segment_passes){forward, forward_message, backtrace}, &s);
     fpmode_restore(mode);
     for (int j = 0; j < s.segments->n_states; j++) {
         elmark_release(s.lists[j].items);

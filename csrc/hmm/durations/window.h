@@ -16,10 +16,18 @@ _Static_assert((int)WIDTH <= (int)AGE_PADDING, "a vector may reach past the late
 /* A segment is dropped once it is so many bits behind a younger one, and can never catch up. */
 enum { NEGLIGIBLE_BITS = 62 };
 
-/* The frames of a sequence from `oldest` up to `end`. */
+/* The frames from `oldest` up to `end`. */
 typedef struct {
     int64_t oldest, end;
 } start_range;
+
+/* The exponents that some weights had before frame `t`; see `rebase`. */
+typedef struct rebasing {
+    struct rebasing *before;
+    int64_t t;
+    start_range starts;
+    double exponents[];
+} rebasing;
 
 typedef struct {
     start_range starts; /* of the segments under way; the last has a weight above zero */
@@ -27,15 +35,19 @@ typedef struct {
     /* For each frame from `first` on: P(a segment starts there, earlier frames) / the prefix then.
      * A vector of zeros follows the latest. */
     double *mantissas, *exponents;
+    /* For smoothing: P(a segment starts there, and ends at the frame at hand or later). */
+    double *begins;
     int64_t first, capacity;
     duration_table table;
+    bool goes_back;
+    rebasing *latest_rebasing; /* if it `goes_back` */
 } window;
 
 INLINE bool is_empty(start_range starts) { return starts.oldest >= starts.end; }
 
-/* Moves to a new block, and keeps the weights from frame `first` up to `end`. */
+/* Moves to new memory, and keeps the weights from frame `first` up to `end`. */
 static int move_window(window *self, int64_t first, int64_t end, int64_t capacity) {
-    double *mantissas = elmark_allocate(2 * capacity * sizeof(double));
+    double *mantissas = elmark_allocate((2 + self->goes_back) * capacity * sizeof(double));
     if (!mantissas)
         return ELMARK_NO_MEMORY;
     for (int64_t s = first; s < end; s++) {
@@ -43,16 +55,62 @@ static int move_window(window *self, int64_t first, int64_t end, int64_t capacit
         mantissas[s - first + capacity] = self->exponents[s - self->first];
     }
     elmark_release(self->mantissas);
-    *self = (window){self->starts, self->prefix, mantissas,  mantissas + capacity,
-                     first,        capacity,     self->table};
+    self->mantissas = mantissas;
+    self->exponents = mantissas + capacity;
+    self->begins = mantissas + 2 * capacity;
+    self->first = first;
+    self->capacity = capacity;
     return ELMARK_OK;
 }
 
-static void restart_window(window *self) {
-    self->starts = (start_range){0};
-    self->first = 0;
-    v_store(self->mantissas, v_zero());
-    v_store(self->exponents, v_set(-INFINITY));
+/* A wild outlier leaves the prefix an exponent so large that the weights of new segments would lose
+ * their digits to it. So it goes into the weights of the segments that emitted the outlier. */
+#define LARGEST_PREFIX_BITS 0x1p48
+
+static int rebase(window *self, int64_t t) {
+    double *exponents = self->exponents + (self->starts.oldest - self->first);
+    int64_t count = self->starts.end - self->starts.oldest;
+    if (self->goes_back) {
+        rebasing *record = elmark_allocate(sizeof *record + count * sizeof(double));
+        if (!record)
+            return ELMARK_NO_MEMORY;
+        *record = (rebasing){self->latest_rebasing, t, self->starts};
+        memcpy(record->exponents, exponents, count * sizeof(double));
+        self->latest_rebasing = record;
+    }
+    for (int64_t k = 0; k < count; k++)
+        exponents[k] += self->prefix.exponent;
+    self->prefix.exponent = 0;
+    return ELMARK_OK;
+}
+
+/* Gives the weights the values that they had at frame t. */
+INLINE void rewind_window(window *self, int64_t t) {
+    for (rebasing *record; (record = self->latest_rebasing) && record->t > t;) {
+        memcpy(self->exponents + (record->starts.oldest - self->first), record->exponents,
+               (record->starts.end - record->starts.oldest) * sizeof(double));
+        self->latest_rebasing = record->before;
+        elmark_release(record);
+    }
+}
+
+static void release_window(window *self) {
+    rewind_window(self, -1);
+    elmark_release(self->mantissas);
+    elmark_release(self->table.memory);
+}
+
+/* Empties it before frame t, with room for the weights from `first` on and for `more` frames. */
+static int restart_window(window *self, int64_t first, int64_t t, int64_t more) {
+    rewind_window(self, -1);
+    int64_t capacity = t - first + more + WIDTH;
+    if (capacity > self->capacity && move_window(self, first, first, capacity) != ELMARK_OK)
+        return ELMARK_NO_MEMORY;
+    self->starts = (start_range){first, first};
+    self->first = first;
+    v_store(self->mantissas + (t - first), v_zero());
+    v_store(self->exponents + (t - first), v_set(-INFINITY));
+    return ELMARK_OK;
 }
 
 /* Makes room for frame t by forgetting the segments that have been dropped. */
@@ -68,12 +126,15 @@ static int slide_window(window *self, int64_t t) {
 
 /* Moves on to frame t, at which a segment starts with the probability `entering`. */
 INLINE int open_segment(window *self, const duration_law *law, int64_t t, extended entering) {
-    self->starts.oldest = max64(self->starts.oldest, t + 1 - min64(law->longest, t + 1));
+    self->starts.oldest = max64(self->starts.oldest, t + 1 - law->longest);
     if (is_empty(self->starts)) {
         self->starts = (start_range){t, t};
         self->prefix = EXTENDED_ONE;
     }
     if (t + WIDTH >= self->first + self->capacity && slide_window(self, t) != ELMARK_OK)
+        return ELMARK_NO_MEMORY;
+    if (fabs(self->prefix.exponent) > LARGEST_PREFIX_BITS &&
+        fabs(self->prefix.exponent) > fabs(entering.exponent) && rebase(self, t) != ELMARK_OK)
         return ELMARK_NO_MEMORY;
     double *mantissa = self->mantissas + (t - self->first),
            *exponent = self->exponents + (t - self->first);

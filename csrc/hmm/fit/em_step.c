@@ -4,7 +4,10 @@
 #include "hmm/fit/fit.h"
 #include "linalg/matrix.h"
 #include "runtime/memory.h"
+#include "runtime/sizes.h"
 #include "runtime/status.h"
+
+enum { FIRST_DURATIONS = 8192 };
 
 typedef struct {
     const elmark_chain *chain;
@@ -24,8 +27,6 @@ static void lay_out(arena *memory, void *owner) {
     if (self->update->transmat && chain->kind != ELMARK_LOGISTIC)
         self->counts.transitions = arena_take(
             memory, chain->row_starts ? (size_t)chain->row_starts[n] : n_tables * n * n, bytes);
-    if (self->update->duration_parameters)
-        self->counts.durations = arena_take(memory, 2 * n * self->counts.n_durations, bytes);
     if (!updates_emissions(self->update))
         return;
     size_t count = count_emitting(&self->emissions), d = self->emissions.n_features;
@@ -45,9 +46,39 @@ static int prepare(em_step *self) {
     return elmark_hmm_create(self->chain, &self->emissions, self->update->precision, &self->hmm);
 }
 
+static bool lacks_durations(const em_step *self) {
+    const elmark_counts *counts = &self->counts;
+    for (int64_t row = 1; counts->durations && row <= 2 * (int64_t)self->chain->n_states; row++)
+        if (counts->durations[row * counts->n_durations - 1] > 0)
+            return true;
+    return self->update->duration_parameters && !counts->durations;
+}
+
+static int widen_durations(em_step *self, int64_t n_frames) {
+    elmark_counts *counts = &self->counts;
+    counts->n_durations =
+        counts->durations ? 8 * counts->n_durations : clamp64(n_frames, 0, FIRST_DURATIONS) + 1;
+    elmark_release(counts->durations);
+    uint64_t bytes = 2 * sizeof(double) * (uint64_t)counts->n_durations * self->chain->n_states;
+    if (!(counts->durations = elmark_allocate(bytes)))
+        return elmark_report(ELMARK_NO_MEMORY);
+    memset(counts->durations, 0, bytes);
+    return ELMARK_OK;
+}
+
+static int expect(em_step *self, const elmark_sequences *data, double *log_prob) {
+    REQUIRE(data, "the data is NULL");
+    do {
+        if (lacks_durations(self))
+            TRY(widen_durations(self, data->frames.rows));
+        TRY(elmark_hmm_expected_counts(self->hmm, data, log_prob, &self->counts));
+    } while (lacks_durations(self));
+    return ELMARK_OK;
+}
+
 static int count(em_step *self, const elmark_sequences *data, double *log_prob) {
     for (int recounts = 0;; recounts++) {
-        TRY(elmark_hmm_expected_counts(self->hmm, data, log_prob, &self->counts));
+        TRY(expect(self, data, log_prob));
         if (recounts == ELMARK_MAX_RECOUNTS)
             return ELMARK_OK;
         int moved =
@@ -82,11 +113,6 @@ int elmark_hmm_em_step(const elmark_chain *chain, const elmark_emissions *given,
     if (updates_emissions(update))
         TRY(elmark_check_has_m_step(given));
     em_step self = {chain, *given, .update = update};
-    if (update->duration_parameters) {
-        REQUIRE(data && data->frames.rows >= 0 && data->frames.rows < INT64_C(1) << 32,
-                "durations are estimated from fewer than 2^32 frames");
-        self.counts.n_durations = data->frames.rows;
-    }
     TRY(prepare(&self));
     void *memory = arena_allocate(lay_out, &self);
     int status = !memory                  ? elmark_report(ELMARK_NO_MEMORY)
@@ -97,6 +123,7 @@ int elmark_hmm_em_step(const elmark_chain *chain, const elmark_emissions *given,
         status = elmark_hmm_reestimate(chain, &self.emissions, &self.counts, update);
     if (status == ELMARK_OK && weights && self.counts.weights)
         memcpy(weights, self.counts.weights, count_emitting(given) * sizeof(double));
+    elmark_release(self.counts.durations);
     elmark_release(memory);
     return status;
 }

@@ -62,7 +62,7 @@ int elmark_job_init(job *self, const elmark_hmm *hmm, const elmark_sequences *da
     REQUIRE(self->n_sequences == 1 && frames > 0, "seams need one sequence of at least one frame");
     REQUIRE(data->seams->frames_before >= 0 && data->seams->frames_before < INT64_MAX / 2,
             "frames_before is out of range");
-    for (int i = 0; data->seams->prediction && i < hmm->chain.n_states; i++)
+    for (int i = 0; data->seams->prediction && !data->seams->room && i < hmm->chain.n_states; i++)
         REQUIRE(data->seams->prediction[i] < 1, "prediction[%d] is not a log probability", i);
     elmark_job_set_boundaries(self, data->seams);
     return ELMARK_OK;
@@ -97,6 +97,7 @@ int elmark_add_statistics(const job *self, const double *statistics) {
 static int check_next_posterior(const job *self) {
     const double *message = self->boundaries.next_posterior;
     int n = self->hmm->chain.n_states;
+    REQUIRE(!self->boundaries.room, "seams have a room only for the segments of durations");
     if (!self->backward || !self->boundaries.next_prediction)
         return ELMARK_OK;
     REQUIRE(message, "a stretch that is not the last needs next_posterior");
@@ -271,8 +272,8 @@ static void restore_shifts(job *self) {
 }
 
 static int run(job *self, bool may_be_impossible) {
-    TRY(elmark_check_segment_job(self));
-    TRY(check_next_posterior(self));
+    TRY(elmark_needs_segments(self) ? self->hmm->durations->check(self)
+                                    : check_next_posterior(self));
     if (self->per_sequence)
         memset(self->per_sequence, 0, self->n_sequences * sizeof(double));
     if (self->statistics)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ class Counts(NamedTuple):
     missing: Any = None
     """Shaped like the means: the weight with which each feature was imputed."""
     durations: Any = None
-    """(N, 2, longest): the segments of each length that ended, and those that were censored."""
+    """(N, 2, ages): the segments of each length that ended, and those that were censored."""
     centres: Any = None
     """What the moments of Gaussians were taken about, if not their means. It is no sum."""
     frames: Any = None
@@ -47,9 +48,8 @@ class Counts(NamedTuple):
 
     def plus(self, other: "Counts") -> "Counts":
         """Return the counts of both blocks, without their posteriors."""
-        pairs = zip(
-            *(counts._replace(posteriors=None)[:_N_SUMS] for counts in (self, other)), strict=True
-        )
+        both = aligned([self, other])
+        pairs = zip(*(counts._replace(posteriors=None)[:_N_SUMS] for counts in both), strict=True)
         sums = (b if a is None else a if b is None else a + b for a, b in pairs)
         return Counts._make((*sums, self.centres, None))
 
@@ -130,6 +130,28 @@ def factor_counts(product: Emissions, counts: Counts) -> list[Counts]:
             Counts._make((*counts[:3], *sums[:3], None, None, sums[3], None, own_centres, None))
         )
     return result
+
+
+def aligned(counts: Sequence[Counts]) -> Sequence[Counts]:
+    """Return the counts with one number of ages in their durations."""
+    ages = {each.durations.shape[-1] for each in counts if each.durations is not None}
+    if len(ages) < 2:
+        return counts
+    return [each._replace(durations=_with_ages(each.durations, max(ages))) for each in counts]
+
+
+def _with_ages(durations: Any, n_ages: int) -> Any:
+    padding = np.zeros((*durations.shape[:-1], n_ages - durations.shape[-1]))
+    return np.concatenate([durations, padding], axis=-1)
+
+
+def counted(shapes: Counts, count: Callable[[Counts], Counts]) -> Counts:
+    """Return `count(shapes)`, with more ages if the last has had to take longer segments."""
+    counts = count(shapes)
+    while counts.durations is not None and (counts.durations[..., -1] > 0).any():
+        *leading, n_ages = counts.durations.shape
+        counts = count(shapes._replace(durations=(*leading, 8 * n_ages)))
+    return counts
 
 
 def zero_counts(shapes: tuple[Any, ...], front: tuple[int, ...] = ()) -> Counts:

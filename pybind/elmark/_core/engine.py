@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from elmark._core.arrays import Doubles, IntArray, Reals
-from elmark._core.counts import Counts, count_shapes, zero_counts
+from elmark._core.counts import Counts, count_shapes, counted, zero_counts
 from elmark._core.native import (
     NULL,
     CData,
@@ -179,12 +179,17 @@ class Engine:
         if not emissions:
             shapes = shapes._replace(weights=None, first=None, second=None, missing=None)
         table = self._table(len(data), self.n_emitters) if posteriors else None
-        counts = zero_counts(shapes)._replace(posteriors=table)
-        log_prob = self._run(lib.elmark_hmm_expected_counts, data, [counts.fields()])
+
+        def count(shapes: Counts) -> Counts:
+            sums = zero_counts(shapes)._replace(posteriors=table)
+            log_prob = self._run(lib.elmark_hmm_expected_counts, data, [sums.fields()])
+            return sums._replace(log_prob=log_prob)
+
+        counts = counted(shapes, count)
         steps = counts.transitions
         if transitions and self._pattern:
             steps = Sparse(steps, *self._pattern).to_scipy(self._sparse_kind)
-        return counts._replace(log_prob=log_prob, transitions=steps)
+        return counts._replace(transitions=steps)
 
     def sample_states(
         self, uniforms: Doubles, first_state: int = -1, inputs: object = None

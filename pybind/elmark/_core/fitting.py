@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elmark._core.arrays import Doubles, IntArray, doubles
-from elmark._core.counts import Counts, count_shapes, zero_counts
+from elmark._core.counts import Counts, count_shapes, counted, zero_counts
 from elmark._core.native import (
     NULL,
     check,
@@ -59,11 +59,16 @@ def expected_counts(
 ) -> Counts:
     """Run the E-step of each model. Of several, one that fails gets the score -inf."""
     n_models = len(chain.startprob)
-    counts = zero_counts(((n_models,), *shapes[1:]))
     model = [chain_fields(chain)], [emission_fields(emissions, chain.n_emitters_in(emissions), 1)]
-    outputs = double_pointer(counts.log_prob), [counts.fields()]
-    check(lib.elmark_hmm_batch_counts(n_models, *model, element_type(dtype), data.struct, *outputs))
-    return counts
+    arguments = n_models, *model, element_type(dtype), data.struct
+
+    def count(shapes: Counts) -> Counts:
+        sums = zero_counts(((n_models,), *shapes[1:]))
+        outputs = double_pointer(sums.log_prob), [sums.fields()]
+        check(lib.elmark_hmm_batch_counts(*arguments, *outputs))
+        return sums
+
+    return counted(shapes, count)
 
 
 def statistics(emissions: Emissions, frames: NDArray[Any], posteriors: NDArray[Any]) -> Counts:

@@ -141,7 +141,7 @@ class Durations(NamedTuple):
     """Doubles in C order, with a row for each state. Stages have none."""
     max_duration: int = 0
     n_counted: int = 0
-    """An E-step counts the segments of up to so many frames, which no sequence may exceed."""
+    """The ages that an E-step has room for at first, or 0 if it counts no durations."""
 
 
 class Chain(NamedTuple):

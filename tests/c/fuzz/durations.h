@@ -67,6 +67,32 @@ static void query_segments(const elmark_hmm *hmm, const model_shape *s,
     CHECK(log_prob < INFINITY);
 }
 
+/* The frames serve as two stretches of one sequence, and the messages between them get damaged. */
+static void query_stretches(const elmark_hmm *hmm, const model_shape *s, elmark_sequences data,
+                            int frames, bool maximise) {
+    int room = ONE_OF(int, 20000, 1, 40), kind = maximise ? 0 : 1 + pick(2);
+    double *messages[] = {array(room, 8), array(room, 8), array(room, 8)};
+    elmark_seams visits[] = {{NULL, messages[0], .room = room},
+                             {messages[0], NULL, NULL, messages[1], frames, room},
+                             {NULL, messages[2], messages[1], .room = room}};
+    int64_t *path = array(frames, sizeof *path);
+    input.is_faulty = true;
+    for (int k = 0; k < 3; k++) {
+        data.seams = visits + k;
+        if (!succeeds(!kind       ? elmark_hmm_viterbi(hmm, &data, NULL, path)
+                      : !k        ? elmark_hmm_score(hmm, &data, NULL, NULL)
+                      : kind == 1 ? elmark_hmm_map_path(hmm, &data, NULL, path)
+                                  : elmark_hmm_sample_path(hmm, &data, NULL, 5, path)) ||
+            *messages[k] > room || *messages[k] < 2)
+            return;
+        if (k)
+            check_path(path, frames, s->emitters);
+        for (int count = pick(3); count > 0; count--)
+            messages[k][1 + lrand48() % ((int)*messages[k] - 1)] =
+                ONE_OF(double, 0, 1, 3, 5000, -7, NAN, INFINITY, -INFINITY);
+    }
+}
+
 static void fuzz_durations(void) {
     model_shape s = make_shape();
     bool has_stages = pick(3) == 0;
@@ -84,6 +110,8 @@ static void fuzz_durations(void) {
         elmark_use_workspace(array(bytes, 1), bytes);
     query_segments(hmm, &s, &data, frames);
     elmark_use_workspace(NULL, 0);
+    if (s.kind == ELMARK_FIXED && pick(3) == 1)
+        query_stretches(hmm, &s, data, frames, has_stages || pick(2));
     elmark_hmm_destroy(hmm);
     if (has_stages || input.is_faulty)
         return;

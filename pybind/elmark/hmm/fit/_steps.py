@@ -7,7 +7,7 @@ import numpy as np
 
 from elmark._core import fitting
 from elmark._core.arrays import Doubles
-from elmark._core.counts import Counts, count_shapes
+from elmark._core.counts import Counts, aligned, count_shapes
 from elmark._core.sequences import Sequences
 from elmark._data.blocks import Blocks
 from elmark.distributions._part import Parameters, take
@@ -98,5 +98,5 @@ class Steps:
 def stacked(counts: list[Counts]) -> Counts:
     """Return the counts of several models as those of a batch."""
     return Counts._make(
-        None if each[0] is None else np.stack(each) for each in zip(*counts, strict=True)
+        None if each[0] is None else np.stack(each) for each in zip(*aligned(counts), strict=True)
     )

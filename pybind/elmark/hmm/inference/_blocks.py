@@ -12,7 +12,6 @@ from elmark._core.arrays import Doubles
 from elmark._core.counts import Counts
 from elmark._core.engine import Engine
 from elmark._core.errors import rows_numbered
-from elmark._core.parameters import DurationKind
 from elmark._core.sequences import Sequences
 from elmark._data.blocks import Blocks, Part, loaded
 from elmark._data.rows import Rows, is_dask
@@ -53,11 +52,7 @@ class BlockEngine:
         self, data: Blocks, work: Work, lead: Lead, row_bytes: int
     ) -> tuple[Job, Blocks, list[list[Part]]]:
         row_bytes += 8 * self.n_emitters * (self._evidence is not None)
-        # No message of N values could carry the segments that are under way across a cut.
-        durations = self._model.engine.durations
-        has_segments = durations and (lead == "maximum" or durations.kind != DurationKind.STAGES)
-        may_cut = self._may_cut and not has_segments
-        return Job(self._model, work, lead), data, data.parts(row_bytes, may_cut=may_cut)
+        return Job(self._model, work, lead), data, data.parts(row_bytes, may_cut=self._may_cut)
 
     def _prepared(self, part: Part, frames: Any, *others: Any) -> tuple[Any, ...]:
         if self._evidence is not None:

@@ -27,7 +27,7 @@ def warn_if_limit_binds(prepared: Prepared, data: Sequences) -> None:
     model = replace(prepared.model, transitions=replace(limited, max_duration=None))
     parameters = limited.without_limit(prepared.parameters)
     within = prepared.score(data)
-    without = Prepared(model, parameters, prepared.evidence, may_cut=False).score(data)
+    without = Prepared(model, parameters, prepared.evidence, may_cut=prepared.may_cut).score(data)
     if abs(within - without) > _NOTABLE_NATS:
         warnings.warn(
             f"max_duration={limited.max_duration} changes the log-likelihood of these data from "

@@ -32,7 +32,7 @@ class Prepared:
     ) -> None:
         self.model, self.parameters = model, parameters
         self.evidence = evidence or model.emissions.evidence(parameters)
-        self.n_columns, self._may_cut = model.emissions.n_columns(parameters), may_cut
+        self.n_columns, self.may_cut = model.emissions.n_columns(parameters), may_cut
         start, steps, ties, durations = model.chain(parameters)
         emissions = Emissions() if evidence else model.emissions.to_core(parameters)
         if centres is not None:
@@ -42,7 +42,7 @@ class Prepared:
     def on(self, data: Sequences) -> tuple[Engine, Sequences]:
         """Return what runs the model on `data`, and the input to pass it."""
         if isinstance(data, Blocks):
-            blocks = BlockEngine(self.engine, self.evidence, self._may_cut)
+            blocks = BlockEngine(self.engine, self.evidence, self.may_cut)
             return cast(Engine, blocks), data
         return self.engine, data if self.evidence is None else self.evidence(data)
 

@@ -18,10 +18,14 @@ from elmark._core.arrays import Doubles
 from elmark._core.engine import Engine
 from elmark._core.errors import rows_numbered
 from elmark._core.native import new, pointer
+from elmark._core.parameters import DurationKind
 from elmark._core.sequences import Sequences
 from elmark._data.blocks import Blocks, Part
 from elmark._data.rows import Rows, is_dask
 from elmark._data.stored import ahead, read
+
+# Values for each state, in a message that holds the segments under way.
+_FIRST_ROOM = 1024
 
 
 class Portable:
@@ -73,19 +77,41 @@ class Job:
     def __call__(
         self, visit: Visit, before: Outcome | None, after: Outcome | None, *arrays: Any
     ) -> Outcome:
+        with rows_numbered(visit.part.start):
+            data = Sequences(arrays[0], visit.part.lengths, *arrays[1:])
+            data.struct.sequences_before = visit.part.sequence
+            if visit.part.lengths is not None:
+                return Outcome(*self.work(self.model.engine, data, visit.part), None, None)
+            entering = before and before.next_prediction, after and after.posterior
+            if self._has_segments():
+                return self._on_segments(visit, data, entering)
+            return self._on_stretch(visit, data, entering, 0)
+
+    def _has_segments(self) -> bool:
+        durations = self.model.engine.durations
+        return durations is not None and (
+            self.lead == "maximum" or durations.kind != DurationKind.STAGES
+        )
+
+    def _on_stretch(self, visit: Visit, data: Sequences, entering: Any, room: int) -> Outcome:
         part, engine = visit.part, self.model.engine
-        leaving = [np.empty(engine.n_states) if due else None for due in (part.goes_on, True)]
-        with rows_numbered(part.start):
-            data = Sequences(arrays[0], part.lengths, *arrays[1:])
-            data.struct.sequences_before = part.sequence
-            if part.lengths is None:
-                entering = before and before.next_prediction, after and after.posterior
-                messages = [
-                    pointer(m) for pair in zip(entering, leaving, strict=True) for m in pair
-                ]
-                seams = data.struct.seams = new("elmark_seams *", (*messages, part.frames_before))  # noqa: F841
-            results = self.work(engine, data, part) if visit.is_final else self._pass(data)
+        size = room or engine.n_states
+        leaving = [np.zeros(size) if due else None for due in (part.goes_on, True)]
+        messages = [pointer(m) for pair in zip(entering, leaving, strict=True) for m in pair]
+        seams = data.struct.seams = new("elmark_seams *", (*messages, part.frames_before, room))  # noqa: F841
+        results = self.work(engine, data, part) if visit.is_final else self._pass(data)
         return Outcome(*results, *leaving)
+
+    def _on_segments(self, visit: Visit, data: Sequences, entering: Any) -> Outcome:
+        """Visit a stretch whose messages begin with their size, again if they lack room."""
+        room = _FIRST_ROOM * self.model.engine.n_emitters
+        room += 0 if entering[0] is None else 2 * len(entering[0])
+        while True:
+            outcome = self._on_stretch(visit, data, entering, room)
+            if outcome.next_prediction is None or outcome.next_prediction[0] <= room:
+                messages = (m if m is None else m[: int(m[0])].copy() for m in outcome[2:])
+                return Outcome(*outcome[:2], *messages)
+            room = int(outcome.next_prediction[0])
 
     def _pass(self, data: Sequences) -> tuple[None, None]:
         engine = self.model.engine

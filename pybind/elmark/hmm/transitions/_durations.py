@@ -38,7 +38,7 @@ class PoissonDurations(SemiMarkov):
 
     def durations(self, parameters: Parameters) -> Durations:
         values = np.stack([parameters[name] for name in self.duration_names], axis=-1)
-        return Durations(self.kind, values, self.max_duration or 0, self.longest_sequence)
+        return Durations(self.kind, values, self.max_duration or 0, self.n_counted)
 
     def from_core(self, values: Doubles) -> Parameters:
         return {name: values[..., k].copy() for k, name in enumerate(self.duration_names)}
@@ -131,7 +131,7 @@ class DurationTable(SemiMarkov):
             ages = np.minimum(np.arange(self.max_duration), hazards.shape[-1] - 1)
             hazards = hazards.take(ages, axis=-1)
             hazards[..., -1] = 1
-        return Durations(self.kind, hazards, hazards.shape[-1], self.longest_sequence)
+        return Durations(self.kind, hazards, hazards.shape[-1], self.n_counted)
 
     def from_core(self, values: Doubles) -> Parameters:
         return {"duration_hazards": values}

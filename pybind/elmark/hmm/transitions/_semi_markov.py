@@ -19,6 +19,8 @@ from elmark.hmm.transitions._fixed import Score, Transitions
 
 # The stay probabilities that durations start from lie within these, as EM would keep 0 or 1.
 _STAYS = 1e-3, 1 - 1e-9
+# An E-step that meets a longer segment runs again, with more room.
+_FIRST_AGES = 8192
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +70,10 @@ class SemiMarkov(Transitions):
         return stays > 0
 
     # Fitting.
+
+    @property
+    def n_counted(self) -> int:
+        return self.longest_sequence and min(self.longest_sequence, _FIRST_AGES) + 1
 
     def for_data(self, data: Sequences, dtype: np.dtype[Any]) -> Self:
         return replace(self, longest_sequence=int(data.lengths.max(initial=1)))
