@@ -14,6 +14,7 @@
 ELMARK_DISPATCH(gram_kernels, elmark_gram_kernels)
 
 enum { SLAB_SUMS_BYTES = 40 << 20 };
+enum { WINOGRAD_NEURONS = 256, WINOGRAD_SAMPLES = 48 }; /* that repay preparing the panels */
 
 static int64_t sums_size(const accumulation *job) {
     return (job->neurons + job->outputs) * job->neurons;
@@ -88,7 +89,15 @@ static int check_arguments(const accumulation *job, const elmark_sums *sums) {
     return ELMARK_OK;
 }
 
+/* Not for a matrix of the caller's: in a Cholesky update each row is far smaller than the last, and
+ * the products that rounding then drops would stay in Winograd's column terms. */
+static bool suits_winograd(const accumulation *job) {
+    return job->elm && !job->is_all_rounded && job->neurons >= WINOGRAD_NEURONS &&
+           job->x->rows >= WINOGRAD_SAMPLES && elmark_has_spare_adders();
+}
+
 static void set_sizes(accumulation *job) {
+    job->winograd = suits_winograd(job) ? job->gram->winograd : NULL;
     job->outputs = job->t ? job->t->columns : 0;
     job->t_panels = ceil_div(job->outputs, job->gram->panel_width);
     job->slabs = cut_into_slabs(job);

@@ -29,12 +29,25 @@ typedef struct {
     int64_t sums_stride;
 } gram_product;
 
+/* The workspace is as large as the left panels. */
+typedef void gram_update(const gram_product *product, void *workspace);
+
 /* Whether the integer kernel takes left panel i and right panel j, and the other one leaves them.
  */
 static inline bool is_integer_pair(const gram_product *product, int64_t i, int64_t j) {
     return product->left.kinds && rounding_of(product->left.kinds[i]).steps &&
            rounding_of(product->right.kinds[j]).steps;
 }
+
+enum { WINOGRAD_EXTRA_ROWS = 3 };
+
+/* A faster product of floating-point panels. Each has WINOGRAD_EXTRA_ROWS after the rows that hold
+ * its samples, which are a multiple of three. */
+typedef struct {
+    /* Rescales a panel in place, after which it suits this `update` alone. */
+    void (*prepare)(void *panel, int64_t samples, int64_t panel_stride);
+    gram_update *update;
+} winograd_kernels;
 
 typedef struct {
     int panel_width, block_rows;
@@ -43,8 +56,8 @@ typedef struct {
      * whether all values are in range. */
     bool (*pack)(const void *rows, int64_t count, int64_t columns, const double *gains,
                  void *panels, int64_t panel_stride);
-    /* The workspace is as large as the left panels. */
-    void (*update)(const gram_product *product, void *workspace);
+    gram_update *update;
+    const winograd_kernels *winograd; /* or NULL */
 } gram_kernels;
 
 /* Its panels are as wide as the single-precision ones of the same back end. */
@@ -55,7 +68,7 @@ typedef struct {
      * row of lanes more than its samples take. */
     void (*encode)(elmark_neuron_kind kind, const float *h, int64_t count, int64_t at,
                    int32_t *panel, int64_t panel_stride);
-    void (*update)(const gram_product *product, void *workspace);
+    gram_update *update;
 } integer_kernels;
 
 #endif

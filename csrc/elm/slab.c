@@ -59,7 +59,7 @@ static panel_block take_panels(arena *from, const slab *work, int64_t panels, in
 static void lay_out(arena *from, void *owner) {
     slab *work = owner;
     const accumulation *job = work->job;
-    int64_t rows = round_up(work->capacity, ROW_UNIT);
+    int64_t rows = round_up(work->capacity, ROW_UNIT) + (job->winograd ? WINOGRAD_EXTRA_ROWS : 0);
     work->h = take_panels(from, work, job->h_panels, rows, job->elm ? 0 : job->neurons);
     work->t = take_panels(from, work, job->t_panels, rows, job->outputs);
     work->gains = job->weights ? arena_take(from, work->capacity, sizeof(double)) : NULL;
@@ -105,20 +105,31 @@ static char *panel_at(const slab *work, panel_block block, int64_t panel) {
     return block.data + panel * block.stride * elmark_real_bytes(work->job->precision);
 }
 
-static int project_panels(void *context, int64_t task) {
-    const slab *work = context;
+static void project_panel(const slab *work, int64_t p, void *h) {
     const elmark_elm *elm = work->job->elm;
+    elm->kernels->project(elm, &work->inputs, work->rows, p, work->gains, h,
+                          work->job->gram->panel_width);
+    if (work->job->integers && rounding_of(elm->kinds[p]).steps) {
+        void *codes = panel_at(work, work->codes, p);
+        work->job->integers->encode(elm->kinds[p], h, work->rows, work->coded_rows, codes,
+                                    work->codes.stride);
+    }
+}
+
+/* The panels of H, and then those of T. */
+static int finish_panels(void *context, int64_t task) {
+    const slab *work = context;
+    const accumulation *job = work->job;
     int64_t end = split_start(work->projection, task + 1);
     fpmode mode = fpmode_enter(FLUSH_DENORMALS);
     for (int64_t p = split_start(work->projection, task); p < end; p++) {
-        void *h = panel_at(work, work->h, p);
-        elm->kernels->project(elm, &work->inputs, work->rows, p, work->gains, h,
-                              work->job->gram->panel_width);
-        if (work->job->integers && rounding_of(elm->kinds[p]).steps) {
-            void *codes = panel_at(work, work->codes, p);
-            work->job->integers->encode(elm->kinds[p], h, work->rows, work->coded_rows, codes,
-                                        work->codes.stride);
-        }
+        bool is_h = p < job->h_panels;
+        void *panel =
+            is_h ? panel_at(work, work->h, p) : panel_at(work, work->t, p - job->h_panels);
+        if (is_h)
+            project_panel(work, p, panel);
+        if (job->winograd)
+            job->winograd->prepare(panel, work->rows, work->h.stride);
     }
     fpmode_restore(mode);
     return elmark_poll();
@@ -127,7 +138,7 @@ static int project_panels(void *context, int64_t task) {
 /* One product of panels, whose tasks are a grid that runs from the long rows to the short ones. */
 typedef struct {
     const slab *work;
-    void (*kernel)(const gram_product *product, void *workspace);
+    gram_update *kernel;
     const panel_block *left, *right;
     int64_t samples;
 } update;
@@ -188,13 +199,14 @@ static int add_block(slab *work, bool is_last) {
     work->packing = split_work(work->rows, ROW_UNIT, row_work, INT64_MAX);
     TRY(run_step(work, work->packing.tasks, pack_rows, work, work->rows * row_work));
     if (job->elm) {
+        int64_t panels = job->h_panels + (job->winograd ? job->t_panels : 0);
         int64_t panel_work =
             work->rows * job->gram->panel_width * (job->elm->inputs + ACTIVATION_WORK);
-        work->projection = split_work(job->h_panels, ceil_div(job->h_panels, MAX_PROJECTION_TASKS),
-                                      panel_work, INT64_MAX);
-        TRY(run_step(work, work->projection.tasks, project_panels, work,
-                     job->h_panels * panel_work));
+        work->projection =
+            split_work(panels, ceil_div(panels, MAX_PROJECTION_TASKS), panel_work, INT64_MAX);
+        TRY(run_step(work, work->projection.tasks, finish_panels, work, panels * panel_work));
     }
+    gram_update *in_floats = job->winograd ? job->winograd->update : job->gram->update;
     update steps[3];
     int64_t count = 0, tasks = 0;
     work->coded_rows += work->rows;
@@ -204,8 +216,8 @@ static int add_block(slab *work, bool is_last) {
         work->coded_rows = 0;
     }
     if (!job->is_all_rounded)
-        steps[count++] = (update){work, job->gram->update, &work->h, &work->h, work->rows};
-    steps[count++] = (update){work, job->gram->update, &work->t, &work->h, work->rows};
+        steps[count++] = (update){work, in_floats, &work->h, &work->h, work->rows};
+    steps[count++] = (update){work, in_floats, &work->t, &work->h, work->rows};
     for (int64_t i = 0; i < count; i++)
         tasks += tasks_of(steps + i);
     return run_step(work, tasks, update_sums, steps,

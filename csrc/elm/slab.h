@@ -12,7 +12,8 @@ enum {
 
 typedef struct {
     const gram_kernels *gram;
-    const integer_kernels *integers; /* or NULL */
+    const integer_kernels *integers;  /* or NULL */
+    const winograd_kernels *winograd; /* or NULL */
     bool is_all_rounded;
     elmark_type precision;
     const elmark_elm *elm; /* NULL if `x` is H itself */

@@ -66,6 +66,15 @@ int elmark_backend_index(void) {
 
 const char *elmark_backend(void) { return backends[elmark_backend_index()].name; }
 
+bool elmark_has_spare_adders(void) {
+#if defined(__x86_64__)
+    /* Zen 5 is the first of AMD's with this instruction, and older compilers lack its name. */
+    return runs_avx512() && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512vp2intersect");
+#else
+    return false;
+#endif
+}
+
 #define DESCRIBE_DOT(dot, isa, prefix) {#isa, prefix##dot},
 int elmark_dot_index(void) {
     static const struct {

@@ -6,11 +6,16 @@
 #ifndef ELMARK_DISPATCH_H
 #define ELMARK_DISPATCH_H
 
+#include <stdbool.h>
+
 #include "backends.h" /* from meson.build: ELMARK_EACH_BACKEND, which lists the best last */
 #include "elmark.h"
 
 /* The position in ELMARK_EACH_BACKEND of the back end in use. */
 int elmark_backend_index(void);
+
+/* Whether the processor can start two 512-bit additions beside two multiply-adds in each cycle. */
+bool elmark_has_spare_adders(void);
 
 #define ELMARK_DECLARE_(isa, type, name) extern const type name##_##isa##_f64, name##_##isa##_f32;
 #define ELMARK_LIST_(isa, name, bits) &name##_##isa##_f##bits,

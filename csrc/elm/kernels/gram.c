@@ -25,10 +25,14 @@ static bool pack(const void *rows, int64_t count, int64_t columns, const double 
 
 typedef real element;
 typedef vec accumulator;
-enum { HEIGHT = ROWS, IS_SLICED = SLICES, DEPTH = 1 };
+enum { HEIGHT = ROWS, IS_SLICED = SLICES, DEPTH = 1, STEP_ROWS = 1 };
 
 INLINE element left_element(element x) { return x; }
-INLINE vec multiply_add(element a, vec b, vec c) { return v_fma(v_set(a), b, c); }
+
+INLINE void step_row(int vectors, const element *a, const element *b, vec *sums) {
+    UNROLL for (int v = 0; v < vectors; v++) sums[v] =
+        v_fma(v_set(*a), v_load(b + v * WIDTH), sums[v]);
+}
 
 typedef struct {
     double factor;
@@ -50,4 +54,18 @@ INLINE vec start_of(const panel_pair *pair, int64_t row, int v) {
 
 #include "elm/kernels/triangle.h"
 
-const gram_kernels VARIANT(elmark_gram_kernels) = {PANEL, BLOCK_ROWS, LEFT_KIB << 10, pack, update};
+INLINE sum_vec entries_of(const panel_pair *pair, int64_t row, int64_t column, sum_vec totals) {
+    (void)row, (void)column;
+    return pair->factor * totals;
+}
+
+extern const winograd_kernels VARIANT(elmark_winograd_kernels);
+const gram_kernels VARIANT(elmark_gram_kernels) = {PANEL,
+                                                   BLOCK_ROWS,
+                                                   LEFT_KIB << 10,
+                                                   pack,
+                                                   update,
+#if HAS_WINOGRAD
+                                                   &VARIANT(elmark_winograd_kernels)
+#endif
+};

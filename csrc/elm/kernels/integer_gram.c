@@ -35,10 +35,14 @@ static void encode(elmark_neuron_kind kind, const float *h, int64_t count, int64
 
 typedef int32_t element;
 typedef vint accumulator;
-enum { HEIGHT = INTEGER_ROWS, IS_SLICED = true, DEPTH = DOT_DEPTH };
+enum { HEIGHT = INTEGER_ROWS, IS_SLICED = true, DEPTH = DOT_DEPTH, STEP_ROWS = 1 };
 
 INLINE element left_element(element x) { return dot_biased(x); }
-INLINE vint multiply_add(element a, vint b, vint c) { return v_dot(v_set_int(a), b, c); }
+
+INLINE void step_row(int vectors, const element *a, const element *b, vint *sums) {
+    UNROLL for (int v = 0; v < vectors; v++) sums[v] =
+        v_dot(v_set_int(*a), ((const vint *)b)[v], sums[v]);
+}
 
 typedef struct {
     double factor;
@@ -69,5 +73,10 @@ INLINE vint start_of(const panel_pair *pair, int64_t row, int v) {
 }
 
 #include "elm/kernels/triangle.h"
+
+INLINE sum_vec entries_of(const panel_pair *pair, int64_t row, int64_t column, sum_vec totals) {
+    (void)row, (void)column;
+    return pair->factor * totals;
+}
 
 const integer_kernels VARIANT(elmark_integer_kernels) = {DOT_DEPTH, INTEGER_BLOCKS, encode, update};

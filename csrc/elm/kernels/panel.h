@@ -13,7 +13,7 @@
  * SLICES               whether a tile's left operand is worth copying into whole cache lines */
 // clang-format off
 #if ELMARK_VECTOR_BYTES == 64 /* AVX-512, tuned on Zen 5 */
-enum { ROWS = 8, INTEGER_ROWS = 8, BLOCK_ROWS = BY_PRECISION(384, 768), INTEGER_BLOCKS = 3,
+enum { ROWS = 8, INTEGER_ROWS = 8, BLOCK_ROWS = BY_PRECISION(576, 768), INTEGER_BLOCKS = 3,
        LEFT_KIB = 480, AHEAD_BYTES = 16, SLICES = false };
 #elif ELMARK_VECTOR_BYTES == 32 /* AVX2, tuned on Zen 3 */
 enum { ROWS = 4, INTEGER_ROWS = 3, BLOCK_ROWS = 384, INTEGER_BLOCKS = 3,
@@ -24,6 +24,14 @@ enum { ROWS = REGISTERS == 32 ? 6 : BY_PRECISION(3, 4), INTEGER_ROWS = REGISTERS
 #endif
 // clang-format on
 enum { VECTORS = 3, PANEL = VECTORS * WIDTH };
+
+/* Winograd's product needs nine vectors beside its tile, so it is for AVX-512 alone. */
+#if ELMARK_VECTOR_BYTES == 64 && defined(__AVX512F__)
+#define HAS_WINOGRAD 1
+enum { WINOGRAD_ROWS = 6 };
+#else
+#define HAS_WINOGRAD 0
+#endif
 
 #define NOINLINE __attribute__((noinline))
 #define PRECISION BY_PRECISION(ELMARK_FLOAT64, ELMARK_FLOAT32)

@@ -2,12 +2,14 @@
  *
  *   element, accumulator    a value of a panel, and a vector of their sums
  *   HEIGHT, IS_SLICED       the rows of a tile, and whether its left operand is a copy
- *   DEPTH                   the samples in an element
  *   left_element(x)         what that copy holds
- *   multiply_add(a, b, c)   c + a * b, for an element `a`
- *   panel_pair              with `factor`, and what start_of needs
+ *   DEPTH, STEP_ROWS        the samples in an element, and the rows of a panel that a step takes
+ *   step_row(n, a, b, c)    adds a step's products of column `a` and n vectors `b` to `c`
+ *   panel_pair              what start_of and entries_of need
  *   is_wanted, pair_of      of left panel i and right panel j
  *   start_of(pair, row, v)  the value from which an accumulator starts
+ *
+ * and after this file, entries_of: what some lanes of an accumulator add to the sums.
  */
 #include "runtime/memory.h"
 #include "runtime/sizes.h"
@@ -42,14 +44,12 @@ INLINE void multiply_vectors(int vectors, const tile_operands *of, element *valu
             prefetch_to_write((void *)(sums + i));
         prefetch_to_write((void *)(sums + vectors * WIDTH * sizeof(double) - 1));
         for (int64_t end = row < HEIGHT - 1 ? k + of->steps / (HEIGHT + 1) : of->steps; k < end;
-             k++, left += LEFT_STRIDE, right += PANEL) {
-            prefetch_ahead(ahead, k);
+             k++, left += STEP_ROWS * LEFT_STRIDE, right += STEP_ROWS * PANEL) {
+            prefetch_ahead(ahead, k * STEP_ROWS);
             if (!IS_SLICED)
                 __builtin_prefetch((const void *)((uintptr_t)left + LEFT_LEAD));
-            UNROLL for (int r = 0; r < HEIGHT; r++) {
-                UNROLL for (int v = 0; v < vectors; v++) tile[r * VECTORS + v] = multiply_add(
-                    left[r], ((const unaligned_accumulator *)right)[v], tile[r * VECTORS + v]);
-            }
+            UNROLL for (int r = 0; r < HEIGHT; r++)
+                step_row(vectors, left + r, right, tile + r * VECTORS);
         }
     }
     UNROLL for (int r = 0; r < HEIGHT; r++) {
@@ -67,15 +67,24 @@ static NOINLINE void multiply(int64_t columns, const tile_operands *of, element 
         multiply_vectors(1, of, values);
 }
 
-INLINE void add_row(double factor, const element *values, int64_t count, double *sums) {
+INLINE sum_vec widened(const element *values) {
+    sum_vec wide = {0};
+    UNROLL for (int lane = 0; lane < SUM_WIDTH; lane++) wide[lane] = values[lane];
+    return wide;
+}
+
+INLINE sum_vec entries_of(const panel_pair *pair, int64_t row, int64_t column, sum_vec totals);
+
+INLINE void add_row(const panel_pair *pair, int64_t row, const element *values, int64_t count,
+                    double *sums) {
     int64_t i = 0;
-    for (; i + SUM_WIDTH <= count; i += SUM_WIDTH) {
-        sum_vec wide = {0};
-        UNROLL for (int lane = 0; lane < SUM_WIDTH; lane++) wide[lane] = values[i + lane];
-        *(sum_vec *)(sums + i) += factor * wide;
+    for (; i + SUM_WIDTH <= count; i += SUM_WIDTH)
+        *(sum_vec *)(sums + i) += entries_of(pair, row, i, widened(values + i));
+    if (i < count) {
+        sum_vec last = entries_of(pair, row, i, widened(values + i));
+        for (int lane = 0; i + lane < count; lane++)
+            sums[i + lane] += last[lane];
     }
-    for (; i < count; i++)
-        sums[i] += factor * values[i];
 }
 
 /* Row r of the tile has `reach + r` columns up to the diagonal. */
@@ -88,18 +97,18 @@ INLINE void update_tile(const tile_operands *of, const panel_pair *pair, int64_t
     }
     multiply(min64(columns, reach + rows - 1), of, values);
     for (int64_t r = 0; r < rows; r++)
-        add_row(pair->factor, values + r * PANEL, min64(columns, reach + r),
+        add_row(pair, first_row + r, values + r * PANEL, min64(columns, reach + r),
                 of->sums + r * of->sums_stride);
 }
 
 /* Cuts a panel into slices as wide as the tile is high. */
-static void slice_panel(const element *restrict panel, int64_t steps, element *restrict slices) {
-    for (int64_t k = 0; k < steps; k++)
+static void slice_panel(const element *restrict panel, int64_t length, element *restrict slices) {
+    for (int64_t k = 0; k < length; k++)
         UNROLL for (int r = 0; r < PANEL; r += HEIGHT) {
             element slice[HEIGHT];
             UNROLL for (int i = 0; i < HEIGHT; i++) slice[i] =
                 left_element(panel[k * PANEL + r + i]);
-            memcpy(slices + r * steps + k * HEIGHT, slice, sizeof slice);
+            memcpy(slices + r * length + k * HEIGHT, slice, sizeof slice);
         }
 }
 
@@ -111,13 +120,14 @@ static bool is_due(const gram_product *product, int64_t i, int64_t j) {
 
 /* The left panels stay in the second-level cache while the right ones pass by. */
 static void update(const gram_product *product, void *workspace) {
-    int64_t steps = ceil_div(product->samples, DEPTH), stride = product->panel_stride;
+    int64_t steps = ceil_div(product->samples, DEPTH * STEP_ROWS), length = steps * STEP_ROWS;
+    int64_t stride = product->panel_stride;
     const element *panels = product->left.data;
     element *slices = workspace;
     for (int64_t i = 0; IS_SLICED && i < product->left.count; i++)
         for (int64_t j = 0; j < product->right.count; j++)
             if (is_due(product, i, j)) {
-                slice_panel(panels + i * stride, steps, slices + i * PANEL * steps);
+                slice_panel(panels + i * stride, length, slices + i * PANEL * length);
                 break;
             }
     tile_operands of = {.steps = steps, .sums_stride = product->sums_stride};
@@ -130,8 +140,8 @@ static void update(const gram_product *product, void *workspace) {
                 continue;
             column_range rows = product->left.columns[i];
             panel_pair pair = pair_of(product, i, j);
-            for (int64_t r = 0; r < rows.count; r += HEIGHT, of.ahead += steps * AHEAD_BYTES) {
-                of.left = IS_SLICED ? slices + (i * PANEL + r) * steps : panels + i * stride + r;
+            for (int64_t r = 0; r < rows.count; r += HEIGHT, of.ahead += length * AHEAD_BYTES) {
+                of.left = IS_SLICED ? slices + (i * PANEL + r) * length : panels + i * stride + r;
                 of.sums = product->sums + (rows.first + r) * of.sums_stride + columns.first;
                 update_tile(&of, &pair, r, min64(HEIGHT, rows.count - r), columns.count,
                             product->lower_only ? rows.first + r + 1 - columns.first : PANEL);

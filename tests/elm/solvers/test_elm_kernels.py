@@ -53,6 +53,40 @@ def test_sums_and_outputs(samples, inputs, outputs, counts, precision, backend, 
 
 
 @precisions
+@pytest.mark.parametrize("samples", [48, 49, 50, 800])
+def test_no_column_drowns_another_in_the_sums(samples, precision, backend, rng):
+    X, T = regression(rng, samples, 300, 3)
+    X *= 10 ** rng.uniform(-12, 12, 300)
+    X[:, :20] *= rng.random((samples, 20)) < 0.02
+    X[:, 20], X[:, 21], X[:, 22] = 0, -7, X[:, 23]
+    T *= [1e-20, 1, 1e12]
+    model = elmark.ELM(300, 3, precision=precision, norm=0)
+    model.add_neurons(300, "lin")
+    model.add_data(X, T)
+    X, T = (array.astype(model.precision).astype(float) for array in (X, T))
+    for actual, right in zip(model.nnet.get_corr(), (X, T), strict=True):
+        lengths = np.outer(np.linalg.norm(X, axis=0), np.linalg.norm(right, axis=0))
+        assert (abs(actual - X.T @ right) <= 100 * np.finfo(model.precision).eps * lengths).all()
+    assert_array_equal(model.nnet.HH[22], model.nnet.HH[23])
+
+
+@pytest.mark.parametrize("kind", ["sigm", "tanh", "rbf_l2"])
+def test_smooth_sorted_samples_leave_an_ill_conditioned_fit_its_digits(kind, backend):
+    X = np.linspace(-2, 2, 1000)[:, None]
+    model = elmark.ELM(1, 1, random_state=0)
+    model.add_neurons(700, kind)
+    model.train(X, np.sin(2 * X))
+    assert_allclose(model.predict(0.9 * X), np.sin(1.8 * X), rtol=0, atol=2e-6)
+
+
+def test_many_neurons_that_overflow_are_refused(backend):
+    model = elmark.ELM(1, 1)
+    model.add_neurons(300, "lin", np.full((1, 300), 1e150), np.zeros(300))
+    with pytest.raises(ValueError, match="overflow"):
+        model.train(np.full((100, 1), 1e150), np.ones(100))
+
+
+@precisions
 @pytest.mark.parametrize("kind", ["sigm", "tanh", "rbf_l2"])
 def test_activations_keep_their_digits_over_the_whole_range(kind, precision, backend):
     model = elmark.ELM(1, 1, precision=precision)
