@@ -60,13 +60,19 @@ def test_long_paths_agree_between_a_matrix_and_equal_tables():
     np.testing.assert_array_equal(found[1], path)
 
 
-@pytest.mark.parametrize(("seed", "least"), [(0, 0.93), (2, 0.94)])
-def test_stages_make_predict_better(seed, least):
-    """Samples differ: the plain model is right on 89.6% of the first, and 90.8% of the second."""
-    X, truth = three_regimes(seed)
-    models = (hmm.GaussianHMM(3, n_stages=r, random_state=0).fit(X) for r in (None, 10))
-    plain, staged = (share_right(model.means_, model.predict(X), truth) for model in models)
-    assert staged >= max(least, plain + 0.03)
+def test_stages_are_right_on_94_percent_of_frames():
+    """That is the mean: samples vary by 0.7%, even under the model that knows the truth."""
+    known = hmm.GaussianHMM(3, n_stages=10)
+    known.startprob_, leave = np.full(3, 1 / 3), 10 / np.array([[16], [31], [46]])
+    known.transmat_ = np.where(np.eye(3), 1 - leave, leave / 2)
+    known.means_, known.covars_ = np.arange(3.0)[:, None], np.ones((3, 1))
+    shares = []
+    for X, truth in map(three_regimes, range(40)):
+        fits = [hmm.GaussianHMM(3, n_stages=r, random_state=0).fit(X) for r in (None, 10)]
+        shares.append([share_right(m.means_, m.predict(X), truth) for m in (*fits, known)])
+    plain, fitted, at_best = np.transpose(shares)
+    assert fitted.mean() >= max(0.94, at_best.mean() - 0.001)
+    assert (fitted > plain).all()
 
 
 @pytest.mark.parametrize("seeds", [range(8), pytest.param(range(8, 60), marks=pytest.mark.slow)])

@@ -4,28 +4,19 @@
 
 enum { FIRST_CAPACITY = 16 };
 
-int64_t elmark_new_segment(segment_tree *tree, int state, int64_t start, int64_t before) {
-    if (tree->first_free == NO_SEGMENT && tree->used == tree->capacity) {
-        int64_t capacity = 2 * tree->capacity + FIRST_CAPACITY;
-        segment *segments = elmark_allocate(capacity * sizeof *segments);
-        if (!segments)
-            return ELMARK_NO_MEMORY;
-        if (tree->used)
-            memcpy(segments, tree->segments, tree->used * sizeof *segments);
-        elmark_release(tree->segments);
-        *tree = (segment_tree){segments, tree->used, capacity, NO_SEGMENT};
-    }
-    int64_t id = tree->first_free;
-    if (id == NO_SEGMENT)
-        id = tree->used++;
-    else
-        tree->first_free = tree->segments[id].before;
-    tree->segments[id] = (segment){start, before, 1, state};
-    return id;
+int elmark_grow_tree(segment_tree *tree) {
+    int64_t capacity = 2 * tree->capacity + FIRST_CAPACITY;
+    segment *segments = elmark_allocate(capacity * sizeof *segments);
+    if (!segments)
+        return ELMARK_NO_MEMORY;
+    if (tree->used)
+        memcpy(segments, tree->segments, tree->used * sizeof *segments);
+    elmark_release(tree->segments);
+    *tree = (segment_tree){segments, tree->used, capacity, NO_SEGMENT};
+    return ELMARK_OK;
 }
 
-/* Moves the list to the front of its block, or of a larger one if it is more than half full. */
-static int make_room(candidates *self) {
+int elmark_make_room(candidates *self) {
     int64_t count = self->tail - self->head, capacity = self->capacity;
     size_t stage_bytes = self->n_stages * sizeof(double);
     candidate *items = self->items;
@@ -43,15 +34,6 @@ static int make_room(candidates *self) {
         elmark_release(self->items);
     *self =
         (candidates){items, 0, count, capacity, self->prefix, self->table, self->n_stages, stages};
-    return ELMARK_OK;
-}
-
-int elmark_add_candidate(candidates *self, candidate newest) {
-    if (self->tail == self->capacity && make_room(self) != ELMARK_OK)
-        return ELMARK_NO_MEMORY;
-    for (int64_t stage = 0; stage < self->n_stages; stage++)
-        stages_of(self, self->tail)[stage] = stage ? -INFINITY : 0;
-    self->items[self->tail++] = newest;
     return ELMARK_OK;
 }
 

@@ -22,9 +22,21 @@ typedef struct {
     int64_t used, capacity, first_free;
 } segment_tree;
 
+int elmark_grow_tree(segment_tree *tree);
+
 /* Makes `segments[id]` with one reference, which takes over one to the segment before it. Returns
  * the id, or ELMARK_NO_MEMORY. */
-int64_t elmark_new_segment(segment_tree *tree, int state, int64_t start, int64_t before);
+static inline int64_t new_segment(segment_tree *tree, int state, int64_t start, int64_t before) {
+    int64_t id = tree->first_free;
+    if (id != NO_SEGMENT)
+        tree->first_free = tree->segments[id].before;
+    else if (tree->used < tree->capacity || elmark_grow_tree(tree) == ELMARK_OK)
+        id = tree->used++;
+    else
+        return ELMARK_NO_MEMORY;
+    tree->segments[id] = (segment){start, before, 1, state};
+    return id;
+}
 
 static inline int64_t retain_segment(segment_tree *tree, int64_t id) {
     if (id != NO_SEGMENT)
@@ -66,8 +78,18 @@ static inline double *stages_of(const candidates *self, int64_t k) {
     return self->stages + k * self->n_stages;
 }
 
+/* Moves the list to the front of its block, or of a larger one if it is more than half full. */
+int elmark_make_room(candidates *self);
+
 /* Appends one, in its first stage. Gives a bare status. */
-int elmark_add_candidate(candidates *self, candidate newest);
+static inline int add_candidate(candidates *self, candidate newest) {
+    if (self->tail == self->capacity && elmark_make_room(self) != ELMARK_OK)
+        return ELMARK_NO_MEMORY;
+    for (int64_t stage = 0; stage < self->n_stages; stage++)
+        stages_of(self, self->tail)[stage] = stage ? -INFINITY : 0;
+    self->items[self->tail++] = newest;
+    return ELMARK_OK;
+}
 
 /* Takes every candidate through one step of the stages that begin at `first_stage`. `table` has
  * `width` columns. */

@@ -93,9 +93,9 @@ static int admit(search *s, int j, int64_t t) {
     /* A state that is never left has one segment, however many the model makes of it. */
     if (path.segment != NO_SEGMENT && s->tree.segments[path.segment].state == j)
         id = path.segment;
-    else if ((id = elmark_new_segment(&s->tree, j, t, path.segment)) < 0)
+    else if ((id = new_segment(&s->tree, j, t, path.segment)) < 0)
         return (int)id;
-    return elmark_add_candidate(list, (candidate){weight, t, id});
+    return add_candidate(list, (candidate){weight, t, id});
 }
 
 static void emit(search *s, candidates *list, double log_likelihood) {
@@ -230,9 +230,9 @@ static int read_candidates(search *s, int j, message_row row) {
     for (int64_t k = 0; k < (row.count - FORWARD_HEADER) / width; k++) {
         const double *values = row.values + FORWARD_HEADER + k * width;
         age = clamp64(age_in_message(values[0]), 1, age);
-        int64_t id = elmark_new_segment(&s->tree, j, s->block.begin - age, NO_SEGMENT);
+        int64_t id = new_segment(&s->tree, j, s->block.begin - age, NO_SEGMENT);
         TRY(id < 0 ? (int)id
-                   : elmark_add_candidate(list, (candidate){values[1], s->block.begin - age, id}));
+                   : add_candidate(list, (candidate){values[1], s->block.begin - age, id}));
         for (int64_t stage = 0; stage < list->n_stages; stage++)
             stages_of(list, list->tail - 1)[stage] = values[2 + stage];
         if ((double)k == row.values[2])
