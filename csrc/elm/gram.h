@@ -32,6 +32,9 @@ typedef struct {
 /* The workspace is as large as the left panels. */
 typedef void gram_update(const gram_product *product, void *workspace);
 
+/* Runs one as the body of a task. */
+int elmark_run_update(gram_update *kernel, const gram_product *product, int64_t left_bytes);
+
 /* Whether the integer kernel takes left panel i and right panel j, and the other one leaves them.
  */
 static inline bool is_integer_pair(const gram_product *product, int64_t i, int64_t j) {

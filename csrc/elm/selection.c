@@ -1,7 +1,6 @@
 #include "elm/selection.h"
 
 #include "elm/split.h"
-#include "linalg/matrix.h"
 #include "runtime/dispatch.h"
 #include "runtime/fpmode.h"
 #include "runtime/memory.h"
@@ -11,43 +10,6 @@
 ELMARK_DISPATCH(selection_kernels, elmark_selection_kernels)
 
 enum { MAX_TASKS = 64, SCORING_WORK = 8 };
-
-typedef struct {
-    const selection_kernels *kernels;
-    const double *factor;
-    const elmark_matrix *h;
-    double *q;
-    split rows;
-} substitution;
-
-static int substitute_rows(void *context, int64_t task) {
-    const substitution *job = context;
-    int64_t neurons = job->h->columns, end = split_start(job->rows, task + 1);
-    void *workspace = elmark_allocate(SUBSTITUTION_ROWS * neurons * sizeof(double));
-    int status = workspace ? ELMARK_OK : ELMARK_NO_MEMORY;
-    fpmode mode = fpmode_enter(FLUSH_DENORMALS);
-    for (int64_t first = split_start(job->rows, task); first < end && status == ELMARK_OK;
-         first += SUBSTITUTION_ROWS) {
-        int64_t rows = min64(SUBSTITUTION_ROWS, end - first);
-        double *q = job->q + first * neurons;
-        const double *h = elmark_matrix_rows(job->h, first, rows, NULL, ELMARK_FLOAT64, q);
-        status = job->kernels->substitute(job->factor, neurons, h, rows, q, workspace);
-    }
-    fpmode_restore(mode);
-    elmark_release(workspace);
-    return status;
-}
-
-int elmark_forward_substitute(const double *factor, const elmark_matrix *h, double *q) {
-    TRY(elmark_matrix_check(h, "H"));
-    if (h->rows == 0 || h->columns == 0)
-        return ELMARK_OK;
-    REQUIRE(factor && q, "an array is NULL");
-    substitution job = {
-        elmark_selection_kernels(ELMARK_FLOAT64), factor, h, q,
-        split_work(h->rows, SUBSTITUTION_ROWS, h->columns * h->columns / 2, MAX_TASKS)};
-    return elmark_report(elmark_parallel_for(job.rows.tasks, substitute_rows, &job));
-}
 
 typedef struct {
     const selection_kernels *kernels;

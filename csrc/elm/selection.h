@@ -6,14 +6,8 @@
 
 #include "elmark_internal.h"
 
-enum { SUBSTITUTION_ROWS = 48 }; /* a multiple of every variant's panel width */
-
 typedef struct {
     int lanes;
-    /* Up to SUBSTITUTION_ROWS dense rows of H into Q, which may be the same memory. The workspace
-     * holds SUBSTITUTION_ROWS x neurons values. */
-    int (*substitute)(const double *factor, int64_t neurons, const double *h, int64_t rows,
-                      double *q, void *workspace);
     /* Writes the errors of samples [first, end). The workspace holds neurons + 2 x outputs vectors.
      */
     int (*score)(const elmark_scoring *scoring, int64_t first, int64_t end, double *errors,

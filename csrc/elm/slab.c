@@ -135,6 +135,17 @@ static int finish_panels(void *context, int64_t task) {
     return elmark_poll();
 }
 
+int elmark_run_update(gram_update *kernel, const gram_product *product, int64_t left_bytes) {
+    void *workspace = elmark_allocate(left_bytes);
+    if (!workspace)
+        return ELMARK_NO_MEMORY;
+    fpmode mode = fpmode_enter(FLUSH_DENORMALS);
+    kernel(product, workspace);
+    fpmode_restore(mode);
+    elmark_release(workspace);
+    return elmark_poll();
+}
+
 /* One product of panels, whose tasks are a grid that runs from the long rows to the short ones. */
 typedef struct {
     const slab *work;
@@ -173,14 +184,7 @@ static int update_sums(void *context, int64_t task) {
                             .sums_stride = is_hh ? work->sums.hh_stride : work->job->neurons};
     if (is_hh && product.left.columns + product.left.count <= product.right.columns)
         return ELMARK_OK; /* above the diagonal */
-    void *workspace = elmark_allocate(work->job->gram->left_bytes);
-    if (!workspace)
-        return ELMARK_NO_MEMORY;
-    fpmode mode = fpmode_enter(FLUSH_DENORMALS);
-    step->kernel(&product, workspace);
-    fpmode_restore(mode);
-    elmark_release(workspace);
-    return elmark_poll();
+    return elmark_run_update(step->kernel, &product, work->job->gram->left_bytes);
 }
 
 /* On this thread alone if the pool is busy with other slabs, or the step is too small to share. */

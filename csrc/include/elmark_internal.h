@@ -141,6 +141,10 @@ int elmark_discrete_paths(const elmark_discrete_search *task, double *log_probs,
 int elmark_gram_update(elmark_type precision, double factor, const elmark_matrix *h,
                        const elmark_matrix *t, const double *weights, const elmark_sums *sums);
 
+/* Replaces the lower triangle of a square by its Cholesky factor, if it is positive definite, and
+ * otherwise spoils it. Some entries above the diagonal become zero. Memory: 240 columns. */
+int elmark_factor(double *square, int64_t size, int *is_definite);
+
 /* Writes Q, the shape of H, such that Q F' = H. F is the lower triangle of the L x L `factor`, and
  * its diagonal has no zero. Values are not checked. Memory: up to 200 rows of H for each thread. */
 int elmark_forward_substitute(const double *factor, const elmark_matrix *h, double *q);

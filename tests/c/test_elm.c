@@ -136,6 +136,25 @@ static void check_selection(int samples, int size) {
     free(factor), free(h), free(z), free(t), free(weights), free(q), free(errors);
 }
 
+static void check_factor(int size) {
+    double *square = random_values(size * size, 0), *factor = malloc(size * size * sizeof *factor);
+    for (int j = 0; j < size; j++)
+        square[j * size + j] = size;
+    memcpy(factor, square, size * size * sizeof *factor);
+    int is_definite;
+    CHECK(elmark_factor(factor, size, &is_definite) == ELMARK_OK && is_definite);
+    for (int i = size - 1; i >= 0; i -= 13)
+        for (int j = 0; j <= i; j++) {
+            double sum = 0;
+            for (int k = 0; k <= j; k++)
+                sum += factor[i * size + k] * factor[j * size + k];
+            CHECK(near(sum, square[i * size + j], 1e-12));
+        }
+    square[size * size - 1] = NAN;
+    CHECK(elmark_factor(square, size, &is_definite) == ELMARK_OK && !is_definite);
+    free(square), free(factor);
+}
+
 int main(void) {
     static const char *const backends[] = {"generic", "avx2", "avx512", "neon"};
     static const shape shapes[] = {
@@ -148,6 +167,7 @@ int main(void) {
             check_layer(shapes[i], i % 2 ? ELMARK_RBF_L1 : KINDS, ELMARK_FLOAT64);
             check_layer(shapes[i], i % 2 ? KINDS : ELMARK_RBF_L1, ELMARK_FLOAT32);
             check_selection(shapes[i].samples, 3 * shapes[i].per_kind);
+            check_factor(shapes[i].per_kind + 100 * (i == 4));
         }
     }
     return finish();

@@ -11,58 +11,6 @@
 const selection_kernels VARIANT(elmark_selection_kernels) = {0};
 #else
 
-enum { POLL_NEURONS = 64 * ROWS };
-
-/* Solves for `count` neurons from `first` on, in a panel of neurons x samples. */
-INLINE void substitute_tile(int count, const double *factor, int64_t neurons, int64_t first,
-                            double *panel) {
-    const double *rows = factor + first * neurons;
-    vec tile[ROWS * VECTORS];
-    tile_clear(SUM_PRODUCT, count, VECTORS, tile);
-    tile_accumulate(SUM_PRODUCT, count, VECTORS, first, (left_operand){rows, neurons, 1},
-                    (right_operand){panel, PANEL}, tile);
-    double known[ROWS * PANEL], *q = panel + first * PANEL;
-    tile_store(count, VECTORS, tile, known, PANEL);
-    for (int r = 0; r < count; r++) {
-        const double *row = rows + r * neurons + first;
-        double inverse = 1 / row[r];
-        UNROLL for (int i = 0; i < PANEL; i += WIDTH) {
-            vec rest = v_load(q + r * PANEL + i) - v_load(known + r * PANEL + i);
-            for (int k = 0; k < r; k++)
-                rest = v_fma(v_set(-row[k]), v_load(q + k * PANEL + i), rest);
-            v_store(q + r * PANEL + i, rest * inverse);
-        }
-    }
-}
-
-static int substitute(const double *factor, int64_t neurons, const double *h, int64_t rows,
-                      double *q, void *workspace) {
-    int64_t n_panels = ceil_div(rows, PANEL);
-    double (*panels)[neurons][PANEL] = workspace;
-    for (int64_t p = 0; p < n_panels; p++) {
-        const double *from[PANEL];
-        for (int i = 0; i < PANEL; i++)
-            from[i] = h + min64(p * PANEL + i, rows - 1) * neurons;
-        for (int64_t j = 0; j < neurons; j++)
-            UNROLL for (int i = 0; i < PANEL; i += WIDTH)
-                v_store(panels[p][j] + i, v_gather(from + i, j));
-    }
-    int64_t j = 0;
-    for (; j + ROWS <= neurons; j += ROWS) {
-        if (j % POLL_NEURONS == 0)
-            TRY(elmark_poll());
-        for (int64_t p = 0; p < n_panels; p++)
-            substitute_tile(ROWS, factor, neurons, j, panels[p][0]);
-    }
-    for (; j < neurons; j++)
-        for (int64_t p = 0; p < n_panels; p++)
-            substitute_tile(1, factor, neurons, j, panels[p][0]);
-    for (int64_t row = 0; row < rows; row++)
-        for (j = 0; j < neurons; j++)
-            q[row * neurons + j] = panels[row / PANEL][j][row % PANEL];
-    return ELMARK_OK;
-}
-
 /* A vector of samples, and what the neurons so far leave of their targets. */
 typedef struct {
     vec *targets, *residuals;
@@ -200,6 +148,5 @@ static bool add_to_tally(elmark_loss loss, const double *t, const double *y, int
     return v_sum(flaws) == 0;
 }
 
-const selection_kernels VARIANT(elmark_selection_kernels) = {WIDTH, substitute, score,
-                                                             add_to_tally};
+const selection_kernels VARIANT(elmark_selection_kernels) = {WIDTH, score, add_to_tally};
 #endif

@@ -23,6 +23,9 @@ static void use_layer(const elmark_elm *elm, int inputs, int neurons) {
     succeeds(elmark_gram_update(or_no_choice(precision), *reals(1, -1, 1), or_null(&hidden),
                                 pick(2) ? &t : NULL, weights, &sums));
 
+    if (neurons > 0)
+        succeeds(elmark_factor(or_null(reals(neurons * neurons, 0, 1)), or_no_size(neurons),
+                               or_null(array(1, sizeof(int)))));
     double *q = array(rows * neurons, 8);
     succeeds(elmark_forward_substitute(or_null(reals(neurons * neurons, 1, 2)), or_null(&hidden),
                                        or_null(q)));

@@ -115,7 +115,7 @@ def test_single_precision_keeps_long_sums(accelerator, rng):
     assert_allclose(model.nnet.HH, H.T @ H, rtol=3e-7)
 
 
-@pytest.mark.parametrize("size", [1, 7, 256, 531])
+@pytest.mark.parametrize("size", [1, 7, 24, 240, 241, 531])
 def test_cholesky_and_substitution(size, backend, rng):
     rows = rng.standard_normal((2 * size + 3, size))
     gram, algebra = rows.T @ rows, NativeAlgebra()

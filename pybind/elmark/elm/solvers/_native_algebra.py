@@ -1,4 +1,4 @@
-"""Linear algebra from LAPACK on small blocks and the C core on large ones.
+"""Linear algebra from the C core, and from LAPACK on one thread for the back substitution.
 
 So it is threaded, stops on Ctrl-C, and gives the same bits for any number of threads.
 """
@@ -13,7 +13,6 @@ from elmark._core.native import NULL, CData, check, lib, maker, matrix, new, poi
 from elmark.elm._checks import Array
 from elmark.elm.solvers._layer import Scoring
 
-_BLOCK = 256
 # No LAPACK shares out systems this small, and limiting its threads takes longer than they do.
 _SMALL_SIZE, _FEW_ROWS = 64, 8
 _SOLVE_WORK = 10**9  # multiply-adds in one LAPACK call, which cannot be interrupted
@@ -25,10 +24,9 @@ def view(array: Array) -> CData:
     return _new_matrix(matrix(array))
 
 
-def subtract_gram(square: Array, rows: Array, start: int = 0) -> None:
-    """Subtract ``rows.T @ rows`` from the lower triangle of ``square[start:, start:]``."""
-    corner = pointer(square) + start * (len(square) + 1)
-    sums = new("elmark_sums *", (corner, len(square), NULL))
+def subtract_gram(square: Array, rows: Array) -> None:
+    """Subtract ``rows.T @ rows`` from the lower triangle of `square`."""
+    sums = new("elmark_sums *", (pointer(square), len(square), NULL))
     check(lib.elmark_gram_update(lib.ELMARK_FLOAT64, -1, view(rows), NULL, NULL, sums))
 
 
@@ -41,20 +39,9 @@ class NativeAlgebra:
         return array
 
     def cholesky(self, square: Array) -> Array | None:
-        if len(square) < _SMALL_SIZE:
-            upper, failed = lapack.dpotrf(square.T, overwrite_a=True)
-            return None if failed else upper.T
-        with one_blas_thread():
-            for start in range(0, len(square), _BLOCK):
-                block, below = slice(start, start + _BLOCK), slice(start + _BLOCK, None)
-                upper, failed = lapack.dpotrf(square[block, block].T)
-                if failed:
-                    return None
-                square[block, block] = upper.T
-                if below.start < len(square):
-                    square[below, block] = panel = self.substitute(upper.T, square[below, block])
-                    subtract_gram(square, panel.T, below.start)
-        return square
+        is_definite = new("int *")
+        check(lib.elmark_factor(pointer(square), len(square), is_definite))
+        return square if is_definite[0] else None
 
     def substitute(self, factor: Array, rows: Array) -> Array:
         rows, result = readable(rows), np.empty(rows.shape)
