@@ -17,10 +17,33 @@ INLINE real_bits magnitude(real x) {
     return bits << 1;
 }
 
-/* Takes the tile's rows from `x`, whose first is row `at` of the block. Returns the largest
- * magnitude. A short tile repeats its last row. */
-INLINE real_bits pack_tile(const elmark_elm *elm, const double *scale, const real *x, int64_t at,
-                           int64_t count, const packed_inputs *packed, int64_t tile) {
+/* Lists WIDTH inputs of a tile's rows, from `first`, and returns how many are listed then. */
+INLINE int64_t list_inputs(const real *const *rows, int64_t first, uint32_t keep, real *values,
+                           int32_t *offsets, int64_t listed, vbits *excess) {
+    enum { SQUARES = (ROWS + WIDTH - 1) / WIDTH };
+    vec squares[SQUARES][WIDTH];
+    vbits any = {0};
+    UNROLL for (int r = 0; r < SQUARES * WIDTH; r++) {
+        vec x = squares[r / WIDTH][r % WIDTH] = v_load(rows[r < ROWS ? r : 0] + first);
+        any |= (vbits)v_abs(x);
+        *excess |= (vbits)v_set((real)largest_value(PRECISION)) - (vbits)v_abs(x);
+    }
+    UNROLL for (int s = 0; s < SQUARES; s++) v_transpose(squares[s]);
+    keep |= ~v_bits(v_equal((vec)any, v_zero()));
+    UNROLL for (int i = 0; i < WIDTH; i++) {
+        UNROLL for (int r = 0; r < ROWS; r += WIDTH)
+            memcpy(values + listed * ROWS + r, &squares[r / WIDTH][i],
+                   min64(WIDTH, ROWS - r) * sizeof(real));
+        offsets[listed] = (int32_t)((first + i) * PANEL);
+        listed += keep >> i & 1;
+    }
+    return listed;
+}
+
+/* Takes the tile's rows from `x`, whose first is row `at` of the block. Returns whether all
+ * values are in range. A short tile repeats its last row. */
+INLINE bool pack_tile(const elmark_elm *elm, const double *scale, const real *x, int64_t at,
+                      int64_t count, const packed_inputs *packed, int64_t tile) {
     int64_t inputs = elm->inputs, listed = 0;
     real *values = (real *)packed->values + tile * inputs * ROWS;
     int32_t *offsets = packed->offsets + tile * inputs;
@@ -29,8 +52,12 @@ INLINE real_bits pack_tile(const elmark_elm *elm, const double *scale, const rea
     UNROLL for (int r = 0; r < ROWS; r++) rows[r] =
         x + min64(packed->order[tile * ROWS + r] - at, count - 1) * inputs;
     real_bits largest = 0, keep = !elm->skips_zeros;
+    vbits excess = {0}; /* a lane's top bit is set by a magnitude above the limit */
     for (int64_t k = 0; k < inputs; *span_end++ = (int32_t)listed) {
-        for (int64_t end = min64(k + INPUT_SPAN, inputs); k < end; k++) {
+        int64_t end = min64(k + INPUT_SPAN, inputs);
+        for (; !ELMARK_SMALL && !scale && k + WIDTH <= end; k += WIDTH)
+            listed = list_inputs(rows, k, keep ? UINT32_MAX : 0, values, offsets, listed, &excess);
+        for (; k < end; k++) {
             real_bits top = keep;
             UNROLL for (int r = 0; r < ROWS; r++) {
                 real value = scale ? (real)(rows[r][k] * scale[k]) : rows[r][k];
@@ -42,7 +69,8 @@ INLINE real_bits pack_tile(const elmark_elm *elm, const double *scale, const rea
             largest = top > largest ? top : largest;
         }
     }
-    return largest;
+    vec signs = (vec)((excess & (vbits)v_set(-0.0f)) | (vbits)v_set(1));
+    return largest <= magnitude((real)largest_value(PRECISION)) && !v_any(v_less(signs, v_zero()));
 }
 
 static void order_rows(const elmark_elm *elm, const real *x, int64_t count, int32_t *order,
@@ -68,9 +96,9 @@ static bool pack_inputs(const elmark_elm *elm, const elmark_matrix *x, int64_t f
         return false;
     order_rows(elm, rows, count, packed->order + at, at);
     for (int64_t tile = at / ROWS; tile * ROWS < at + count; tile++) {
-        real_bits largest = elm->scale ? pack_tile(elm, elm->scale, rows, at, count, packed, tile)
-                                       : pack_tile(elm, NULL, rows, at, count, packed, tile);
-        if (largest > magnitude((real)largest_value(PRECISION)))
+        bool in_range = elm->scale ? pack_tile(elm, elm->scale, rows, at, count, packed, tile)
+                                   : pack_tile(elm, NULL, rows, at, count, packed, tile);
+        if (!in_range)
             return false;
     }
     return true;

@@ -99,6 +99,17 @@ def test_activations_keep_their_digits_over_the_whole_range(kind, precision, bac
     assert (np.abs(model.project(X) - expected) <= bound).all()
 
 
+@precisions
+@pytest.mark.parametrize("bad", [np.nan, -np.inf, 2e150])
+def test_a_bad_value_is_found_in_any_lane(bad, precision, backend):
+    model = machine(19, 1, precision=precision)
+    for row, column in np.ndindex(9, 19):
+        X = np.zeros((9, 19))
+        X[row, column] = bad
+        with pytest.raises(ValueError, match=rf"X\[{row}, {column}\]"):
+            model.project(X)
+
+
 def test_distances_far_from_the_origin(backend, rng):
     X, centres = rng.standard_normal((9, 3)), rng.standard_normal((3, 5))
     near, far = elmark.ELM(3, 1), elmark.ELM(3, 1)
