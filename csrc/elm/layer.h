@@ -34,7 +34,7 @@ typedef struct {
      * row is multiplied by its gain, unless `gains` is NULL. */
     void (*project)(const elmark_elm *elm, const packed_inputs *packed, int64_t rows, int64_t panel,
                     const double *gains, void *h, int64_t h_stride);
-    /* Y += H beta', over `neurons` columns of each. */
+    /* Y += H beta', over `neurons` columns of each. The rows of H have room for whole vectors. */
     void (*add_outputs)(const void *h, int64_t h_stride, int64_t rows, int64_t neurons,
                         const void *beta, int64_t beta_stride, int64_t outputs, void *y);
 } layer_kernels;

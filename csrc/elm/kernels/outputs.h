@@ -7,6 +7,7 @@
 typedef struct {
     const real *h, *beta;
     int64_t h_stride, beta_stride, neurons, y_stride;
+    vec last_weights[VECTORS]; /* of the outputs in hand, for the neurons that fill no vector */
 } output_sums;
 
 INLINE void add_output_tile(int rows, int outputs, const output_sums *sums, int64_t row,
@@ -22,23 +23,28 @@ INLINE void add_output_tile(int rows, int outputs, const output_sums *sums, int6
                       tile[r * outputs + c]);
         }
     }
-    real totals[ROWS * VECTORS];
-    UNROLL for (int r = 0; r < rows; r++) {
-        UNROLL for (int c = 0; c < outputs; c++) totals[r * outputs + c] =
-            v_sum(tile[r * outputs + c]);
-    }
-    for (int r = 0; r < rows; r++) {
-        for (int c = 0; c < outputs; c++) {
-            real total = totals[r * outputs + c];
-            for (int64_t j = whole; j < sums->neurons; j++)
-                total += h[r * sums->h_stride + j] * beta[c * sums->beta_stride + j];
-            y[(row + r) * sums->y_stride + output + c] += total;
+    if (whole < sums->neurons) {
+        int rest = (int)(sums->neurons - whole);
+        vmask is_neuron = v_less(v_iota(), v_set((real)rest));
+        UNROLL for (int c = 0; c < outputs; c++) {
+            vec weights = sums->last_weights[c];
+            UNROLL for (int r = 0; r < rows; r++) tile[r * outputs + c] =
+                v_fma(v_select(is_neuron, v_load(h + r * sums->h_stride + whole), v_zero()),
+                      weights, tile[r * outputs + c]);
         }
+    }
+    UNROLL for (int r = 0; r < rows; r++) {
+        UNROLL for (int c = 0; c < outputs; c++) y[(row + r) * sums->y_stride + output + c] +=
+            v_sum(tile[r * outputs + c]);
     }
 }
 
-INLINE void add_output_columns(int outputs, const output_sums *sums, int64_t rows, int64_t output,
+INLINE void add_output_columns(int outputs, output_sums *sums, int64_t rows, int64_t output,
                                real *y) {
+    int rest = (int)(sums->neurons % WIDTH);
+    for (int c = 0; c < outputs; c++)
+        sums->last_weights[c] = v_load_first(
+            sums->beta + (output + c) * sums->beta_stride + sums->neurons - rest, rest, 0);
     int64_t row = 0;
     for (; row + ROWS <= rows; row += ROWS)
         add_output_tile(ROWS, outputs, sums, row, output, y);
