@@ -28,7 +28,7 @@ from elmark.elm.solvers._native_algebra import NativeAlgebra, view
 from elmark.elm.solvers._neurons import Neurons
 
 _STEP_FLOPS = 2 * 10**11  # a few seconds at most, between reports of progress
-_STEP_UNIT = 3072  # whole blocks of rows
+_STEP_UNIT = 4608  # whole blocks of rows
 _LEAST_EQUAL = 256  # rows that repay a pass of their own over the Gram matrix
 _COPIED_VALUES = 1 << 22
 _new_sums = maker("elmark_sums *")
