@@ -20,11 +20,17 @@ int elmark_check_transforms(const elmark_input *transforms, int64_t count, int64
     return ELMARK_OK;
 }
 
+/* The logarithm is several times as fast as asinh, where it neither cancels nor overflows. */
+static inline double inverse_sinh(double x) {
+    double size = fabs(x);
+    return size > 0x1p-6 && size < 0x1p500 ? copysign(log(size + sqrt(x * x + 1)), x) : asinh(x);
+}
+
 static inline double transformed(const elmark_input *input, double x) {
     x = x > input->low ? x : input->low;
     x = x < input->high ? x : input->high;
     if (input->width > 0)
-        x = asinh((x - input->centre) / input->width);
+        x = inverse_sinh((x - input->centre) / input->width);
     return (x - input->origin) * input->scale;
 }
 

@@ -120,10 +120,10 @@ const void *elmark_matrix_rows(const elmark_matrix *matrix, int64_t first, int64
         if (m.type == precision && (uintptr_t)data % (uintptr_t)out_bytes == 0)
             return data;
         convert(m.type, (run){data, count * m.columns, bytes, 1, 0}, precision, buffer);
-    } else if (!origin && dense_rows && m.columns >= 8) {
+    } else if (!origin && (count == 1 || (dense_rows && m.columns >= 8))) {
         for (int64_t row = 0; row < count; row++)
-            convert(m.type, (run){data + row * m.row_stride, m.columns, bytes, 1, 0}, precision,
-                    (char *)buffer + row * m.columns * out_bytes);
+            convert(m.type, (run){data + row * m.row_stride, m.columns, m.column_stride, 1, 0},
+                    precision, (char *)buffer + row * m.columns * out_bytes);
     } else {
         for (int64_t column = 0; column < m.columns; column++) {
             run values = {data + column * m.column_stride, count, m.row_stride, m.columns,
