@@ -1,7 +1,5 @@
 """Data in the forms that users hold it."""
 
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,6 +16,7 @@ from hmm_models import (
     two_level,
     unfitted,
 )
+from memory import peak_bytes
 
 X = np.random.default_rng(0).integers(0, 9, (60, 4)).astype(float)
 LENGTHS = [20, 0, 15, 25]
@@ -67,13 +66,9 @@ def test_a_memory_map_is_read_in_place(tmp_path):
     x = gauss().sample(1_000_000, 0)[0].astype(np.float32)
     np.save(tmp_path / "x.npy", x)
     mapped = np.load(tmp_path / "x.npy", mmap_mode="r")
-    tracemalloc.start()
-    model = hmm.GaussianHMM(2, random_state=0).fit(mapped)
-    score = model.score(mapped)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < x.nbytes / 2
-    assert score == model.score(x.astype(float))
+    model = hmm.GaussianHMM(2, random_state=0)
+    assert peak_bytes(lambda: model.fit(mapped).score(mapped)) < x.nbytes / 2
+    assert model.score(mapped) == model.score(x.astype(float))
 
 
 @pytest.mark.parametrize(

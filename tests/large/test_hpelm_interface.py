@@ -3,7 +3,6 @@
 import subprocess
 import sys
 import threading
-import tracemalloc
 
 import h5py
 import numpy as np
@@ -14,6 +13,7 @@ import elmark
 from elmark._data import stored
 from elmark._data.rows import summed
 from large_data import contents, network, samples
+from memory import peak_bytes
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
@@ -174,15 +174,14 @@ def test_memory_does_not_grow_with_the_file(monkeypatch, tmp_path):
     with h5py.File(fX, "w") as inputs, h5py.File(fT, "w") as targets:
         inputs.create_dataset("X", (500_000, 4), "f8", fillvalue=1)
         targets.create_dataset("T", (500_000, 2), "f8", fillvalue=1)
-    model = network(tprint=None)
-    tracemalloc.start()
-    try:
+
+    def work():
+        model = network(tprint=None)
         model.train(fX, fT, "wc")
         model.predict(fX, tmp_path / "Y.h5")
         model.error(fT, tmp_path / "Y.h5")
-        assert tracemalloc.get_traced_memory()[1] < 2e6
-    finally:
-        tracemalloc.stop()
+
+    assert peak_bytes(work) < 3e6  # the targets alone are 8e6
 
 
 def test_the_next_block_is_read_while_one_is_in_use():

@@ -1,7 +1,6 @@
 """HMMs give from HDF5 datasets, Dask arrays and memory maps what they give from memory."""
 
 import copy
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -12,6 +11,7 @@ from elmark import hmm
 from elmark._data import stored
 from elmark.hmm.init import _subsample
 from large_data import die_once
+from memory import peak_bytes
 
 da = pytest.importorskip("dask.array")
 
@@ -214,18 +214,13 @@ def test_errors_name_their_place_in_the_whole(large, sample):
 
 
 @pytest.mark.parametrize("place", ["hdf5", "memory map"])
-def test_memory_does_not_grow_with_the_sequence(place, dataset_of, rng, tmp_path, monkeypatch):
+def test_a_fit_never_holds_the_sequence(place, dataset_of, rng, tmp_path, monkeypatch):
     monkeypatch.setattr(stored, "BLOCK_BYTES", 1 << 18)
-    monkeypatch.setattr(_subsample, "_MOST_WINDOWS", 1 << 12)
     X = rng.normal(np.repeat([0.0, 5] * 500, 2000))
     np.save(tmp_path / "X.npy", X)
     rows = dataset_of(X) if place == "hdf5" else np.load(tmp_path / "X.npy", mmap_mode="r")
-    tracemalloc.start()
-    try:
-        hmm.GaussianHMM(2, n_iter=2, random_state=0).fit(rows).score(rows)
-        assert tracemalloc.get_traced_memory()[1] < X.nbytes / 3
-    finally:
-        tracemalloc.stop()
+    model = hmm.GaussianHMM(2, n_iter=2, random_state=0)
+    assert peak_bytes(lambda: model.fit(rows).score(rows)) < X.nbytes / 3
 
 
 @pytest.mark.parametrize("algorithm", ["viterbi", "map"])

@@ -2,9 +2,10 @@
 
 import subprocess
 import sys
-import tracemalloc
 
 import pytest
+
+from memory import peak_bytes
 
 torch = pytest.importorskip("torch")
 
@@ -136,10 +137,7 @@ def test_emissions_are_read_in_place(batch_first):
     crf, emissions = elmark.torch.CRF(40, batch_first), torch.randn(50, 60, 40)
     tags, mask = torch.zeros(50, 60, dtype=torch.int64), torch.ones(50, 60).bool()
     mask[-1, -1] = False
-    tracemalloc.start()
-    crf(emissions, tags, mask)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: crf(emissions, tags, mask))
     assert peak < 1.3 * emissions.nbytes  # the gradient alone
 
 

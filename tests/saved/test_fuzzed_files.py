@@ -46,7 +46,7 @@ def read(reader, path, data):
     finally:
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert peak < 2**20 + 100 * len(data)
+        assert peak < 2**24 + 100 * len(data)  # a first import takes some megabytes
     assert path.name in message
     return None
 

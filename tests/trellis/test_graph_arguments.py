@@ -1,7 +1,6 @@
 """`trellis.Graph` on batches as users hold them, and on bad input."""
 
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from elmark import trellis
 from graph_reference import random_weights
+from memory import peak_bytes
 
 START, TRANSITIONS, NEVER = [0, 1], [[0, 2], [-1, 3]], -np.inf
 LAYOUTS = {
@@ -45,10 +45,7 @@ def test_a_padded_batch_equals_a_ragged_one(backend, layout, dtype, count, longe
 @pytest.mark.parametrize("layout", ["batch first", "time first"])
 def test_a_padded_batch_is_read_in_place(layout):
     graph, scores = trellis.Graph(START, TRANSITIONS), LAYOUTS[layout](np.zeros((50, 1000, 2)))
-    tracemalloc.start()
-    graph.log_partition(scores, np.arange(50))
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: graph.log_partition(scores, np.arange(50)))
     assert peak < scores.nbytes / 20
 
 
