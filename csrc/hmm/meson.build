@@ -11,6 +11,7 @@ plain_sources += files(
 )
 kernel_sources += files(
   'array_mul_kernel.c',
+  'fixed_lag_kernel.c',
 )
 
 subdir('band')

@@ -77,5 +77,5 @@ int64_t elmark_hmm_prepare(const elmark_hmm *hmm, int64_t max_frames) {
             scores = min64(max_frames * n, STREAM_BLOCK_BYTES / sizeof(double) + n);
     int64_t values = max64(max64(work.n_statistics, scores), 2 * max_frames + 1) + 2 * n;
     values += is_graph(model) ? max_frames + 1 + 2 * CACHE_LINE : 0; /* the offsets of a batch */
-    return bytes + values * (int64_t)sizeof(double) + 6 * CACHE_LINE;
+    return bytes + values * (int64_t)sizeof(double) + 7 * CACHE_LINE;
 }

@@ -6,31 +6,29 @@
 #include "hmm/chain/stationary.h"
 #include "linalg/logarithm.h"
 #include "hmm/model.h"
-#include "hmm/recursion/lattice.h"
+#include "hmm/fixed_lag.h"
 #include "linalg/matrix.h"
+#include "runtime/dispatch.h"
 #include "runtime/memory.h"
 #include "runtime/pool.h"
 #include "runtime/sizes.h"
 #include "runtime/status.h"
 
+ELMARK_DISPATCH(fixed_lag_kernel, elmark_fixed_lag_kernel)
+
 enum { POLL_FRAMES = 16, MESSAGE_PARTS = 3 };
 
 struct elmark_stream {
     const elmark_hmm *hmm;
-    log_transitions into;
-    int64_t lag, block_frames, n_frames;
-    size_t row_bytes;
+    recent_frames recent;
+    int64_t block_frames, n_frames;
+    size_t row_bytes; /* in a block */
     double log_prob;
     /* For the next frame, by sum and by maximum, MESSAGE_PARTS times N values each: the log
      * predictions and the job's `residuals`. A push works on the second pair, so that a failed one
      * changes nothing. */
     double *predictions, *new_predictions;
-    /* Rings over the last lag + 1 frames: their scores, their inputs, and the best path to the
-     * newest. */
-    char *scores;
-    elmark_matrix inputs;
-    int *path;
-    size_t ring_bytes; /* of the three together */
+    size_t ring_bytes; /* of the three in `recent` together */
     char *saved_rings;
     double *values;
 };
@@ -44,12 +42,14 @@ static void lay_out(arena *memory, void *owner) {
     self->values = arena_take(
         memory, 3 * n + elmark_step_room(&self->hmm->chain) + elmark_start_room(&self->hmm->chain),
         sizeof(double));
+    recent_frames *recent = &self->recent;
+    recent->options = self->values;
     size_t before = memory->used;
-    self->scores = arena_take(memory, self->lag + 1, self->row_bytes);
+    recent->scores = arena_take(memory, recent->lag + 1, recent->row_bytes);
     int columns = input_columns(&self->hmm->chain);
-    void *inputs = arena_take(memory, self->lag + 1, columns * sizeof(double));
-    self->inputs = (elmark_matrix){inputs, ELMARK_FLOAT64, self->lag + 1, .columns = columns};
-    self->path = arena_take(memory, self->lag + 1, sizeof(int));
+    void *inputs = arena_take(memory, recent->lag + 1, columns * sizeof(double));
+    recent->inputs = (elmark_matrix){inputs, ELMARK_FLOAT64, recent->lag + 1, .columns = columns};
+    recent->path = arena_take(memory, recent->lag + 1, sizeof(int));
     self->ring_bytes = memory->used - before;
     self->saved_rings = arena_take(memory, 1, self->ring_bytes);
 }
@@ -70,10 +70,12 @@ int elmark_stream_create(const elmark_hmm *hmm, int lag, elmark_stream **out) {
     REQUIRE(!is_semi_markov(hmm->segments), "a model with durations gives no stream");
     REQUIRE(lag >= -1, "the lag must be at least 0, or -1 for no decoding, not %d", lag);
     size_t row_bytes = hmm->chain.n_states * elmark_real_bytes(hmm->chain.precision);
-    elmark_stream draft = {hmm, elmark_log_transitions(&hmm->chain, FORWARD), lag,
-                           ceil_div(STREAM_BLOCK_BYTES, row_bytes), .row_bytes = row_bytes};
-    if (!(*out = draft.into.matrix || draft.into.edges ? arena_allocate_lasting(lay_out, &draft)
-                                                       : NULL))
+    log_transitions into = elmark_log_transitions(&hmm->chain, FORWARD);
+    elmark_stream draft = {hmm,
+                           {&hmm->chain, into, lag, .row_bytes = round_up(row_bytes, CACHE_LINE)},
+                           ceil_div(STREAM_BLOCK_BYTES, row_bytes),
+                           .row_bytes = row_bytes};
+    if (!(*out = into.matrix || into.edges ? arena_allocate_lasting(lay_out, &draft) : NULL))
         return elmark_report(ELMARK_NO_MEMORY);
     **out = draft;
     reset(*out);
@@ -83,33 +85,6 @@ int elmark_stream_create(const elmark_hmm *hmm, int lag, elmark_stream **out) {
 void elmark_stream_destroy(elmark_stream *self) { elmark_release(self); }
 
 double elmark_stream_log_prob(const elmark_stream *self) { return self->log_prob; }
-
-static int64_t emitter_at(const elmark_stream *self, int64_t frame) {
-    const int *emitter_of_state = self->hmm->chain.emitter_of_state;
-    int state = self->path[frame % (self->lag + 1)];
-    return emitter_of_state ? emitter_of_state[state] : state;
-}
-
-/* Backtraces back from a new frame until the path meets the previous one, which is mostly at once.
- */
-static void advance(elmark_stream *self, int64_t frame, lattice_row new_row) {
-    const chain *model = &self->hmm->chain;
-    int64_t slot = frame % (self->lag + 1), later_slot = 0;
-    memcpy(self->scores + slot * self->row_bytes, new_row.scores, self->row_bytes);
-    for (int64_t k = 0; k < new_row.inputs->columns; k++)
-        ((double *)self->inputs.data)[slot * self->inputs.columns + k] =
-            elmark_matrix_at(new_row.inputs, new_row.input_row, k);
-    int next = END_OF_PATH;
-    for (int64_t back = 0; back <= min64(self->lag, frame);
-         back++, later_slot = slot, slot = slot ? slot - 1 : self->lag) {
-        lattice_row row = {self->scores + slot * self->row_bytes, &self->inputs, later_slot};
-        elmark_lattice_options(model, self->into, row, next, self->values);
-        next = elmark_lattice_next_best(self->values, model->n_states, NO_STATE);
-        if (back > 0 && self->path[slot] == next)
-            break;
-        self->path[slot] = next;
-    }
-}
 
 /* Adds the term whose log is `large + small` to a total in the same two parts. */
 static void add_term(bool maximise, double large, double small, double *total, double *residual) {
@@ -173,6 +148,9 @@ static bool is_long(const elmark_stream *self, const job *whole) {
 }
 
 static int decode(elmark_stream *self, const job *whole, char *block, int64_t *decided) {
+    const fixed_lag_kernel *kernel =
+        elmark_fixed_lag_kernel_on(self->hmm->backend, self->hmm->chain.precision);
+    int64_t at_once = max64(STREAM_BLOCK_BYTES / self->ring_bytes, POLL_FRAMES);
     for (int64_t first = 0; first < whole->frames.rows; first += self->block_frames) {
         int64_t count = min64(self->block_frames, whole->frames.rows - first);
         job work = {self->hmm,
@@ -185,34 +163,34 @@ static int decode(elmark_stream *self, const job *whole, char *block, int64_t *d
             work.inputs = elmark_matrix_slice(&whole->inputs, first, count);
         TRY(run_block(self, &work, self->n_frames + first,
                       self->new_predictions + MESSAGE_PARTS * (size_t)self->hmm->chain.n_states));
-        for (int64_t k = 0; k < count; k++) {
-            int64_t frame = self->n_frames + first + k;
-            if (k % POLL_FRAMES == 0 && is_long(self, whole))
+        for (int64_t k = 0; k < count; k += at_once) {
+            if (is_long(self, whole))
                 TRY(elmark_report(elmark_poll()));
-            advance(self, frame, (lattice_row){block + k * self->row_bytes, &work.inputs, k});
-            if (frame >= self->lag)
-                *decided++ = emitter_at(self, frame - self->lag);
+            decided = kernel->advance(
+                &self->recent, (lattice_row){block + k * self->row_bytes, &work.inputs, k},
+                min64(at_once, count - k), self->n_frames + first + k, decided);
         }
     }
     return ELMARK_OK;
 }
 
 static int decode_or_restore(elmark_stream *self, const job *whole, int64_t *decided) {
-    char *block = elmark_allocate(min64(whole->frames.rows, self->block_frames) * self->row_bytes);
+    int64_t n_rows = min64(whole->frames.rows, self->block_frames);
+    char *block = elmark_allocate(n_rows * self->row_bytes + CACHE_LINE);
     if (!block)
         return elmark_report(ELMARK_NO_MEMORY);
     bool may_fail = is_long(self, whole);
     if (may_fail)
-        memcpy(self->saved_rings, self->scores, self->ring_bytes);
+        memcpy(self->saved_rings, self->recent.scores, self->ring_bytes);
     int status = decode(self, whole, block, decided);
     elmark_release(block);
     if (may_fail && status != ELMARK_OK)
-        memcpy(self->scores, self->saved_rings, self->ring_bytes);
+        memcpy(self->recent.scores, self->saved_rings, self->ring_bytes);
     return status;
 }
 
 static int64_t decisions_after(const elmark_stream *self, int64_t n_frames) {
-    return self->lag < 0 ? 0 : max64(n_frames - self->lag, 0);
+    return self->recent.lag < 0 ? 0 : max64(n_frames - self->recent.lag, 0);
 }
 
 int64_t elmark_stream_push(elmark_stream *self, const elmark_sequences *data, void *filtered,
@@ -231,7 +209,7 @@ int64_t elmark_stream_push(elmark_stream *self, const elmark_sequences *data, vo
     memcpy(self->new_predictions, self->predictions, prediction_bytes);
     work.filtered = filtered;
     TRY(run_block(self, &work, self->n_frames, self->new_predictions));
-    if (self->lag >= 0)
+    if (self->recent.lag >= 0)
         TRY(decode_or_restore(self, &work, decided));
     memcpy(self->predictions, self->new_predictions, prediction_bytes);
     self->log_prob += work.log_prob;
@@ -241,9 +219,10 @@ int64_t elmark_stream_push(elmark_stream *self, const elmark_sequences *data, vo
 
 int64_t elmark_stream_finish(elmark_stream *self, int64_t *decided) {
     REQUIRE(self, "the stream is NULL");
-    int64_t count = clamp64(self->lag, 0, self->n_frames);
+    int64_t count = clamp64(self->recent.lag, 0, self->n_frames);
     for (int64_t k = 0; decided && k < count; k++)
-        decided[k] = emitter_at(self, self->n_frames - count + k);
+        decided[k] =
+            emitter_in_slot(&self->recent, (self->n_frames - count + k) % (self->recent.lag + 1));
     reset(self);
     return count;
 }

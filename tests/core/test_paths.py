@@ -57,7 +57,14 @@ def test_a_sampled_path_is_possible_across_seams(backend):
 
 
 @pytest.mark.parametrize(
-    "settings", [(0, 3, 150), (1, 4, 150, "tiny", "sharp"), (2, 20, 90, "banded")]
+    "settings",
+    [
+        (0, 3, 150),
+        (1, 4, 150, "tiny", "sharp"),
+        (2, 20, 90, "banded"),
+        (3, 70, 80),
+        (4, 20, 80, "jump_by_row"),
+    ],
 )
 @pytest.mark.parametrize("lag", [0, 3, 500])
 def test_a_stream_decides_from_the_best_path_so_far(backend, settings, lag):
