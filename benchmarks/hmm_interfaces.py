@@ -48,6 +48,12 @@ def _decoding(table: Table, n_frames: int, decode_often: Any) -> None:
         ["tick"], *names, p["startprob_"], p["transmat_"][None], p["emissionprob_"]
     )
     ticks, words = ["tick"] * n_frames, [names[1][k] for k in X[:, 0]]
+    codes, states = {word: k for k, word in enumerate(names[1])}, np.array(names[0], object)
+
+    def peer_on_strings() -> Any:
+        symbols = np.fromiter(map(codes.__getitem__, words), np.int64, n_frames)
+        return states[peer.predict(symbols[:, None])].tolist()
+
     data = c.elmark_sequences(c.elmark_matrix(X.ctypes.data, c.ELMARK_INT64, n_frames, 1))
     path = as_ctypes(np.empty(n_frames, dtype=np.int64))
     with _handle(c, p) as handle:
@@ -58,6 +64,7 @@ def _decoding(table: Table, n_frames: int, decode_often: Any) -> None:
             best_time(lambda: model.predict(X)),
             best_time(lambda: labelled.viterbi(ticks, words)),
             best_time(lambda: peer.predict(X)),
+            best_time(peer_on_strings),
         ]
     require_agreement("hmmlearn", np.ctypeslib.as_array(path), peer.predict(X))
     table.row(f"{n_frames:,} frames", *(1e6 * s for s in seconds))
@@ -85,7 +92,7 @@ def _seconds_of(*arguments: str) -> float:
 def interfaces() -> None:
     """Print Viterbi through each interface, the cost of model files, and that of a process."""
     decode_often = compiled_c(Path(__file__).with_name("calls.c")).decode_often
-    headings = ("C", "ctypes", "trellis", "estimator", "IOHMM, strings", "hmmlearn")
+    headings = ("C", "ctypes", "trellis", "estimator", "IOHMM, strings", "hmmlearn", "on strings")
     table = Table(f"µs: Viterbi, {N_STATES} states, {N_SYMBOLS} symbols", *headings)
     for n_frames in (10, 1000, 100_000, 10_000_000):
         _decoding(table, n_frames, decode_often)

@@ -189,6 +189,7 @@ class IOHMM(Saved):
 
     def _encode_inputs(self, xs: list[Any]) -> NDArray[Any]:
         if xs and xs[0] is None:
+            xs = xs.copy()
             xs[0] = self.inputs[0]
         return _encode(xs, self._codes["inputs"], "xs", "inputs")
 
@@ -213,7 +214,9 @@ def _frozen(values: object, name: str, shape: tuple[int, ...]) -> Doubles:
 
 
 def _listed(labels: Labels) -> list[Any]:
-    return list(labels.tolist() if isinstance(labels, np.ndarray) else labels)
+    """Return a list, which may be the caller's own."""
+    items = labels.tolist() if isinstance(labels, np.ndarray) else labels
+    return items if type(items) is list else list(items)
 
 
 def _is_endless(labels: Labels) -> bool:
@@ -239,7 +242,8 @@ def _cut(xs: Labels, ys: Labels) -> tuple[list[Any], list[Any]]:
     if len(inputs) != len(outputs):
         message = f"xs has {len(inputs)} items and ys has {len(outputs)}; using the first {length}"
         warnings.warn(message, stacklevel=4)
-    return inputs[:length], outputs[:length]
+        return inputs[:length], outputs[:length]
+    return inputs, outputs
 
 
 def _encode(items: list[Any], index: dict[Hashable, int], name: str, alphabet: str) -> NDArray[Any]:
@@ -258,4 +262,5 @@ def _encode(items: list[Any], index: dict[Hashable, int], name: str, alphabet: s
 def _decode(codes: IntArray, labels: tuple[Hashable, ...]) -> list[Hashable]:
     if len(codes) < len(labels):
         return [labels[code] for code in codes.tolist()]
-    return list(np.fromiter(labels, object, len(labels))[codes].tolist())
+    decoded: list[Hashable] = np.fromiter(labels, object, len(labels))[codes].tolist()
+    return decoded

@@ -3,12 +3,12 @@
 import operator
 from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from elmark._core.arrays import Doubles, real_array
+from elmark._core.arrays import Doubles, IntArray, real_array
 from elmark._core.errors import rows_numbered
 from elmark._core.tables import missing_in
 from elmark._data.long_table import LongTable, cell_error, factorized, listed
@@ -37,16 +37,26 @@ class Variable(NamedTuple):
         """Return a row for each of `names`, with NaN where the value is missing."""
         if self.levels is None:
             return self._numbers(values, table)[None]
-        found, codes = factorized(values)
-        index = {level: k for k, level in enumerate(self.levels)}
+        return self._symbols(self.levels, *factorized(values), table)
+
+    def coded_in(self, table: LongTable) -> NDArray[Any]:
+        """Do the same for its column of a table in memory."""
+        if self.levels is None:
+            return self.coded(table.column(self.column), table.name)
+        return self._symbols(self.levels, *table.factorized(self.column), table.name)
+
+    def _symbols(
+        self, levels: Sequence[Any], found: list[Any], codes: IntArray, table: str
+    ) -> NDArray[Any]:
+        index = {level: k for k, level in enumerate(levels)}
         for code, value in enumerate(found):
             if value not in index:
-                complaint = f"is {value!r}, but the model knows only {listed(self.levels)}"
+                complaint = f"is {value!r}, but the model knows only {listed(levels)}"
                 raise cell_error(table, int((codes == code).argmax()), self.column, complaint)
         places = np.array([*map(index.get, found), np.nan], np.float64)
         if self.first_indicator is None:
             return places[None, codes]
-        indicators = np.arange(self.first_indicator, len(self.levels))[:, None] == places
+        indicators = np.arange(self.first_indicator, len(levels))[:, None] == places
         return np.where(np.isnan(places), np.nan, indicators)[:, codes]
 
     def _numbers(self, values: NDArray[Any], table: str) -> NDArray[Any]:
@@ -88,9 +98,11 @@ def holds_labels(table: LongTable, column: Hashable) -> bool:
 
 def levels_in(table: LongTable, column: Hashable) -> list[Any]:
     """Return the values that occur in a column: in the order of its categories, or else sorted."""
-    found: dict[Any, None] = summed(
-        lambda values: dict.fromkeys(factorized(values)[0]), operator.or_, [table.column(column)]
-    )
+    if table.is_large:
+        rows = [table.column(column)]
+        found = list(summed(lambda some: dict.fromkeys(factorized(some)[0]), operator.or_, rows))
+    else:
+        found = table.factorized(column)[0]
     if declared := table.categories(column):
         places = {level: k for k, level in enumerate(declared)}
         return sorted(found, key=places.__getitem__)
@@ -122,18 +134,15 @@ def coded(table: LongTable, variables: Sequence[Variable]) -> Rows:
     if table.is_large:
         return derived(partial(_coded_block, variables, table.name), [table.rows], (width,), float)
     with rows_numbered(0 if table.order is None else table.in_table_order(np.arange(len(table)))):
-        matrix = _matrix(variables, table.column, len(table), table.name, may_pack=True)
+        matrix = _matrix([v.coded_in(table) for v in variables], len(table), may_pack=True)
     return table.in_sequence_order(matrix)
 
 
 def _coded_block(variables: Sequence[Variable], name: str, rows: NDArray[Any]) -> Doubles:
-    return _matrix(variables, lambda column: rows[:, column], len(rows), name)
+    return _matrix([v.coded(rows[:, cast(int, v.column)], name) for v in variables], len(rows))
 
 
-def _matrix(
-    variables: Sequence[Variable], column_of: Any, n_rows: int, name: str, *, may_pack: bool = False
-) -> NDArray[Any]:
-    columns = [variable.coded(column_of(variable.column), name) for variable in variables]
+def _matrix(columns: list[NDArray[Any]], n_rows: int, *, may_pack: bool = False) -> NDArray[Any]:
     are_bytes = all(
         c.dtype.kind in "biu" and 0 <= c.min(initial=0) <= c.max(initial=0) < 256 for c in columns
     )

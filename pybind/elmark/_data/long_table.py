@@ -4,8 +4,10 @@ Models work on the rows in *sequence order*: groups as they first appear, each i
 """
 
 import importlib
+import itertools
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -36,17 +38,43 @@ def listed(items: Sequence[Any]) -> str:
 
 def factorized(values: NDArray[Any]) -> tuple[list[Any], IntArray]:
     """Return the distinct values as they first appear, and the index of each; -1 if missing."""
+    if values.dtype == object:
+        index: dict[Any, int] = defaultdict(itertools.count().__next__)
+        codes = np.fromiter(map(index.__getitem__, values.tolist()), np.int64, len(values))
+        items = np.fromiter(index, object, len(index))
+        is_present = ~missing_in(items)
+        found = [
+            item.item() if isinstance(item, np.generic) else item for item in items[is_present]
+        ]
+        return found, np.where(is_present, is_present.cumsum() - 1, -1)[codes]
     is_present = ~missing_in(values)
     present, codes = np.ma.getdata(values)[is_present], np.full(len(values), -1)
-    if present.dtype == object:
-        items = present.tolist()
-        index = {item: k for k, item in enumerate(dict.fromkeys(items))}
-        codes[is_present] = np.fromiter(map(index.__getitem__, items), np.int64, len(items))
-        return [item.item() if isinstance(item, np.generic) else item for item in index], codes
     distinct, firsts, places = np.unique(present, return_index=True, return_inverse=True)
     order = firsts.argsort()
     codes[is_present] = order.argsort()[places]
     return list(distinct[order]) if distinct.dtype.kind in "mM" else distinct[order].tolist(), codes
+
+
+def _factorized_text(series: Any) -> tuple[list[Any], IntArray] | None:
+    """Do the same in the series' own library, which need make no object of each row's text."""
+    if hasattr(series, "factorize"):
+        if series.dtype.kind not in "OU":
+            return None
+        codes, distinct = series.factorize()
+        values = _one_column(distinct.to_series())
+    else:
+        import narwhals.stable.v2 as narwhals
+
+        column = narwhals.from_native(series, series_only=True)
+        coded = (narwhals.Categorical, narwhals.Enum) if column.implementation.is_polars() else ()
+        if column.dtype not in (narwhals.String, *coded):
+            return None
+        if not (texts := column.drop_nulls().unique(maintain_order=True).to_list()):
+            return None
+        numbered = column.replace_strict(texts, range(len(texts)), return_dtype=narwhals.Int64)
+        codes, values = numbered.fill_null(-1).to_numpy(), np.array(texts, object)
+    found, places = factorized(values)
+    return found, np.append(places, -1)[codes]
 
 
 class LongTable:
@@ -125,6 +153,14 @@ class LongTable:
             self._columns[name] = _one_column(self._frame[name])
         return self._columns[name]
 
+    def _text(self, name: Hashable) -> tuple[list[Any], IntArray] | None:
+        self.require(name)
+        return None if self._frame is None else _factorized_text(self._frame[name])
+
+    def factorized(self, name: Hashable) -> tuple[list[Any], IntArray]:
+        """Return a column in memory as `factorized` does."""
+        return self._text(name) or factorized(self.column(name))
+
     def categories(self, name: Hashable) -> list[Any] | None:
         """Return the categories that a column declares, in their order; [] if it has no order."""
         dtype = None if self._frame is None else getattr(self._frame[name], "dtype", None)
@@ -162,10 +198,13 @@ class LongTable:
             starts = np.flatnonzero(np.r_[len(values) > 0, values[1:] != values[:-1]])
             return [(values[starts], np.diff(starts, append=len(values)))]
 
+        text = self._text(name)
+        column = self.column(name) if text is None else np.ma.masked_less(text[1], 0, copy=False)
         with self.errors_located():
-            found = summed(runs, list.__add__, [self.column(name)])
+            found = summed(runs, list.__add__, [column])
         heads, sizes = map(np.concatenate, zip(*found, strict=True))
-        (self.group_names, codes), self.is_divided = factorized(heads), True
+        self.group_names, codes = factorized(heads) if text is None else (text[0], heads)
+        self.is_divided = True
         self.offsets = offsets_of(np.bincount(codes, sizes), len(self))
         if (codes[1:] < codes[:-1]).any():
             if self.is_large:
