@@ -1,7 +1,7 @@
 """Connectionist temporal classification (Graves et al. 2006): its loss, and forced alignment."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from elmark import align
 from elmark._core import alignment
+from elmark._core.arrays import Doubles
 from elmark.torch._host import (
     integers_on_host,
     needs_gradient,
@@ -21,58 +22,82 @@ _Lengths = Tensor | Sequence[int] | int
 _NORMALISED = 1e-3  # how far from 1 the probabilities of a frame may sum
 
 
-def _losses(
+def _unnormalised_gradient(log_probs: Tensor, losses: Doubles, arguments: Any) -> Tensor:
+    """Return minus the posteriors, which is the gradient of scores that need not sum to 1."""
+    counted = (np.arange(len(log_probs))[:, None] < arguments[1]) & np.isfinite(losses)
+    normalised = log_probs.log_softmax(2).where(torch.from_numpy(counted[..., None]), -torch.inf)
+    gradient = alignment.ctc_loss(normalised.numpy(force=True), *arguments)[1]
+    return torch.from_numpy(gradient).sub_(normalised.exp())
+
+
+@np.errstate(all="ignore")
+def _reduced_loss(
     log_probs: Tensor,
     targets: Tensor,
     input_lengths: Tensor,
     target_lengths: Tensor,
     blank: int,
+    reduction: str,
+    zero_infinity: bool,
     with_gradient: bool,
-) -> tuple[Tensor, Tensor]:
-    labels, frames, sizes = (t.numpy(force=True) for t in (targets, input_lengths, target_lengths))
-
-    def run(scores: Tensor) -> tuple[Tensor, Tensor]:
-        array = scores.numpy(force=True)
-        losses, gradient = alignment.ctc_loss(array, labels, frames, sizes, blank, with_gradient)
-        return (
-            torch.from_numpy(losses).to(scores.dtype),
-            scores.new_empty(0) if gradient is None else torch.from_numpy(gradient).contiguous(),
-        )
-
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the loss, the gradient of each sequence's own loss, and that one's weight in it."""
+    scores, sizes = log_probs.numpy(force=True), target_lengths.numpy(force=True)
+    arguments = targets.numpy(force=True), input_lengths.numpy(force=True), sizes, blank
+    losses, slopes = alignment.ctc_loss(scores, *arguments, with_gradient)
+    gradient = log_probs.new_empty(0) if slopes is None else torch.from_numpy(slopes)
     # PyTorch's gradient, exp(log_probs) - posteriors, has a term that log_softmax cancels. It sums
     # to 0 in a normalised frame; for other scores that term is an error, and is taken out.
-    losses, gradient = run(log_probs)
-    if with_gradient and not (gradient.sum(2).abs() < _NORMALISED).all():
-        counted = (torch.arange(len(log_probs))[:, None] < input_lengths) & losses.isfinite()
-        normalised = log_probs.log_softmax(2).where(counted[..., None], -torch.inf)
-        gradient = run(normalised)[1].sub_(normalised.exp())
-    return losses, gradient
+    if with_gradient and not abs(gradient.sum(2).numpy()).max(initial=0) < _NORMALISED:
+        gradient = _unnormalised_gradient(log_probs, losses, arguments)
+    if zero_infinity:
+        losses[losses == np.inf] = 0
+    weights = (
+        1 / (np.maximum(sizes, 1.0) * len(sizes)) if reduction == "mean" else np.ones(len(sizes))
+    )
+    is_undefined = reduction == "mean" and not len(sizes)
+    loss = losses if reduction == "none" else np.nan if is_undefined else losses @ weights
+    loss, weights = np.array(loss, scores.dtype), weights.astype(scores.dtype)
+    return torch.from_numpy(loss), gradient, torch.from_numpy(weights)
 
 
-def _empty_losses(log_probs: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
-    gradient = log_probs.new_empty(log_probs.shape if others[-1] else 0)
-    return log_probs.new_empty(log_probs.shape[1]), gradient
+def _empty_loss(log_probs: Tensor, *others: Any) -> tuple[Tensor, Tensor, Tensor]:
+    (*_, reduction, _, with_gradient), each = others, log_probs.shape[1:2]
+    shapes = each if reduction == "none" else (), log_probs.shape if with_gradient else (0,), each
+    return cast(tuple[Tensor, Tensor, Tensor], tuple(map(log_probs.new_empty, shapes)))
+
+
+@np.errstate(all="ignore")
+def _scale(gradient: Tensor, weights: Tensor, factors: Tensor) -> Tensor:
+    """NumPy asks for huge pages, and so fills a large result several times sooner than PyTorch."""
+    each = weights.numpy(force=True) * factors.numpy(force=True)
+    return torch.from_numpy(gradient.numpy(force=True) * each[:, None])
 
 
 _ctc_loss = operator(
     "ctc_loss(Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, "
-    "int blank, bool with_gradient) -> (Tensor, Tensor)",
-    _losses,
-    _empty_losses,
+    "int blank, str reduction, bool zero_infinity, bool with_gradient) -> (Tensor, Tensor, Tensor)",
+    _reduced_loss,
+    _empty_loss,
+)
+_scaled = operator(
+    "scaled_by_sequence(Tensor gradient, Tensor weights, Tensor factors) -> Tensor",
+    _scale,
+    lambda gradient, *_: torch.empty_like(gradient),
 )
 
 
 class _Loss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Tensor:
-        results: tuple[Tensor, Tensor] = _ctc_loss(*arguments, True)
-        ctx.save_for_backward(results[1])
+        results: tuple[Tensor, Tensor, Tensor] = _ctc_loss(*arguments, True)
+        ctx.save_for_backward(*results[1:])
         return results[0]
 
     @staticmethod
     def backward(ctx: Any, factors: Tensor) -> tuple[Tensor | None, ...]:
         refuse_second_derivatives()
-        return ctx.saved_tensors[0] * factors[:, None], *[None] * 4
+        return _scaled(*ctx.saved_tensors, factors), *[None] * 6
 
 
 def ctc_loss(
@@ -108,18 +133,14 @@ def ctc_loss(
     if log_probs.ndim == 2:
         scores, labels = scores[:, None], labels.reshape(1, labels.numel())
     frames, sizes = (integers_on_host(n).reshape(-1) for n in (input_lengths, target_lengths))
-    losses: Tensor
+    reduction = "sum" if reduction == "none" and log_probs.ndim == 2 else reduction
+    arguments = labels, frames, sizes, blank, reduction, zero_infinity
+    loss: Tensor
     if needs_gradient(scores):
-        losses = _Loss.apply(scores, labels, frames, sizes, blank)  # type: ignore[no-untyped-call]
+        loss = _Loss.apply(scores, *arguments)  # type: ignore[no-untyped-call]
     else:
-        losses = _ctc_loss(scores.detach(), labels, frames, sizes, blank, False)[0]
-    if zero_infinity:
-        losses = losses.masked_fill(losses == torch.inf, 0)
-    if reduction == "mean":
-        losses = (losses / sizes.clamp(min=1)).mean()
-    elif reduction == "sum" or log_probs.ndim == 2:
-        losses = losses.sum()
-    return losses.to(log_probs.device)
+        loss = _ctc_loss(scores.detach(), *arguments, False)[0]
+    return loss if log_probs.is_cpu else loss.to(log_probs.device)
 
 
 def _lengths(given: Tensor | None, name: str, padded: Tensor) -> list[int]:
