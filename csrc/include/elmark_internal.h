@@ -73,6 +73,12 @@ int elmark_stationary(int64_t n_models, int64_t n, const double *matrices, const
 int elmark_hmm_predictions(const elmark_hmm *hmm, const elmark_sequences *data, double *log_prob,
                            void *log_predicted);
 
+/* elmark_hmm_sample_states for each of many sequences, which have `count` steps in all. */
+int elmark_hmm_sample_sequences(const elmark_hmm *hmm, int64_t count, int64_t n_sequences,
+                                const int64_t *offsets, const int64_t *first_states,
+                                const elmark_matrix *inputs, const double *uniforms,
+                                int64_t *states);
+
 /* log P(duration = d) and log P(duration >= d), each n_states x count, for d from 1. The first
  * arguments are those of a semi-Markov elmark_chain. */
 int elmark_duration_probabilities(elmark_durations kind, int max_duration, int64_t n_states,

@@ -129,3 +129,16 @@ def test_a_stream_keeps_every_digit_of_a_state_that_lags_far(backend, with_input
         filtered, _ = stream.push(Sequences(frame[None], inputs=[0] if with_inputs else None))
     lead = (loglik[1:-1, 0] - loglik[1:-1, 1]).sum()
     assert filtered[0, 0] == pytest.approx(1 / (1 + np.exp(-lead)), abs=1e-9)
+
+
+def test_many_sequences_are_sampled_as_each_alone():
+    rng = np.random.default_rng(0)
+    engine = Engine(np.full(4, 1 / 4), rng.dirichlet(np.ones(4), (3, 4)), Emissions())
+    offsets, firsts = np.array([0, 7, 7, 8, 60]), np.array([-1, 0, 2, 3])
+    uniforms, inputs = rng.random(60), rng.integers(3, size=(60, 1))
+    parts = np.split(np.arange(60), offsets[1:-1])
+    each = [
+        engine.sample_states(uniforms[rows], first, inputs[rows])
+        for rows, first in zip(parts, firsts.tolist(), strict=True)
+    ]
+    assert_array_equal(engine.sample_sequences(uniforms, offsets, firsts, inputs), np.hstack(each))

@@ -90,3 +90,22 @@ int elmark_hmm_sample_states(const elmark_hmm *hmm, int64_t count, int first_sta
     elmark_release(sums);
     return status;
 }
+
+int elmark_hmm_sample_sequences(const elmark_hmm *hmm, int64_t count, int64_t n_sequences,
+                                const int64_t *offsets, const int64_t *first_states,
+                                const elmark_matrix *inputs, const double *uniforms,
+                                int64_t *states) {
+    TRY(elmark_check_offsets(offsets, n_sequences, count));
+    TRY(elmark_check_input_shape(&hmm->chain, inputs, count));
+    for (int64_t k = 0; k < n_sequences; k++) {
+        int64_t begin = offsets[k], length = offsets[k + 1] - begin;
+        if (!length)
+            continue;
+        elmark_matrix own =
+            inputs ? elmark_matrix_slice(inputs, begin, length) : (elmark_matrix){0};
+        TRY(elmark_hmm_sample_states(hmm, length, (int)first_states[k], inputs ? &own : NULL,
+                                     uniforms + begin, states + begin));
+        TRY(elmark_report(elmark_poll()));
+    }
+    return ELMARK_OK;
+}

@@ -201,6 +201,18 @@ class Engine:
         check(lib.elmark_hmm_sample_states(self.handle, len(states), first_state, *arrays))
         return states
 
+    def sample_sequences(
+        self, uniforms: Doubles, offsets: IntArray, first_states: IntArray, inputs: object = None
+    ) -> IntArray:
+        """Do `sample_states` for each of many sequences."""
+        assert len(offsets) == len(first_states) + 1
+        states = np.empty(len(uniforms), dtype=np.int64)
+        rows = None if inputs is None else input_rows(inputs)
+        sequences = len(first_states), integer_pointer(offsets), integer_pointer(first_states)
+        arrays = NULL if rows is None else [matrix(rows)], pointer(uniforms), pointer(states)
+        check(lib.elmark_hmm_sample_sequences(self.handle, len(states), *sequences, *arrays))
+        return states
+
     def stream(self, lag: int | None) -> "Stream":
         """Start a sequence whose frames come later. With `lag` None, nothing is decoded."""
         return Stream(self, lag)

@@ -202,15 +202,17 @@ def _core_path(
     goes_on: bool,
 ) -> IntArray:
     """Run the chain for each sequence. If it `goes_on`, `firsts` are the states before it."""
-    path = np.empty(offsets[-1], np.int64)
-    for first, (start, end) in zip(firsts.tolist(), pairwise(offsets.tolist()), strict=True):
-        if end > start:
-            rows = np.maximum(np.arange(start - goes_on, end), start)
-            inputs = None if covariates is None else covariates[rows]
-            path[start:end] = prepared.engine.sample_states(rng.random(len(rows)), first, inputs)[
-                goes_on:
-            ]
-    return path
+    if not goes_on:
+        return prepared.engine.sample_sequences(
+            rng.random(offsets[-1]), offsets, firsts, covariates
+        )
+    # The state before a sequence takes a row of its own, whose covariates are not read.
+    has_rows = np.diff(offsets) > 0
+    heads, bounds = offsets[:-1][has_rows], offsets + np.r_[0, has_rows.cumsum()]
+    rows = np.insert(np.arange(offsets[-1]), heads, heads)
+    inputs = None if covariates is None else covariates[rows]
+    path = prepared.engine.sample_sequences(rng.random(len(rows)), bounds, firsts, inputs)
+    return np.delete(path, bounds[:-1][has_rows])
 
 
 def _covariates_only(layout: Layout, table: LongTable | None, n_rows: int, name: str) -> Doubles:
