@@ -27,8 +27,9 @@ INLINE vec semiring_times(semiring ring, vec a, vec b) { return ring == MAX_PLUS
 
 /* semiring_step for entry `index` of a large tile, where the pace is not set by latency. */
 INLINE vec semiring_step_in_tile(semiring ring, int index, vec a, vec b, vec total) {
-    return ring == MAX_PLUS && index % 2 ? v_max(total, v_add_aside(a, b))
-                                         : semiring_step(ring, a, b, total);
+    return ring == MAX_PLUS && (WIDTH * sizeof(real) == 64 || index % 2)
+               ? v_max(total, v_add_aside(a, b))
+               : semiring_step(ring, a, b, total);
 }
 
 /* Entry (row, k) is data[row * row_stride + k * depth_stride]. Its entries are broadcast one by

@@ -88,10 +88,58 @@ INLINE vec v_exp_remainder(vec x, vec k) {
     return v_fma(k, v_set(-LN2_LOW), v_fma_reducing(k, -LN2_HIGH, x));
 }
 
-/* exp(x) for x <= EXPONENT_BIAS * LN2; zero below the normal range, -inf included. In place,
- * for a constant n of at most MAX_LOCKSTEP vectors. The rounding of LN2 counts for no more than
- * that of x itself. */
+/* Tang's (1989) reduction by a table of 2^(j / 16), which shortens the series from 10 terms to 6.
+ */
+INLINE void v_exps_by_table(int n, vec *x) {
+    enum { TABLE_BITS = 4, FRACTION = MANTISSA_BITS - TABLE_BITS };
+    static const real powers[1 << TABLE_BITS] = {1.0,
+                                                 1.0442737824274138,
+                                                 1.0905077326652577,
+                                                 1.1387886347566916,
+                                                 1.189207115002721,
+                                                 1.241857812073484,
+                                                 1.2968395546510096,
+                                                 1.3542555469368927,
+                                                 1.4142135623730951,
+                                                 1.4768261459394993,
+                                                 1.5422108254079407,
+                                                 1.6104903319492543,
+                                                 1.681792830507429,
+                                                 1.7562521603732995,
+                                                 1.8340080864093424,
+                                                 1.9152065613971474};
+    static const real coefficients[] = {0.001388895353980282,
+                                        0.008333449727448539,
+                                        0.041666666668253124,
+                                        0.1666666666530073,
+                                        0.4999999999999999,
+                                        1,
+                                        1};
+    vec magic = v_set(EXPONENT_MAGIC + 15 * EXPONENT_BIAS), table[2];
+    /* Less what the shifted index adds to it below, an entry is its power's mantissa. */
+    UNROLL for (int v = 0; v < 2; v++) table[v] =
+        (vec)((vbits)v_load(powers + v * WIDTH % 16) - (vbits)v_set(1) -
+              (v_integers(v_iota() + (real)(v * WIDTH)) << FRACTION));
+    vec scales[MAX_LOCKSTEP], series[MAX_LOCKSTEP];
+    UNROLL for (int k = 0; k < n; k++) {
+        x[k] = v_max(x[k], v_set((real)(-EXPONENT_BIAS * LN2)));
+        vec biased = v_fma(x[k], v_set((real)(16 * LOG2E)), magic);
+        scales[k] =
+            (vec)(((vbits)biased << FRACTION) + (vbits)v_lookup(table[0], table[1], (vbits)biased));
+        x[k] = v_fma(biased - magic, v_set((real)(-LN2 / 16)), x[k]);
+    }
+    v_polynomials(n, x, coefficients, sizeof coefficients / sizeof(real), series);
+    UNROLL for (int k = 0; k < n; k++) x[k] = series[k] * scales[k];
+}
+
+/* exp(x) for x <= EXPONENT_BIAS * LN2. Below the normal range it is only within REAL_MIN, and zero
+ * from half of that down to -inf. In place, for a constant n of at most MAX_LOCKSTEP vectors. The
+ * rounding of LN2 counts for no more than that of x itself. */
 INLINE void v_exps(int n, vec *x) {
+    if (LOOKS_UP && ELMARK_BITS == 64) {
+        v_exps_by_table(n, x);
+        return;
+    }
     vec scales[MAX_LOCKSTEP], series[MAX_LOCKSTEP];
     UNROLL for (int k = 0; k < n; k++) {
         x[k] = v_max(x[k], v_set((real)(-EXPONENT_BIAS * LN2)));

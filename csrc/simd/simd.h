@@ -125,6 +125,35 @@ INLINE void v_pick(const real *choices, vpicks picks, vec *pair) {
 }
 #endif
 
+/* v_lookup(low, high, indices): lane i is entry indices[i] % LOOKUP_SIZE of a table in two vectors.
+ * It is worth using only where LOOKS_UP; the portable one is there for the sanitizers' wide build.
+ */
+enum { LOOKUP_SIZE = 2 * WIDTH, LOOKS_UP = ELMARK_VECTOR_BYTES == 64 };
+
+#ifndef HAS_LOOKUP
+INLINE vec v_lookup(vec low, vec high, vbits indices) {
+    vec found = low;
+    UNROLL for (int i = 0; i < WIDTH; i++) found[i] =
+        (indices[i] & WIDTH ? high : low)[indices[i] % WIDTH];
+    return found;
+}
+#endif
+
+/* Whole numbers that are not negative, and fit the mantissa, as integers. */
+INLINE vbits v_integers(vec x) {
+    vec magic = v_set(BY_PRECISION(0x1p52, 0x1p23f)); /* its last digit is worth 1 */
+    return (vbits)(x + magic) ^ (vbits)magic;
+}
+
+/* A loaded vector that serves several instructions. GCC would let each x86 instruction load it
+ * again, and loads would then set the pace. */
+INLINE vec v_held(vec x) {
+#if defined(__AVX2__) && ELMARK_VECTOR_BYTES == 32 || defined(__AVX512F__)
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
 INLINE vec v_iota(void) {
     vec x = v_zero();
     UNROLL for (int i = 0; i < WIDTH; i++) x[i] = (real)i;
