@@ -11,16 +11,31 @@
 typedef struct {
     emissions base;
     real *probabilities, *logs;
+    real *by_emitter[2]; /* the same two tables, with SHORT_TABLE values for each emitter */
     char reason[80];
 } categorical;
 
 enum { BATCH = 512 }; /* values that are prepared at once */
+
+/* A small alphabet's symbols are read as a panel, of reals that must hold any input exactly. Their
+ * probabilities are then looked up in registers, and the very smallest are counted by a product. */
+enum { SHORT_TABLE = 2 * LOOKUP_SIZE, INDICATORS = WIDTH + 2 };
+
+static bool has_short_table(const emissions *base) {
+    return LOOKS_UP && !ELMARK_SMALL && ELMARK_BITS == 64 && base->n_features < SHORT_TABLE;
+}
+
+static bool counts_indicators(const emissions *base) {
+    return !ELMARK_SMALL && ELMARK_BITS == 64 && base->n_features < INDICATORS;
+}
 
 static void lay_out(arena *memory, void *owner) {
     categorical *self = owner;
     arena_take(memory, 1, sizeof *self);
     self->probabilities = arena_take(memory, self->base.n_statistics, sizeof(real));
     self->logs = arena_take(memory, self->base.n_statistics, sizeof(real));
+    for (int k = 0; k < 2 && has_short_table(&self->base); k++)
+        self->by_emitter[k] = arena_take(memory, self->base.n_emitters, SHORT_TABLE * sizeof(real));
 }
 
 static int fill_tables(categorical *self, const double *emissionprob) {
@@ -40,6 +55,11 @@ static int fill_tables(categorical *self, const double *emissionprob) {
         if ((first + count) % VALUES_PER_POLL == 0)
             TRY(elmark_poll());
     }
+    for (int64_t k = 0; has_short_table(&self->base) && k < n * SHORT_TABLE; k++) {
+        int64_t entry = min64(k % SHORT_TABLE, symbols) * n + k / SHORT_TABLE;
+        self->by_emitter[0][k] = self->probabilities[entry];
+        self->by_emitter[1][k] = self->logs[entry];
+    }
     return ELMARK_OK;
 }
 
@@ -56,6 +76,8 @@ static int create(const elmark_emissions *given, emissions **out) {
                                   .rows_per_step = n,
                                   .operations = 2 * n + 16,
                                   .scratch_bytes_per_step = PANEL_LANES * sizeof(int)}};
+    if (has_short_table(&draft.base) || counts_indicators(&draft.base))
+        draft.base.scratch_bytes_per_step = (2 + INDICATORS) * PANEL_ROW_BYTES;
     categorical *self = arena_allocate_lasting(lay_out, &draft);
     if (!self)
         return elmark_report(ELMARK_NO_MEMORY);
@@ -115,19 +137,88 @@ static bool look_up(const emissions *base, const real *table, const frame_block 
     return true;
 }
 
+/* A panel of one row at the start of `scratch`, with NaN for a missing symbol. */
+static const real *read_symbol_panel(const frame_block *block, real *scratch) {
+    panel_read(block, NULL, (panel){scratch, PANEL_LANES}, scratch + block->steps * PANEL_LANES);
+    return scratch;
+}
+
+/* Over so many `pairs` of vectors of each emitter's table. */
+INLINE bool look_up_pairs(int pairs, const emissions *base, const real *tables, const real *symbols,
+                          int steps, panel out) {
+    vec missing = v_set((real)base->n_features), faults = v_zero();
+    for (ptrdiff_t s = 0, n = base->n_emitters; s < steps; s++, symbols += PANEL_LANES) {
+        vbits indices[TILE_VECTORS];
+        vmask in_first[TILE_VECTORS];
+        EACH_HALF(at) {
+            vec x = v_load(symbols + at), magic = v_set(0x1p52f);
+            vmask is_there = v_equal(x, x);
+            vec nearest =
+                v_select(is_there, v_min(v_max(x, v_zero()), missing - 1), missing) + magic;
+            faults = v_max(faults, v_select(is_there, v_abs(nearest - magic - x), v_zero()));
+            indices[at / WIDTH] = (vbits)nearest;
+            in_first[at / WIDTH] = v_less(nearest, magic + LOOKUP_SIZE);
+        }
+        for (ptrdiff_t i = 0; i < n; i++) {
+            const real *table = tables + i * SHORT_TABLE;
+            vec found[2][TILE_VECTORS];
+            UNROLL for (int k = 0; k < pairs; k++, table += LOOKUP_SIZE) EACH_HALF(at)
+                found[k][at / WIDTH] =
+                    v_lookup(v_load(table), v_load(table + WIDTH), indices[at / WIDTH]);
+            EACH_HALF(at)
+            v_store(panel_row(out, s, i) + at, v_select(in_first[at / WIDTH], found[0][at / WIDTH],
+                                                        found[pairs - 1][at / WIDTH]));
+        }
+    }
+    return !v_any(v_less(v_zero(), faults));
+}
+
+static bool look_up_short(const emissions *base, const real *tables, const frame_block *block,
+                          panel out, real *scratch) {
+    const real *symbols = read_symbol_panel(block, scratch);
+    return base->n_features < LOOKUP_SIZE
+               ? look_up_pairs(1, base, tables, symbols, block->steps, out)
+               : look_up_pairs(2, base, tables, symbols, block->steps, out);
+}
+
 static bool log_likelihoods(const emissions *base, const frame_block *block, panel out,
                             void *scratch) {
-    return look_up(base, ((const categorical *)base)->logs, block, out, scratch);
+    const categorical *self = (const categorical *)base;
+    return has_short_table(base) ? look_up_short(base, self->by_emitter[1], block, out, scratch)
+                                 : look_up(base, self->logs, block, out, scratch);
 }
 
 static bool likelihoods(const emissions *base, const frame_block *block, panel out, panel shifts,
                         void *scratch) {
     (void)shifts;
-    return look_up(base, ((const categorical *)base)->probabilities, block, out, scratch);
+    const categorical *self = (const categorical *)base;
+    return has_short_table(base) ? look_up_short(base, self->by_emitter[0], block, out, scratch)
+                                 : look_up(base, self->probabilities, block, out, scratch);
+}
+
+/* A missing symbol's row of the statistics is never read, and so is left out. */
+static void count_indicators(const emissions *base, const frame_block *block, panel weights,
+                             double *statistics, real *scratch) {
+    const real *symbols = read_symbol_panel(block, scratch);
+    int steps = block->steps, count = base->n_features;
+    panel indicators = {scratch + steps * PANEL_LANES, count * PANEL_LANES};
+    for (int s = 0; s < steps; s++, symbols += PANEL_LANES) {
+        vec symbol = v_zero(), x[] = {v_load(symbols), v_load(symbols + WIDTH)};
+        for (int k = 0; k < count; k++, symbol += 1)
+            EACH_HALF(at)
+        v_store(panel_row(indicators, s, k) + at,
+                v_select(v_equal(x[at / WIDTH], symbol), v_set(1), v_zero()));
+    }
+    panel_dots(&(dot_products){indicators, weights, count, base->n_emitters, .steps = steps},
+               statistics);
 }
 
 static void accumulate(const emissions *base, const frame_block *block, panel weights,
                        double *statistics, void *scratch) {
+    if (counts_indicators(base)) {
+        count_indicators(base, block, weights, statistics, scratch);
+        return;
+    }
     int *symbols = scratch;
     if (!read_symbols(base, block, symbols))
         return;

@@ -66,6 +66,7 @@ struct emissions {
     const family_kernels *kernels;
     const char *frames_name;
     int n_emitters, n_features, n_columns;
+    bool is_given; /* the frames are the log-likelihoods */
     int64_t n_statistics;
     int64_t rows_per_step; /* of the widest panel that it works on */
     int64_t operations;    /* about how many one frame takes */

@@ -119,21 +119,38 @@ INLINE void subtract(real *differences, const real *features, const real *point,
     for (ptrdiff_t depth = (d - 1) % WHITENING_ROWS + 1; depth <= d; \
          depth += WHITENING_ROWS, scales += WHITENING_ROWS * d)
 
-INLINE void whiten_band(const real *band, ptrdiff_t depth, const real *differences, vec *tile) {
-    tile_clear(SUM_PRODUCT, WHITENING_ROWS, TILE_VECTORS, tile);
-    tile_accumulate(SUM_PRODUCT, WHITENING_ROWS, TILE_VECTORS, depth,
-                    (left_operand){band, 1, WHITENING_ROWS},
-                    (right_operand){differences, PANEL_LANES}, tile);
+/* Column k of a band, from `first_row` down, times the differences from `mean` unless that is NULL.
+ */
+INLINE void whiten_column(const real *band, ptrdiff_t k, int first_row, const real *values,
+                          const real *mean, vec *tile) {
+    vec differences[TILE_VECTORS];
+    EACH_HALF(at) {
+        vec x = v_load(values + k * PANEL_LANES + at);
+        differences[at / WIDTH] = v_held(mean ? x - mean[k] : x);
+    }
+    UNROLL for (int r = first_row; r < WHITENING_ROWS; r++) {
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++) tile[r * TILE_VECTORS + v] =
+            v_fma(v_set(band[k * WHITENING_ROWS + r]), differences[v], tile[r * TILE_VECTORS + v]);
+    }
 }
 
-/* Subtracts the squared distances of one step's differences from a row of log peaks. Not inlined:
- * among the caller's variables the compiler spills an accumulator. */
-static __attribute__((noinline)) void subtract_distances(const real *scales, ptrdiff_t d,
-                                                         const real *differences, real *result) {
+/* The last columns are a triangle, whose zeros are skipped. */
+INLINE void whiten_band(const real *band, ptrdiff_t depth, const real *values, const real *mean,
+                        vec *tile) {
+    tile_clear(SUM_PRODUCT, WHITENING_ROWS, TILE_VECTORS, tile);
+    for (ptrdiff_t k = 0; k <= depth - WHITENING_ROWS; k++)
+        whiten_column(band, k, 0, values, mean, tile);
+    UNROLL for (int r = 1; r < WHITENING_ROWS; r++) if (depth + r >= WHITENING_ROWS)
+        whiten_column(band, depth + r - WHITENING_ROWS, r, values, mean, tile);
+}
+
+/* Subtracts the squared distances of one step's values from a row of log peaks. */
+INLINE void subtract_distances(const real *scales, ptrdiff_t d, const real *values,
+                               const real *mean, real *result) {
     vec sums[TILE_VECTORS] = {0};
     EACH_BAND(depth, scales, d) {
         vec tile[WHITENING_ROWS * TILE_VECTORS];
-        whiten_band(scales, depth, differences, tile);
+        whiten_band(scales, depth, values, mean, tile);
         UNROLL for (int k = 0; k < WHITENING_ROWS * TILE_VECTORS; k++) sums[k % TILE_VECTORS] =
             v_fma(tile[k], tile[k], sums[k % TILE_VECTORS]);
     }
@@ -144,6 +161,18 @@ static __attribute__((noinline)) void subtract_distances(const real *scales, ptr
     }
 }
 
+/* Neither is inlined: among the caller's variables the compiler spills an accumulator. */
+static __attribute__((noinline)) void subtract_norms(const real *scales, ptrdiff_t d,
+                                                     const real *differences, real *result) {
+    subtract_distances(scales, d, differences, NULL, result);
+}
+
+static __attribute__((noinline, nonnull)) void subtract_from_mean(const real *scales, ptrdiff_t d,
+                                                                  const real *features,
+                                                                  const real *mean, real *result) {
+    subtract_distances(scales, d, features, mean, result);
+}
+
 static void log_densities(const gaussian *self, const gaussian_frames *frames, panel out) {
     ptrdiff_t d = self->base.n_features, rows = padded_rows(self);
     real *differences = frames->spare[0].data;
@@ -152,8 +181,13 @@ static void log_densities(const gaussian *self, const gaussian_frames *frames, p
         for (int s = 0; s < frames->steps; s++) {
             const real *features = panel_row(frames->features, s, 0);
             real *result = panel_row(out, s, c);
-            subtract(differences, features, self->means + c * d, d);
             EACH_HALF(at) v_store(result + at, v_set(self->log_peaks[c]));
+            if (!frames->any_missing) {
+                subtract_from_mean(self->scales + c * rows * d, d, features, self->means + c * d,
+                                   result);
+                continue;
+            }
+            subtract(differences, features, self->means + c * d, d);
             for (int lane = 0; frames->any_missing && lane < PANEL_LANES; lane++) {
                 int count = find_missing(&g, features + lane);
                 if (count > 0) {
@@ -163,7 +197,7 @@ static void log_densities(const gaussian *self, const gaussian_frames *frames, p
                                        : (real)(result[lane] + g.log_peak_gain);
                 }
             }
-            subtract_distances(self->scales + c * rows * d, d, differences, result);
+            subtract_norms(self->scales + c * rows * d, d, differences, result);
         }
     }
 }
@@ -233,7 +267,7 @@ static void add_slopes(const real *scales, ptrdiff_t d, const real *differences,
                        const real *weights, real *slopes) {
     EACH_BAND(depth, scales, d) {
         vec tile[WHITENING_ROWS * TILE_VECTORS];
-        whiten_band(scales, depth, differences, tile);
+        whiten_band(scales, depth, differences, NULL, tile);
         UNROLL for (int k = 0; k < WHITENING_ROWS * TILE_VECTORS; k++) tile[k] *=
             -2 * v_load(weights + k % TILE_VECTORS * WIDTH);
         for (ptrdiff_t j = 0; j < depth; j++) {

@@ -11,6 +11,7 @@ static int create(const elmark_emissions *given, emissions **out) {
                         .n_emitters = n,
                         .n_features = n,
                         .n_columns = n,
+                        .is_given = true,
                         .rows_per_step = n,
                         .operations = 2 * (int64_t)n,
                         .scratch_bytes_per_step = (size_t)n * PANEL_ROW_BYTES};

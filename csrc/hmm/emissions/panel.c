@@ -2,26 +2,32 @@
 
 #include "simd/math.h"
 
-/* `less` is NULL, or a row to subtract first. */
-INLINE void exp_rows(int rows, const real *values, const real *less, real *out) {
-    vec x[MAX_LOCKSTEP];
-    UNROLL for (int k = 0; k < rows * TILE_VECTORS; k++) x[k] =
-        less ? v_load(values + k * WIDTH) - v_load(less + k % TILE_VECTORS * WIDTH)
-             : v_load(values + k * WIDTH);
+/* `less` is NULL, or a row to subtract first. Returns the sum of the differences. */
+INLINE vec exp_rows(int rows, const real *values, const vec *less, real *out) {
+    vec x[MAX_LOCKSTEP], sum;
+    UNROLL for (int k = 0; k < rows * TILE_VECTORS; k++) {
+        x[k] = v_load(values + k * WIDTH);
+        if (less)
+            x[k] -= less[k % TILE_VECTORS];
+        sum = k ? sum + x[k] : x[k];
+    }
     v_exps(rows * TILE_VECTORS, x);
     UNROLL for (int k = 0; k < rows * TILE_VECTORS; k++) v_store(out + k * WIDTH, x[k]);
+    return sum;
 }
 
 enum { EXP_ROWS = 3 };
 
-INLINE void exp_less(const real *values, ptrdiff_t rows, const real *less, real *out) {
+INLINE vec exp_less(const real *values, ptrdiff_t rows, const vec *less, real *out) {
     ptrdiff_t at = 0;
+    vec sum = v_zero();
     for (; rows >= EXP_ROWS; rows -= EXP_ROWS, at += EXP_ROWS * PANEL_LANES)
-        exp_rows(EXP_ROWS, values + at, less, out + at);
+        sum += exp_rows(EXP_ROWS, values + at, less, out + at);
     if (rows == 2)
-        exp_rows(2, values + at, less, out + at);
+        sum += exp_rows(2, values + at, less, out + at);
     else if (rows == 1)
-        exp_rows(1, values + at, less, out + at);
+        sum += exp_rows(1, values + at, less, out + at);
+    return sum;
 }
 
 void panel_exp(const real *values, ptrdiff_t rows, real *out) { exp_less(values, rows, NULL, out); }
@@ -41,7 +47,7 @@ void panel_log(const real *values, ptrdiff_t rows, real *out) {
         log_rows(1, values + at, out + at);
 }
 
-/* With so many rows, the exponentials of one step keep the processor busy. */
+/* With so many rows, a test that may save a pass over them pays. */
 enum { MANY_ROWS = 12 };
 
 /* The highest of `size` rows, but no more than `ceiling`. Returns a sum that is NaN or +inf if any
@@ -75,7 +81,7 @@ INLINE vec subtract_highest(ptrdiff_t size, panel groups, ptrdiff_t count, real 
         if (size >= MANY_ROWS && ceiling == 0) {
             EACH_HALF(at)
             top[at / WIDTH] =
-                v_select(v_less(top[at / WIDTH], v_set(-8)), top[at / WIDTH], v_zero());
+                v_select(v_less(top[at / WIDTH], v_set(SHIFTED_BELOW)), top[at / WIDTH], v_zero());
             end = v_any(v_less(top[0] + top[1], v_zero())) ? end : 0;
         }
         UNROLL_4 for (ptrdiff_t k = 0; k < end; k += PANEL_LANES) EACH_HALF(at)
@@ -98,22 +104,33 @@ void panel_subtract_highest(real *values, ptrdiff_t groups, ptrdiff_t size, real
     subtract_from_groups(size, (panel){values, size * PANEL_LANES}, groups, INFINITY, highest);
 }
 
-bool panel_relative(panel logs, ptrdiff_t rows, int steps, panel shifts, bool exponentiate) {
-    vec poison = v_zero();
-    if (exponentiate && (rows >= MANY_ROWS || logs.stride != rows * PANEL_LANES)) {
-        for (int s = 0; s < steps; s++) {
-            vec top[TILE_VECTORS];
-            poison += find_highest(panel_row(logs, s, 0), rows, INFINITY, top);
-            tile_store(1, TILE_VECTORS, top, panel_row(shifts, s, 0), 0);
-            exp_less(panel_row(logs, s, 0), rows, panel_row(shifts, s, 0), panel_row(logs, s, 0));
-        }
-    } else {
-        /* Logarithms need no shift down, and a huge value of an unreachable state would swamp the
-         * rest. */
-        poison = subtract_from_groups(rows, logs, steps, exponentiate ? INFINITY : 0, shifts.data);
-        if (exponentiate)
-            panel_exp(logs.data, steps * rows, logs.data);
+INLINE void highest_of_step(panel logs, ptrdiff_t rows, int s, vec *top) {
+    find_highest(panel_row(logs, s, 0), rows, INFINITY, top);
+}
+
+/* Returns NaN if a value is NaN or +inf. Each step's highest is found a step early, so that the
+ * exponentials never wait for it. */
+INLINE vec exp_steps(ptrdiff_t rows, panel logs, int steps, panel shifts) {
+    vec poison = v_zero(), next[TILE_VECTORS];
+    highest_of_step(logs, rows, 0, next);
+    for (int s = 0; s < steps; s++) {
+        vec top[] = {next[0], next[1]};
+        if (s + 1 < steps)
+            highest_of_step(logs, rows, s + 1, next);
+        tile_store(1, TILE_VECTORS, top, panel_row(shifts, s, 0), 0);
+        poison += exp_less(panel_row(logs, s, 0), rows, top, panel_row(logs, s, 0));
     }
+    return poison;
+}
+
+bool panel_relative(panel logs, ptrdiff_t rows, int steps, panel shifts, bool exponentiate) {
+    /* Logarithms need no shift down, and a huge value of an unreachable state would swamp the
+     * rest. */
+    vec poison = !exponentiate ? subtract_from_groups(rows, logs, steps, 0, shifts.data)
+                 : rows == 2   ? exp_steps(2, logs, steps, shifts)
+                 : rows == 3   ? exp_steps(3, logs, steps, shifts)
+                 : rows == 4   ? exp_steps(4, logs, steps, shifts)
+                               : exp_steps(rows, logs, steps, shifts);
     return v_sum(poison) < INFINITY;
 }
 
@@ -239,7 +256,7 @@ void panel_read(const frame_block *block, const double *origin, panel out, real 
 }
 
 /* The sums and their operands fill the registers. */
-enum { DOT_ROWS = REGISTERS == 32 ? 6 : 3, DOT_COLUMNS = 4 };
+enum { DOT_ROWS = REGISTERS == 32 ? 6 : 3, DOT_COLUMNS = REGISTERS == 32 ? 4 : 3 };
 
 INLINE void dot_tile(int rows, int columns, const dot_products *p, ptrdiff_t i, ptrdiff_t j,
                      double *out) {
@@ -249,10 +266,13 @@ INLINE void dot_tile(int rows, int columns, const dot_products *p, ptrdiff_t i, 
     ptrdiff_t left_stride = p->left.stride, right_stride = p->right.stride;
     for (int s = p->steps; s > 0; s--, left += left_stride, right += right_stride) {
         EACH_HALF(at) {
-            UNROLL for (int c = 0; c < columns; c++) {
-                vec b = v_load(right + c * PANEL_LANES + at);
-                UNROLL for (int r = 0; r < rows; r++) sums[r * columns + c] =
-                    v_fma(v_load(left + r * PANEL_LANES + at), b, sums[r * columns + c]);
+            vec b[DOT_COLUMNS];
+            UNROLL for (int c = 0; c < columns; c++) b[c] =
+                v_held(v_load(right + c * PANEL_LANES + at));
+            UNROLL for (int r = 0; r < rows; r++) {
+                vec a = v_held(v_load(left + r * PANEL_LANES + at));
+                UNROLL for (int c = 0; c < columns; c++) sums[r * columns + c] =
+                    v_fma(a, b[c], sums[r * columns + c]);
             }
         }
     }
@@ -268,7 +288,7 @@ INLINE void dot_rows(int rows, const dot_products *p, ptrdiff_t i, double *out) 
     ptrdiff_t end = p->lower ? i + rows : p->right_rows, j = 0;
     for (; end - j >= DOT_COLUMNS; j += DOT_COLUMNS)
         dot_tile(rows, DOT_COLUMNS, p, i, j, out);
-    if (end - j == 3)
+    if (DOT_COLUMNS > 3 && end - j == 3)
         dot_tile(rows, 3, p, i, j, out);
     else if (end - j == 2)
         dot_tile(rows, 2, p, i, j, out);

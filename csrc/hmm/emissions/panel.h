@@ -31,11 +31,12 @@ INLINE void interleave(real *rows, const real *const *runs, ptrdiff_t offset, pt
             EACH_HALF(at) v_store(rows + k * PANEL_LANES + at, v_gather(runs + at, offset + k));
         return;
     }
-    for (ptrdiff_t next = 0; next < count; next += WIDTH) {
-        ptrdiff_t k = min64(next, count - WIDTH); /* the last square overlaps the one before */
-        EACH_HALF(at) {
+    EACH_HALF(at) {
+        for (ptrdiff_t next = 0; next < count; next += WIDTH) {
+            ptrdiff_t k = min64(next, count - WIDTH); /* the last square overlaps the one before */
             vec square[WIDTH];
-            UNROLL for (int i = 0; i < WIDTH; i++) square[i] = v_load(runs[at + i] + offset + k);
+            UNROLL for (int i = 0; i < WIDTH; i++) square[i] =
+                v_held(v_load(runs[at + i] + offset + k));
             v_transpose(square);
             UNROLL for (int i = 0; i < WIDTH; i++)
                 v_store(rows + (k + i) * PANEL_LANES + at, square[i]);
@@ -51,12 +52,12 @@ INLINE void deinterleave(real *const *runs, ptrdiff_t offset, const real *rows, 
                 rows[k * PANEL_LANES + lane];
         return;
     }
-    for (ptrdiff_t next = 0; next < count; next += WIDTH) {
-        ptrdiff_t k = min64(next, count - WIDTH);
-        EACH_HALF(at) {
+    EACH_HALF(at) {
+        for (ptrdiff_t next = 0; next < count; next += WIDTH) {
+            ptrdiff_t k = min64(next, count - WIDTH);
             vec square[WIDTH];
             UNROLL for (int i = 0; i < WIDTH; i++) square[i] =
-                v_load(rows + (k + i) * PANEL_LANES + at);
+                v_held(v_load(rows + (k + i) * PANEL_LANES + at));
             v_transpose(square);
             UNROLL for (int i = 0; i < WIDTH; i++) v_store(runs[at + i] + offset + k, square[i]);
         }
@@ -86,6 +87,9 @@ void panel_log(const real *values, ptrdiff_t rows, real *out);
  * -REAL_MAX and goes to a row of `highest` unless that is NULL. */
 void panel_subtract_highest(real *values, ptrdiff_t groups, ptrdiff_t size, real *highest);
 
+/* Logarithms of many rows are shifted only where their highest is below this. */
+enum { SHIFTED_BELOW = -8 };
+
 /* Moves each frame's highest log-likelihood into `shifts`, and with `exponentiate` turns the rest
  * into likelihoods. Returns false for NaN or +inf. */
 bool panel_relative(panel logs, ptrdiff_t rows, int steps, panel shifts, bool exponentiate);
@@ -106,9 +110,10 @@ typedef struct {
 } dot_products;
 void panel_dots(const dot_products *products, double *out);
 
+typedef double doubles
+    __attribute__((vector_size(WIDTH * sizeof(double)), aligned(sizeof(double))));
+
 INLINE void add_to_doubles(double *sums, vec x) {
-    typedef double doubles
-        __attribute__((vector_size(WIDTH * sizeof(double)), aligned(sizeof(double))));
     *(doubles *)sums += __builtin_convertvector(x, doubles);
 }
 
