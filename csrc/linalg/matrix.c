@@ -110,6 +110,13 @@ const void *elmark_matrix_in_place(const elmark_matrix *matrix, elmark_type prec
     return m.data;
 }
 
+ptrdiff_t elmark_matrix_dense_stride(const elmark_matrix *matrix) {
+    elmark_matrix m = with_strides(*matrix);
+    int64_t apart = m.row_stride < 0 ? -m.row_stride : m.row_stride,
+            own = m.columns * element_bytes(m.type);
+    return apart >= own && apart <= 2 * own ? (ptrdiff_t)m.row_stride : 0;
+}
+
 const void *elmark_matrix_rows(const elmark_matrix *matrix, int64_t first, int64_t count,
                                const double *origin, elmark_type precision, void *buffer) {
     elmark_matrix m = with_strides(*matrix);

@@ -42,4 +42,7 @@ static inline size_t elmark_real_bytes(elmark_type precision) {
 const void *elmark_matrix_in_place(const elmark_matrix *matrix, elmark_type precision,
                                    ptrdiff_t *stride);
 
+/* The bytes from one row to the next, if at least half of them are the row's; otherwise 0. */
+ptrdiff_t elmark_matrix_dense_stride(const elmark_matrix *matrix);
+
 #endif

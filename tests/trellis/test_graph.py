@@ -64,7 +64,7 @@ def test_against_enumeration(backend, n_states, n_columns, forbidden, spread):
 
 
 def structured(rng, kind, spread):
-    n = {"few": 3, "dense": 11, "pruned": 50}.get(kind, 24)
+    n = {"few": 3, "dense": 11, "pruned": 90}.get(kind, 24)
     start, transitions, end, _ = random_weights(rng, n, spread, 0.9 * (kind == "sparse"))
     if kind == "switching":
         transitions = np.where(np.eye(n), spread / 2, -spread / 2)

@@ -84,21 +84,23 @@ static bool is_zero_run(const double *values) {
 
 /* The number of values that are not zero, and the smallest above it. */
 static int64_t count_nonzero(const double *values, int64_t count, double *smallest) {
-    double lowest[RUN] = {1, 1, 1, 1, 1, 1, 1, 1};
-    int64_t nonzero = 0;
+    double lowest[RUN] = {1, 1, 1, 1, 1, 1, 1, 1}, nonzero[RUN] = {0}, last[RUN] = {0};
+    memcpy(last, values + count / RUN * RUN, count % RUN * sizeof(double));
     for (int64_t first = 0; first < count; first += RUN) {
-        if (count - first >= RUN && is_zero_run(values + first))
-            continue;
-        for (int k = 0; k < RUN && first + k < count; k++) {
-            double value = values[first + k], candidate = value > 0 ? value : 1;
-            nonzero += value != 0;
+        const double *run = count - first >= RUN ? values + first : last;
+        for (int k = 0; k < RUN; k++) {
+            double candidate = run[k] > 0 ? run[k] : 1;
+            nonzero[k] += run[k] != 0 ? 1.0 : 0.0;
             lowest[k] = candidate < lowest[k] ? candidate : lowest[k];
         }
     }
+    int64_t total = 0;
     *smallest = 1;
-    for (int k = 0; k < RUN; k++)
+    for (int k = 0; k < RUN; k++) {
         *smallest = fmin(*smallest, lowest[k]);
-    return nonzero;
+        total += (int64_t)nonzero[k];
+    }
+    return total;
 }
 
 typedef struct {

@@ -23,7 +23,6 @@ typedef enum {
 /* How edges group the totals of consecutive states; see `edges`. */
 typedef enum { SINGLY, BY_DIAGONALS, BY_SOURCES, BY_LONG_DIAGONALS, N_BLOCKINGS } edge_blocking;
 enum { BAND_ROWS = 4 };
-enum { PRUNED_FROM_STATES = 48 }; /* see recursion/pruning.h */
 enum { STRIPS_FROM_STATES = 32 }; /* see recursion/strips.h */
 
 typedef struct {
@@ -94,8 +93,12 @@ static inline bool is_above_jump(const chain *self, int from, int to, double val
     return value > self->jump_from[from] * self->jump_to[to] * (1 + 8 * DBL_EPSILON);
 }
 
+/* Where pruning catches up with the dense product; see recursion/pruning.h. */
+static inline int pruned_from_states(const chain *self) { return self->vector_width < 8 ? 48 : 88; }
+
 static inline bool suits_pruning(const chain *self) {
-    return self->kind == ELMARK_FIXED && !self->use_edges && self->n_states >= PRUNED_FROM_STATES;
+    return self->kind == ELMARK_FIXED && !self->use_edges &&
+           self->n_states >= pruned_from_states(self);
 }
 
 static inline bool suits_strips(const chain *self) {

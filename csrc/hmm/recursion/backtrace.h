@@ -94,6 +94,34 @@ INLINE void best_sources(ptrdiff_t rows, const real *filtered, const real *const
     }
 }
 
+/* The same where a source's weights fit `tables` pairs of vectors, in which the lanes look up those
+ * of their `next` states. */
+INLINE void best_by_lookup(int tables, ptrdiff_t rows, const real *by_source, ptrdiff_t stride,
+                           const real *filtered, const real *next, real *states) {
+    running_best best[VECTORS];
+    vbits columns[VECTORS];
+    vmask in_first[VECTORS];
+    EACH_VECTOR(v) {
+        best[v] = (running_best){v_set(-INFINITY), v_zero()};
+        columns[v] = v_integers(row_load(next, 0, v));
+        in_first[v] = v_less(row_load(next, 0, v), v_set(LOOKUP_SIZE));
+    }
+    vec index = v_zero();
+    EACH_ROW(r, rows) {
+        const real *row = by_source + r * stride, *last = row + stride - WIDTH;
+        EACH_VECTOR(v) {
+            vec weight =
+                v_lookup(v_load(row + (tables - 1) * LOOKUP_SIZE), v_load(last), columns[v]);
+            if (tables == 2)
+                weight = v_select(in_first[v],
+                                  v_lookup(v_load(row), v_load(row + WIDTH), columns[v]), weight);
+            consider(&best[v], row_load(filtered, r, v) + weight, index);
+        }
+        index += 1;
+    }
+    EACH_VECTOR(v) row_store(states, 0, v, best[v].index);
+}
+
 /* The log probability of a step, from picked tables, from each frame's matrix or from the one. */
 INLINE void weights_of_few(int few, const workspace *w, const real *matrix, const vpicks *picks,
                            int s, int from, int to, vec *weights) {
@@ -202,30 +230,35 @@ static void leave_backtraces(const workspace *w, const tile *t, int s, const rea
     }
 }
 
-INLINE void backtrace_steps(int few, workspace *w, const tile *t, log_transitions from) {
-    const uint32_t *marks = w->marks;
+/* The steps from s down to `last`, as in smooth_run. `by_source` is NULL unless it is looked up. */
+INLINE void backtrace_run(int few, workspace *w, const tile *t, int s, int last, const real *next,
+                          log_transitions from, const real *by_source, const streams *output) {
     ptrdiff_t rows = few ? rows_for(few) : w->rows, matrix_stride = w->ahead.stride;
-    real *next = w->next_states, held[ROW] = {0}; /* as in sweep_steps */
+    real held[ROW];
     bool in_registers = ACROSS_CHUNKS && few;
-    for (int s = t->length - 1; s >= 0; s--) {
+    if (in_registers)
+        copy_rows(held, next, 1);
+    for (; s >= last; s--) {
         const real *filtered = t->filtered + s * w->stride;
         real *states = w->states + s * LANES;
-        bool marked = marks[s + 1] || s == t->length - 1;
-        if (__builtin_expect(marked, 0)) {
-            enter_backtraces(w, t, s, next);
-            if (in_registers)
-                copy_rows(held, next, 1);
-        }
+        prefetch_step(output, s);
         if (in_registers) {
             if (w->ahead.choices) {
                 vpicks picks = picks_at(w, s);
                 best_of_few(few, w, NULL, &picks, s, filtered, held);
             } else if (w->ahead.varies) {
                 best_of_few(few, w, NULL, NULL, s, filtered, held);
+            } else if (LOOKS_UP && few > 2) {
+                best_by_lookup(1, few, by_source, WIDTH, filtered, held, held);
             } else {
                 best_of_few(few, w, from.matrix, NULL, s, filtered, held);
             }
             copy_rows(states, held, 1);
+        } else if (ACROSS_CHUNKS && LOOKS_UP && by_source) {
+            if (rows <= LOOKUP_SIZE)
+                best_by_lookup(1, rows, by_source, matrix_stride, filtered, next, states);
+            else
+                best_by_lookup(2, rows, by_source, matrix_stride, filtered, next, states);
         } else if (from.matrix) {
             const real *weights[LANES];
             if (!few && w->ahead.varies)
@@ -243,17 +276,25 @@ INLINE void backtrace_steps(int few, workspace *w, const tile *t, log_transition
             OPTIONAL_PASS(w, sample_predecessors)(w, t, s,
                                                   memcpy(states, next, sizeof w->next_states));
         }
-        if (__builtin_expect(marked, 0)) {
-            EACH_LANE_IN(lanes_ending(w, t, s), lane)
-            states[lane] = (real)last_state(w, t, s, lane);
-            if (in_registers)
-                copy_rows(held, states, 1);
-        }
-        if (__builtin_expect(marks[s], 0))
-            leave_backtraces(w, t, s, states);
         next = states;
     }
-    memcpy(w->next_states, next, sizeof w->next_states);
+}
+
+INLINE void backtrace_steps(int few, workspace *w, const tile *t, log_transitions from,
+                            const real *by_source) {
+    streams output;
+    stream_output(w, t, w->job->path, sizeof(int64_t), &output);
+    real *states = w->next_states;
+    for (int s = t->length - 1, last; s >= 0; s = last - 1) {
+        enter_backtraces(w, t, s, states);
+        uint32_t ending = lanes_ending(w, t, s);
+        last = end_of_run(w, s, ending);
+        backtrace_run(few, w, t, s, last, states, from, by_source, &output);
+        states = w->states + last * LANES;
+        EACH_LANE_IN(ending, lane) states[lane] = (real)last_state(w, t, s, lane);
+        leave_backtraces(w, t, last, states);
+    }
+    memcpy(w->next_states, states, sizeof w->next_states);
 }
 
 static void write_path(const workspace *w, const tile *t, int lane) {
@@ -280,17 +321,33 @@ static void write_path(const workspace *w, const tile *t, int lane) {
     }
 }
 
+/* Integers as wide as a real can be moved like one. */
+static void write_paths(const workspace *w, const tile *t) {
+    if (ELMARK_SMALL || !ACROSS_CHUNKS || sizeof(real) != sizeof(int64_t) || is_padded(w->job) ||
+        w->chain->emitter_of_state || rounds_outputs(w)) {
+        for (int lane = 0; lane < LANES; lane++)
+            write_path(w, t, lane);
+        return;
+    }
+    for (real *states = w->states, *end = states + t->length * LANES; states < end; states += WIDTH)
+        v_store(states, (vec)v_integers(v_load(states)));
+    write_frames(w, (panel){w->states, PANEL_LANES}, 1, w->job->path);
+}
+
 static int backtrace_tile(workspace *w, const tile *t) {
     log_transitions from = {0};
+    const real *by_source = NULL;
     if (w->backward == BACKTRACE_BEST) {
         from = elmark_log_transitions(w->chain, w->job->way);
         if (!from.edges && !from.matrix)
             return ELMARK_NO_MEMORY;
     }
-    bool looks_up = !from.matrix || (w->chain->kind == ELMARK_TABLES && !w->ahead.choices);
-    WITH_FEW(looks_up ? 0 : few_states(&w->ahead), backtrace_steps, w, t, from);
-    for (int lane = 0; lane < LANES; lane++)
-        write_path(w, t, lane);
+    if (ACROSS_CHUNKS && LOOKS_UP && from.matrix && !w->ahead.varies && w->n <= 2 * LOOKUP_SIZE &&
+        !(by_source = elmark_chain_dense(w->chain, opposite(w->job->way), LOGARITHMS)))
+        return ELMARK_NO_MEMORY;
+    bool is_general = !from.matrix || (w->chain->kind == ELMARK_TABLES && !w->ahead.choices);
+    WITH_FEW(is_general ? 0 : few_states(&w->ahead), backtrace_steps, w, t, from, by_source);
+    write_paths(w, t);
     return w->failure;
 }
 

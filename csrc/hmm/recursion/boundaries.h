@@ -153,11 +153,17 @@ INLINE void add_to_shift(real *shifts, int s, int v, vec amount) {
         shifts[s] += amount[0];
 }
 
-INLINE void record_shift(workspace *w, const real *shifts, int s) {
-    if (ACROSS_CHUNKS)
-        EACH_VECTOR(v) add_to_doubles(w->recent_log_scale + v * WIDTH, row_load(shifts, s, v));
-    else
-        w->recent_log_scale[0] += shifts[s];
+/* Adds those of the steps [s, end) to the scale. */
+INLINE void record_shifts(workspace *w, int s, int end) {
+    _Alignas(vec) double sums[LANES];
+    memcpy(sums, w->recent_log_scale, sizeof sums);
+    for (const real *shifts = w->shifts; s < end; s++) {
+        if (ACROSS_CHUNKS)
+            EACH_VECTOR(v) add_to_doubles(sums + v * WIDTH, row_load(shifts, s, v));
+        else
+            sums[0] += shifts[s];
+    }
+    memcpy(w->recent_log_scale, sums, sizeof sums);
 }
 
 #endif

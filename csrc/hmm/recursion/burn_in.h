@@ -20,35 +20,42 @@ enum { MIN_PROBE_STEPS = 24 };
 enum { PROBES = ACROSS_CHUNKS ? 1 : 2, PROBE_MESSAGES = PROBES * LANES };
 
 static void read_relative_logs(const workspace *w, int lane, double *logs) {
-    read_logs(w, (any_message){w->message, w->scale.extended ? w->message_exponents : NULL}, lane,
-              0, logs, NULL);
-    double highest = -DBL_MAX;
     for (ptrdiff_t i = 0; i < w->n; i++)
+        logs[i] = w->message[i * LANES + lane];
+    if (w->ring == SUM_PRODUCT)
+        elmark_logarithms(logs, w->n, logs);
+    double highest = -DBL_MAX;
+    for (ptrdiff_t i = 0; i < w->n; i++) {
+        logs[i] += w->scale.extended ? w->message_exponents[i * LANES + lane] * LN2 : 0;
         highest = logs[i] > highest ? logs[i] : highest;
+    }
     for (ptrdiff_t i = 0; i < w->n; i++)
         logs[i] -= highest;
 }
 
-/* Reads messages k and k + 1: the first into w->weights. */
-static const double *read_pair(const workspace *w, int k) {
+/* The largest difference between the logarithms of messages k and k + 1; 0 if they agree. */
+static double gap_of_pair(const workspace *w, int k) {
     read_relative_logs(w, k % LANES, w->weights);
     double *other =
         ACROSS_CHUNKS ? (double *)w->underflowed /* idle, and large enough */ : w[1].weights;
     read_relative_logs(w + PROBES - 1, (k + 1) % LANES, other);
-    return other;
-}
-
-static bool pair_agrees(const workspace *w, int lane) {
-    return messages_agree(w->weights, read_pair(w, lane), w->chain->n_states, PRECISION, 1);
-}
-
-/* Whether the pair is still about as far apart as it started. */
-static bool pair_is_stuck(const workspace *w, int lane) {
-    const double *other = read_pair(w, lane);
+    if (messages_agree(w->weights, other, w->chain->n_states, PRECISION, 1))
+        return 0;
+    double gap = 0;
     for (ptrdiff_t i = 0; i < w->n; i++)
-        if (fabs(w->weights[i] - other[i]) > 1)
-            return true;
-    return false;
+        gap = fabs(w->weights[i] - other[i]) > gap ? fabs(w->weights[i] - other[i]) : gap;
+    return gap;
+}
+
+/* Sums forget geometrically, so half of the digits tell when all of them will agree. Best paths
+ * merge at once, and have to be waited for. */
+static double steps_to_agree(const workspace *w, int64_t done, double gap) {
+    double digits = BY_PRECISION(11, 5);
+    if (gap == 0)
+        return (double)done;
+    return w->ring == SUM_PRODUCT && log10(gap) < -digits / 2
+               ? (double)done * fmax(digits / -log10(gap), 1)
+               : INFINITY;
 }
 
 static int advance_probes(workspace *w, tile t) {
@@ -68,18 +75,24 @@ static int run_until_pairs_agree(workspace *w, int64_t *steps) {
         write_logs(w, (any_message){w->message, NULL}, lane, w->weights, NULL);
     }
     int agreed = 0;
+    double longest = 0;
     for (int64_t done = 0; done < w->steps;) {
         tile t = tile_at(w, done, 0);
         t.length = (int)min64(t.length, 4 + done / 4);
         TRY(advance_probes(w, t));
         done += t.length;
-        while (agreed < PROBE_MESSAGES && pair_agrees(w, agreed))
-            agreed += 2;
+        double gap = 0, estimate;
+        for (; agreed < PROBE_MESSAGES; agreed += 2) {
+            if (isinf(estimate = steps_to_agree(w, done, gap = gap_of_pair(w, agreed))))
+                break;
+            longest = fmax(longest, estimate);
+        }
         if (agreed == PROBE_MESSAGES) {
-            *steps = done;
+            *steps = (int64_t)longest;
             break;
         }
-        if (done >= max64(w->steps / 5, MIN_PROBE_STEPS) && pair_is_stuck(w, agreed))
+        /* Still about as far apart as they started. */
+        if (done >= max64(w->steps / 5, MIN_PROBE_STEPS) && gap > 1)
             break;
     }
     return ELMARK_OK;

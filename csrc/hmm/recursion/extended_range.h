@@ -246,7 +246,7 @@ INLINE void sweep_extended_steps(int few, workspace *w, const tile *t) {
         if (w->job->log_filtered)
             record_logs(w, exact, w->results + s * w->stride);
         EACH_VECTOR(v) add_to_shift(w->shifts, s, v, top[v] * (real)LN2);
-        record_shift(w, w->shifts, s);
+        record_shifts(w, s, s + 1);
         if (few) {
             step_few_exactly(few, &matrix, predicted, extended_likelihoods(w, s), top, next);
         } else {

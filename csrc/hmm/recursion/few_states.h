@@ -39,6 +39,13 @@ static int few_states(const transition *self) {
                : 0;
 }
 
+/* With a few states a step is as long as its latency. So under a fixed matrix the passes work on
+ * copies of their messages that are `held` in registers, which no call may spill. This calls the
+ * always-inlined `function(few, held, ...)` with `held` as a constant. */
+#define WITH_HELD(few, step, function, ...)                                         \
+    ((few) && !(ACROSS_CHUNKS && (step)->varies) ? function(few, true, __VA_ARGS__) \
+                                                 : function(few, false, __VA_ARGS__))
+
 /* Calls the always-inlined `function(few, ...)` with `few` as a constant. */
 #define FEW_CASE(size, few, function, ...) \
     (size <= FEW_STATES && (few) == size) ? function(size <= FEW_STATES ? size : 0, __VA_ARGS__):

@@ -17,6 +17,10 @@ enum {
     ROW = VECTORS * WIDTH, /* values in a row */
 };
 
+/* The least prediction that scaled arithmetic can be trusted with; see scaled.h. */
+enum { UNDERFLOW_EXPONENT = BY_PRECISION(-900, -84) };
+#define UNDERFLOW_BOUND BY_PRECISION(0x1p-900, 0x1p-84f)
+
 #define EACH_VECTOR(v) UNROLL for (int v = 0; v < VECTORS; v++)
 /* Unrolls whole for a few states, so that a message in a local array can live in registers. */
 enum { FEW_STATES = ACROSS_CHUNKS || WIDTH < 4 ? 4 : 8 };

@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "hmm/recursion/given_rows.h"
 #include "hmm/recursion/layout.h"
 #include "hmm/recursion/padding.h"
 #include "hmm/recursion/tiles.h"
@@ -57,8 +58,7 @@ static void apply_end_weights(workspace *w, const tile *t, number_form form) {
     }
 }
 
-/* Fills w->likelihoods and w->shifts. Returns false if a frame fails validation. */
-static bool load_likelihoods(workspace *w, const tile *t, number_form form) {
+static bool load_through_panels(workspace *w, const tile *t, number_form form) {
     const int *emitter_of_state = emits_by_state(w) ? NULL : w->chain->emitter_of_state;
     panel states = panel_for(w, w->likelihoods, 0),
           emitters = emitter_of_state ? emitter_panel(w, states) : states;
@@ -83,6 +83,13 @@ static bool load_likelihoods(workspace *w, const tile *t, number_form form) {
         panel_scatter(&messages, states, w->block.steps);
         panel_scatter(&shifts, (panel){w->shift_panel, PANEL_LANES}, w->block.steps);
     }
+    return true;
+}
+
+/* Fills w->likelihoods and w->shifts. Returns false if a frame fails validation. */
+static bool load_likelihoods(workspace *w, const tile *t, number_form form) {
+    if (!(reads_given_rows(w) ? load_given_rows(w, t, form) : load_through_panels(w, t, form)))
+        return false;
     if (w->chain->end)
         apply_end_weights(w, t, form);
     return true;

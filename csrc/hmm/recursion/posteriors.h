@@ -74,12 +74,31 @@ static void write_maxima(const workspace *w, panel posteriors) {
     }
 }
 
+/* Across states, a message of many states is a row of the posteriors as it stands. */
+static bool writes_messages(const workspace *w) {
+    return !ELMARK_SMALL && !ACROSS_CHUNKS && w->job->posteriors && w->n >= 3 * WIDTH &&
+           !w->chain->emitter_of_state && !w->job->weights && !is_padded(w->job);
+}
+
+static void write_messages(const workspace *w, const tile *t) {
+    int s, end;
+    for (owned_steps(w, t, 0, &s, &end); s < end; s++)
+        write_values(w, w->results + s * w->stride, w->n, w->job->posteriors,
+                     row_of(w, w->origin[0] + t->first + s) * w->n);
+}
+
 static void use_posteriors(workspace *w, const tile *t) {
     const job *work = w->job;
     double *statistics = w->request.statistics;
     bool counts_in_panels = statistics && work->count_transitions && !counts_in_lattice(w);
     if (statistics && work->count_transitions && !counts_in_panels)
         count_in_lattice(w, t, statistics + w->n);
+    if (writes_messages(w)) {
+        write_messages(w, t);
+        if (!work->gradient && !work->path && !counts_in_panels &&
+            !(statistics && work->count_emissions))
+            return;
+    }
     panel of_states = to_panel(w, t, w->results, 0);
     if (statistics && !owns_all(w)) /* outputs skip those frames too */
         clear_unowned(w, of_states, w->n);
@@ -87,7 +106,7 @@ static void use_posteriors(workspace *w, const tile *t) {
         weigh_frames(w, of_states);
     panel posteriors = work->by_state ? of_states : by_emitter(w, of_states);
     panel weights = emits_by_state(w) ? of_states : posteriors;
-    if (work->posteriors)
+    if (work->posteriors && !writes_messages(w))
         (is_padded(work) ? scatter_frames : write_frames)(
             w, posteriors, work->by_state ? w->n : w->chain->n_emitters, work->posteriors);
     if (work->gradient)

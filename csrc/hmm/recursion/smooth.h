@@ -144,59 +144,85 @@ static void end_lanes(const workspace *w, const tile *t, int s, uint32_t ending)
     count_extremes(w, w->starts[s + 1], t->first + s, false, posterior);
 }
 
-/* The reciprocal does not wait for the step before. */
 INLINE void divide(ptrdiff_t rows, const real *posterior, const real *predicted, real *ratio) {
     EACH_ROW(r, rows)
     EACH_VECTOR(v)
-    row_store(ratio, r, v,
-              row_load(posterior, r, v) *
-                  (1 / v_max(row_load(predicted, r, v), v_set(UNDERFLOW_BOUND))));
+    row_store(ratio, r, v, ratio_of(row_load(posterior, r, v), row_load(predicted, r, v)));
 }
 
-/* Fills w->results with posteriors, and replaces the tile's predictions by ratios. */
-INLINE void smooth_steps(int few, workspace *w, const tile *t) {
+static void stream_posteriors(const workspace *w, const tile *t, streams *out) {
+    ptrdiff_t columns = w->job->by_state ? w->n : w->chain->n_emitters;
+    stream_output(w, t, w->job->posteriors,
+                  columns * (rounds_outputs(w) ? sizeof(float) : sizeof(real)), out);
+}
+
+/* The steps from s down to `last`, between which no lane is marked. */
+INLINE void smooth_run(int few, bool held, workspace *w, const tile *t, int s, int last,
+                       const real *next_posterior, uint32_t ending, const streams *output) {
     const transition step = w->back;
-    const uint32_t *marks = w->marks;
-    ptrdiff_t rows = few ? rows_for(few) : w->rows, stride = w->stride;
-    real *next_posterior = w->posterior, *results = w->results;
     const tile here = *t;
-    bool extended = !few && here.extended;
-    real held_posterior[FEW_STATES * ROW] = {0},
-                                     held_ratio[FEW_STATES * ROW]; /* as in sweep_steps */
-    for (int s = here.length - 1; s >= 0; s--) {
-        const real *filtered = here.filtered + s * stride;
+    ptrdiff_t rows = few ? rows_for(few) : w->rows, stride = w->stride;
+    bool extended = !few && here.extended, keeps_ratios = w->request.statistics;
+    real held_posterior[FEW_STATES * ROW], held_ratio[FEW_STATES * ROW], *results = w->results;
+    if (held)
+        copy_rows(held_posterior, next_posterior, rows);
+    bool fuses = !few && !extended && takes_epilogue(&w->back), is_divided = false;
+    epilogue then = {.is_far = far_step(w, t, s) >= 0};
+    for (; s >= last; s--) {
+        const real *filtered = here.filtered + s * stride,
+                   *after = held ? held_posterior : next_posterior;
         real *predicted = here.predicted + s * stride, *result = results + s * stride;
-        uint32_t ending = 0;
-        if (__builtin_expect(marks[s + 1] || s == here.length - 1, 0)) {
-            enter_chunks(w, t, s, next_posterior);
-            ending = lanes_ending(w, t, s);
-            if (few)
-                copy_rows(held_posterior, next_posterior, rows);
-        }
-        const real *after = few ? held_posterior : next_posterior;
-        real *ratio = few ? held_ratio : predicted, *posterior = few ? held_posterior : result;
+        real *ratio = held ? held_ratio : predicted, *posterior = held ? held_posterior : result;
         bool any_underflowed =
             extended && divide_extended(w, t, s, next_posterior, ending, predicted);
-        if (!extended)
+        if (!extended && !is_divided)
             divide(rows, after, predicted, ratio);
-        if (few)
+        if (held && keeps_ratios)
             copy_rows(predicted, ratio, rows);
-        if (!few && prefetches(w))
+        prefetch_step(output, s);
+        if ((is_divided = fuses && s > last)) {
+            then.factors = filtered, then.products = result, then.ratios = predicted - stride;
+            multiply_then(SUM_PRODUCT, &w->back, ratio, NULL, &then);
+            continue;
+        }
+        if (!few)
             prefetch_lattice(w, t, s - 1);
-        take_step(SUM_PRODUCT, few, BACKWARD, w, few ? &step : &w->back, s, ratio, posterior);
+        if (held)
+            multiply_few(SUM_PRODUCT, few, &step, ratio, posterior);
+        else
+            take_step(SUM_PRODUCT, few, BACKWARD, w, few ? &step : &w->back, s, ratio, posterior);
         observe(SUM_PRODUCT, rows, posterior, filtered, posterior);
-        if (few)
+        if (held)
             copy_rows(result, posterior, rows);
         for (ptrdiff_t at = 0; any_underflowed && at < w->size; at += WIDTH)
             v_store(result + at, v_load(result + at) + v_load(w->underflowed + at));
-        if (__builtin_expect(ending, 0)) {
-            end_lanes(w, t, s, ending);
-            if (few)
-                copy_rows(held_posterior, result, rows);
-        }
-        if (__builtin_expect(marks[s], 0))
-            leave_chunks(w, t, s, result);
         next_posterior = result;
+    }
+}
+
+/* The last step of a backward run that starts at step s. A step after which lanes end runs alone.
+ */
+INLINE int end_of_run(const workspace *w, int s, uint32_t ending) {
+    while (!ending && s > 0 && !w->marks[s])
+        s--;
+    return s;
+}
+
+/* Fills w->results with posteriors. For statistics, ratios replace the tile's predictions. */
+INLINE void smooth_steps(int few, workspace *w, const tile *t) {
+    streams output;
+    stream_posteriors(w, t, &output);
+    real *posterior = w->posterior;
+    for (int s = t->length - 1, last; s >= 0; s = last - 1) {
+        enter_chunks(w, t, s, posterior);
+        uint32_t ending = lanes_ending(w, t, s);
+        last = end_of_run(w, s, ending);
+        WITH_HELD(few, &w->back, smooth_run, w, t, s, last, posterior, ending, &output);
+        posterior = w->results + last * w->stride;
+        if (ending)
+            end_lanes(w, t, s, ending);
+        if (w->marks[last])
+            leave_chunks(w, t, last, posterior);
     }
 }
 

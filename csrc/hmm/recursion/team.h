@@ -11,7 +11,9 @@ typedef struct {
     workspace *w;
     tile t;
     bool in_step; /* its tile is scaled, and nothing has underflowed so far */
+    int first;    /* the backward pass has no use for the burn-in before this step */
     scale_state before;
+    streams ahead;
 } member;
 
 /* The members that have a tile at some place in their lattices. */
@@ -23,53 +25,59 @@ typedef struct {
 #define EACH_MEMBER(m, tiles) \
     for (member *m = (tiles)->members; m < (tiles)->members + (tiles)->count; m++)
 
-static bool takes_step(const member *m, int s) { return m->in_step && s < m->t.length; }
+static bool takes_step(const member *m, int s) {
+    return m->in_step && s >= m->first && s < m->t.length;
+}
 
 static void add_product(products *step, const real *in, real *out) {
     step->in[step->count] = in;
     step->out[step->count++] = out;
 }
 
+/* Row s of the member's stream, and a step of its lattice. */
+static void add_prefetches(products *step, const member *m, int s, int lattice_step) {
+    const workspace *w = m->w;
+    ptrdiff_t at = far_step(w, &m->t, lattice_step);
+    if (at >= 0) {
+        step->fetched[step->n_fetched++] = (uintptr_t)(w->filtered + at);
+        step->fetched[step->n_fetched++] = (uintptr_t)(w->predicted + at);
+    }
+    if (m->ahead.row_bytes == w->n * (ptrdiff_t)sizeof(real))
+        step->fetched[step->n_fetched++] = m->ahead.lowest[0] + s * m->ahead.row_bytes;
+    else
+        prefetch_step(&m->ahead, s);
+}
+
 static void take_steps(const transition *matrix, const products *step, int s) {
     multiply_strips(matrix->strips, matrix->n_states, step, 0, matrix->rows, s % 2);
-}
-
-static real *filtered_at(const member *m, int s) {
-    return m->t.filtered + s * m->w->filtered_stride;
-}
-
-/* The prediction for step s, up to the one after the tile. */
-static real *predicted_at(const member *m, int s) {
-    return s ? m->t.predicted + (s - 1) * m->w->predicted_stride : m->w->message;
 }
 
 /* The part of sweep_steps before the product. Returns false where that would. */
 static bool observe_step(member *m, int s) {
     workspace *w = m->w;
-    real *predicted = predicted_at(m, s);
+    real *predicted = predicted_at(m->w, &m->t, s);
     const real *likelihoods = w->likelihoods + s * w->stride;
     if (w->marks[s] && open_lanes(w, &m->t, s, (any_message){predicted, NULL}))
         return false;
     if (w->job->log_predicted)
         copy_rows(w->results + s * w->stride, predicted, w->rows);
     if (s % RESCALE_PERIOD == 0)
-        observe_rescaled(SUM_PRODUCT, w, s, w->rows, predicted, likelihoods, filtered_at(m, s));
+        observe_rescaled(SUM_PRODUCT, w->shifts, s, w->rows, predicted, likelihoods,
+                         filtered_at(m->w, &m->t, s));
     else
-        observe(SUM_PRODUCT, w->rows, predicted, likelihoods, filtered_at(m, s));
-    prefetch_frames(w, &m->t, s);
-    prefetch_lattice(w, &m->t, s + 1);
+        observe(SUM_PRODUCT, w->rows, predicted, likelihoods, filtered_at(m->w, &m->t, s));
     return true;
 }
 
 /* And the part after it. */
 static bool check_step(member *m, int s) {
     workspace *w = m->w;
-    real *next = predicted_at(m, s + 1);
-    record_shift(w, w->shifts, s);
+    real *next = predicted_at(m->w, &m->t, s + 1);
+    record_shifts(w, s, s + 1);
     if (v_any(v_less(lowest_of(w, next, w->rows), v_set(UNDERFLOW_BOUND))))
         return false;
     if (w->marks[s + 1])
-        close_lanes(w, &m->t, s, filtered_at(m, s), (any_message){next, NULL});
+        close_lanes(w, &m->t, s, filtered_at(m->w, &m->t, s), (any_message){next, NULL});
     return true;
 }
 
@@ -77,16 +85,20 @@ static int sweep_together(team *tiles) {
     EACH_MEMBER(m, tiles) {
         TRY(elmark_poll());
         enter_tile(m->w, &m->t);
+        stream_next_frames(m->w, &m->t, &m->ahead);
         m->before = m->w->scale;
         m->in_step = is_scaled(m->w);
         if (m->in_step && !load_likelihoods(m->w, &m->t, PROBABILITIES))
             return m->w->failure ? m->w->failure : ELMARK_INVALID;
     }
     for (int s = 0; s < tiles->longest; s++) {
-        products step = {0};
+        products step;
+        step.count = step.n_fetched = 0;
         EACH_MEMBER(m, tiles) {
-            if (takes_step(m, s) && (m->in_step = observe_step(m, s)))
-                add_product(&step, filtered_at(m, s), predicted_at(m, s + 1));
+            if (!takes_step(m, s) || !(m->in_step = observe_step(m, s)))
+                continue;
+            add_product(&step, filtered_at(m->w, &m->t, s), predicted_at(m->w, &m->t, s + 1));
+            add_prefetches(&step, m, s, s + 2);
         }
         take_steps(&tiles->members->w->ahead, &step, s);
         EACH_MEMBER(m, tiles) {
@@ -98,7 +110,7 @@ static int sweep_together(team *tiles) {
         workspace *w = m->w;
         int status = ELMARK_OK;
         if (m->in_step && !logs_underflow(w, &m->t))
-            copy_rows(w->message, predicted_at(m, m->t.length), w->rows);
+            copy_rows(w->message, predicted_at(m->w, &m->t, m->t.length), w->rows);
         else
             status = sweep_in_extended_range(w, &m->t, &m->before);
         TRY(leave_forward_tile(w, &m->t, status));
@@ -110,20 +122,23 @@ static int smooth_together(team *tiles) {
     EACH_MEMBER(m, tiles) {
         TRY(enter_backward_tile(m->w, &m->t));
         m->in_step = !m->t.extended;
+        owned_steps(m->w, &m->t, 0, &m->first, &(int){0});
+        stream_posteriors(m->w, &m->t, &m->ahead);
     }
     for (int s = tiles->longest - 1; s >= 0; s--) {
-        products step = {0};
+        products step;
+        step.count = step.n_fetched = 0;
         uint32_t ending[MAX_TEAM];
         EACH_MEMBER(m, tiles) {
             if (!takes_step(m, s))
                 continue;
             workspace *w = m->w;
-            real *result = w->results + s * w->stride, *ratio = predicted_at(m, s + 1),
+            real *result = w->results + s * w->stride, *ratio = predicted_at(m->w, &m->t, s + 1),
                  *after = s == m->t.length - 1 ? w->posterior : result + w->stride;
             enter_chunks(w, &m->t, s, after);
             ending[step.count] = lanes_ending(w, &m->t, s);
             divide(w->rows, after, ratio, ratio);
-            prefetch_lattice(w, &m->t, s - 1);
+            add_prefetches(&step, m, s, s - 2);
             add_product(&step, ratio, result);
         }
         take_steps(&tiles->members->w->back, &step, s);
@@ -132,16 +147,16 @@ static int smooth_together(team *tiles) {
             if (!takes_step(m, s))
                 continue;
             real *result = m->w->results + s * m->w->stride;
-            observe(SUM_PRODUCT, m->w->rows, result, filtered_at(m, s), result);
+            observe(SUM_PRODUCT, m->w->rows, result, filtered_at(m->w, &m->t, s), result);
             if (*ends++)
                 end_lanes(m->w, &m->t, s, ALL_LANES);
             leave_chunks(m->w, &m->t, s, result);
         }
     }
     EACH_MEMBER(m, tiles) {
-        if (m->in_step)
+        if (m->in_step && m->first == 0)
             carry_posterior(m->w);
-        else
+        else if (!m->in_step)
             smooth_tile(m->w, &m->t);
         TRY(m->w->failure);
         if (owns_any(m->w))

@@ -59,36 +59,6 @@ static void enter_tile(workspace *w, const tile *t) {
     }
 }
 
-/* A product of many states is long, and loads nothing from memory. What later steps need can arrive
- * meanwhile. */
-static bool prefetches(const workspace *w) { return suits_strips(w->chain); }
-
-INLINE void prefetch(const void *data, ptrdiff_t bytes) {
-    for (ptrdiff_t at = 0; at < bytes; at += CACHE_LINE)
-        __builtin_prefetch((const char *)data + at, 0, 2);
-}
-
-/* The frames that are a tile after step s. */
-static void prefetch_frames(const workspace *w, const tile *t, int s) {
-    const elmark_matrix *frames = &w->job->frames;
-    int64_t step = t->first + s + t->length;
-    ptrdiff_t stride;
-    const real *data = step < w->steps && !is_padded(w->job) && frames->columns >= 2 * WIDTH
-                           ? elmark_matrix_in_place(frames, PRECISION, &stride)
-                           : NULL;
-    for (int lane = 0; data && lane < LANES; lane++)
-        prefetch(data + (w->origin[lane] + step) * stride, frames->columns * sizeof(real));
-}
-
-/* Step s of the tile's lattice, which may lie in the tile before or after. */
-static void prefetch_lattice(const workspace *w, const tile *t, int s) {
-    ptrdiff_t at = t->filtered - w->filtered + s * w->stride;
-    if (w->backward != SMOOTH || at < 0 || at >= w->window * w->stride)
-        return;
-    prefetch(w->filtered + at, w->size * sizeof(real));
-    prefetch(w->predicted + at, w->size * sizeof(real));
-}
-
 static bool owns_any(const workspace *w) {
     for (int lane = 0; lane < PANEL_LANES; lane++)
         if (w->owned_from[lane] < w->owned_to[lane])

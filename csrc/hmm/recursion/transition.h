@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "hmm/recursion/epilogue.h"
 #include "hmm/recursion/layout.h"
 #include "hmm/recursion/pruning.h"
 #include "hmm/recursion/recursion.h"
@@ -85,7 +86,7 @@ INLINE void states_block(semiring ring, int count, right_operand weights, left_o
 
 /* `count` rows of totals from `row` on, over the sources [from, to). `count` is a constant. */
 INLINE void dense_block(semiring ring, int count, const transition *self, const real *in,
-                        ptrdiff_t from, ptrdiff_t to, ptrdiff_t row, real *out) {
+                        ptrdiff_t from, ptrdiff_t to, ptrdiff_t row, real *out, epilogue *then) {
     if (!ACROSS_CHUNKS) {
         states_block(
             ring, count,
@@ -93,23 +94,29 @@ INLINE void dense_block(semiring ring, int count, const transition *self, const 
             (left_operand){in + from, 0, 1}, to - from, from > 0, out + row * ROW);
         return;
     }
+    if (then && then->is_far)
+        prefetch_epilogue(then, row * ROW, (row + count) * ROW, out);
     vec tile[MAX_BLOCK * VECTORS];
     tile_clear(ring, count, VECTORS, tile);
     tile_accumulate(ring, count, VECTORS, to,
                     (left_operand){self->matrix + row * self->stride, self->stride, 1},
                     (right_operand){in, ROW}, tile);
-    tile_store(count, VECTORS, tile, out + row * ROW, ROW);
+    if (!then || out)
+        tile_store(count, VECTORS, tile, out + row * ROW, ROW);
+    if (then)
+        run_epilogue(ring, count * VECTORS, then, tile, row * ROW);
 }
 
 INLINE void dense_rows(semiring ring, const transition *self, const real *in, ptrdiff_t first,
-                       ptrdiff_t end, real *out) {
+                       ptrdiff_t end, real *out, epilogue *then) {
     ptrdiff_t n = self->n_states, depth = ACROSS_CHUNKS || n < DEPTH_BLOCKED_FROM ? n : DEPTH_BLOCK;
     for (ptrdiff_t from = 0; from < n; from += depth) {
         for (ptrdiff_t row = first, count; row < end; row += count) {
             /* A maximum needs two more registers, for its sum and its v_add_aside. */
             count =
                 block_size(end - row, BLOCK_ROWS - (ring == MAX_PLUS && BLOCK_ROWS < MAX_BLOCK));
-#define ROWS_OF(size) dense_block(ring, size, self, in, from, min64(from + depth, n), row, out)
+#define ROWS_OF(size) \
+    dense_block(ring, size, self, in, from, min64(from + depth, n), row, out, then)
             WITH_BLOCK_SIZE(count, BLOCK_ROWS, ROWS_OF);
         }
     }
@@ -202,7 +209,7 @@ INLINE void any_rows(semiring ring, const transition *self, const real *in, ptrd
         multiply_strips(self->strips, self->n_states, &(products){1, {in}, {out}}, first, end,
                         self->descending);
     else
-        dense_rows(ring, self, in, first, end, out);
+        dense_rows(ring, self, in, first, end, out, NULL);
 }
 
 static __attribute__((noinline)) void multiply_rows(semiring ring, const transition *self,
@@ -212,6 +219,20 @@ static __attribute__((noinline)) void multiply_rows(semiring ring, const transit
         any_rows(MAX_PLUS, self, in, first, end, out);
     else
         any_rows(SUM_PRODUCT, self, in, first, end, out);
+}
+
+static bool takes_epilogue(const transition *self) {
+    return !ELMARK_SMALL && ACROSS_CHUNKS && self->matrix && !self->varies && !self->pruning &&
+           self->n_tasks == 1;
+}
+
+/* A step of a transition that `takes_epilogue`. `out` is NULL if the totals are not wanted. */
+static __attribute__((noinline, nonnull(5))) void
+multiply_then(semiring ring, const transition *self, const real *in, real *out, epilogue *then) {
+    if (ring == MAX_PLUS)
+        dense_rows(MAX_PLUS, self, in, 0, self->rows, out, then);
+    else
+        dense_rows(SUM_PRODUCT, self, in, 0, self->rows, out, then);
 }
 
 /* One step as array_mul tasks: each takes a block of the matrix's columns. */

@@ -36,6 +36,7 @@ typedef struct {
     semiring ring;
     backward_pass backward;
     ptrdiff_t n, rows, size, stride; /* states; rows and values of a message; values between two */
+    ptrdiff_t frame_stride;          /* in bytes; 0 unless the frames lie close together */
     vec padding;                     /* inf where the last row has no state, otherwise 0 */
     transition ahead, back;
     pruning pruning;
@@ -128,6 +129,15 @@ static tile tile_at(const workspace *w, int64_t first, int64_t offset) {
     return (tile){first, (int)min64(w->tile_length, w->steps - first), false,
                   w->filtered + offset * w->filtered_stride,
                   .predicted = w->predicted + offset * w->predicted_stride};
+}
+
+INLINE real *filtered_at(const workspace *w, const tile *t, int s) {
+    return t->filtered + s * w->filtered_stride;
+}
+
+/* The prediction for step s, up to the one after the tile. */
+INLINE real *predicted_at(const workspace *w, const tile *t, int s) {
+    return s ? t->predicted + (s - 1) * w->predicted_stride : w->message;
 }
 
 /* Where the lattice records that a tile is in extended range. */

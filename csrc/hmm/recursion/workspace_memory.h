@@ -218,6 +218,7 @@ static int workspace_init(workspace *w, const job *work, const recursion_request
 
     if (w->pruning.sources && !start_pruning(w))
         return ELMARK_NO_MEMORY;
+    w->frame_stride = ELMARK_SMALL ? 0 : elmark_matrix_dense_stride(&work->frames);
     w->ahead.failure = w->back.failure = &w->failure;
     if (picks_tables(w))
         fill_choices(w, &w->ahead, w->choices);

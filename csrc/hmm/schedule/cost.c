@@ -26,7 +26,8 @@ bool elmark_teams_keep_step(const job *work) {
 double elmark_frame_cycles(const job *work) {
     const elmark_hmm *hmm = work->hmm;
     double n = hmm->chain.n_states;
-    double cells = is_pruned(work) ? PRUNED_FROM_STATES * n : (double)hmm->chain.n_cells;
+    double cells =
+        is_pruned(work) ? pruned_from_states(&hmm->chain) * n : (double)hmm->chain.n_cells;
     double operations = cells + (double)hmm->emissions->operations + 24 * n;
     return operations / (2 * hmm->across_chunks->vector_width) + 4;
 }

@@ -116,14 +116,9 @@ int elmark_job_decode(job *self);
 
 /* The last sequence that starts at or before `frame`. */
 static inline int64_t sequence_of(const job *self, int64_t frame) {
-    int64_t low = 0, high = self->n_sequences;
-    while (low < high) {
-        int64_t middle = high - (high - low) / 2;
-        if (self->offsets[middle] <= frame)
-            low = middle;
-        else
-            high = middle - 1;
-    }
+    int64_t low = 0;
+    for (int64_t count = self->n_sequences + 1; count > 1; count -= count / 2)
+        low += self->offsets[low + count / 2] <= frame ? count / 2 : 0; /* without a branch */
     return low;
 }
 
