@@ -98,6 +98,37 @@ int elmark_row_sum_range(const elmark_matrix *frames, double *lowest, double *hi
 int elmark_pseudo_inverses(int64_t count, int n, double *matrices, const double *squares,
                            elmark_type precision);
 
+/* ---- The posteriors of variational Bayes. Sizes and values are not checked. ---- */
+
+/* The expected logarithm of each probability, plus `offsets[column]` unless that is NULL. */
+int elmark_dirichlet_logs(int64_t n_rows, int64_t width, const double *concentrations,
+                          const double *offsets, double *logs);
+/* The exponentials of those, divided by the sum of their row, and the logarithm of each sum. */
+int elmark_dirichlet_shares(int64_t n_rows, int64_t width, const double *concentrations,
+                            double *shares, double *log_totals);
+/* Kullback-Leibler's, summed over the rows. */
+int elmark_dirichlet_divergence(int64_t n_rows, int64_t width, const double *posterior,
+                                const double *prior, double *divergence);
+
+/* A precision is Wishart with `dof` and the inverse scale `scale`, which is stored as the
+ * covariances of elmark_emissions are. A mean is normal, with `beta` times that precision. */
+typedef struct {
+    int n_states, n_features, full_covariance;
+    int n_tied; /* 0; or all the states for one matrix, and one dof; or a state's variances */
+    double *means, *beta, *dof, *scale;
+} elmark_normal_wishart;
+
+/* What each state's expected log density has beside that of a Gaussian with the covariance
+ * scale / dof. As in hmmlearn, the expectation lacks the term -D log(2 pi) / 2. */
+void elmark_normal_wishart_constants(const elmark_normal_wishart *posterior, double *constants);
+int elmark_normal_wishart_divergence(const elmark_normal_wishart *posterior,
+                                     const elmark_normal_wishart *prior, double *divergence);
+/* Adds moments about `centres` to the prior, and keeps scale / dof above the floors. The means are
+ * estimated if `fixed_means` is NULL. */
+int elmark_normal_wishart_update(const elmark_normal_wishart *prior, const elmark_counts *counts,
+                                 const double *centres, const double *fixed_means,
+                                 const elmark_update *floors, const elmark_normal_wishart *out);
+
 /* ---- Clustering, from which a fit can start ---- */
 
 enum { ELMARK_MAX_SPARE_CLUSTERS = 1024 };

@@ -5,9 +5,11 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import digamma, gammaln, logsumexp, softmax
 
 import elmark
 from elmark import vhmm
+from elmark._core import conjugate
 from hmm_models import COVARIANCE_TYPES, agreement, random_model
 
 FAMILIES = ["categorical", *(f"gaussian-{kind}" for kind in COVARIANCE_TYPES)]
@@ -41,6 +43,19 @@ def test_steps_and_bounds_agree_with_hmmlearn(family, frozen):
     for name, expected in distributions(theirs).items():
         assert_allclose(getattr(ours, name), expected, 1e-9, 1e-9, err_msg=name)
     assert ours.score(X) == pytest.approx(theirs.score(X), rel=1e-10)
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e-6, 1, 16, 1e4, 1e12])
+def test_dirichlet_expectations_at_any_size(size):
+    posterior, prior = size * np.random.default_rng(0).uniform(0.2, 2, (2, 3, 5))
+    logs, offsets = digamma(posterior) - digamma(posterior.sum(1))[:, None], np.arange(5.0)
+    assert_allclose(conjugate.dirichlet_logs(posterior, offsets), logs + offsets, 1e-12, 1e-13)
+    shares, log_totals = conjugate.dirichlet_shares(posterior)
+    assert_allclose(shares, softmax(logs, 1), atol=1e-12)
+    assert_allclose(log_totals, logsumexp(logs, 1), 1e-12, 1e-13)
+    entries = gammaln(prior) - gammaln(posterior) + (posterior - prior) * logs
+    expected = entries.sum() + (gammaln(posterior.sum(1)) - gammaln(prior.sum(1))).sum()
+    assert conjugate.dirichlet_divergence(posterior, prior) == pytest.approx(expected, rel=1e-10)
 
 
 @pytest.mark.filterwarnings("ignore::elmark.hmm.UnusedStateWarning")
@@ -92,6 +107,7 @@ def test_a_pickle_of_hmmlearn_opens(family, tmp_path):
         ({"transmat_prior": 0}, [1, 2, 3], "transmat_prior_.*positive"),
         ({"dof_prior": 1}, np.eye(3), "dof_prior_ must exceed 2"),
         ({"scale_prior": 2}, np.eye(3), "scale_prior must have shape"),
+        ({"scale_prior": np.ones((3, 3))}, np.eye(3), "scale_prior_ must be positive definite"),
     ],
 )
 def test_what_has_no_posterior_is_refused(settings, X, message):

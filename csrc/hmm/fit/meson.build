@@ -1,5 +1,6 @@
 plain_sources += files(
   'batch.c',
+  'conjugate.c',
   'em_step.c',
   'floors.c',
   'gaussians.c',

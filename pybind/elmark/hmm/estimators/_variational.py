@@ -74,7 +74,8 @@ class VariationalBaseHMM(BaseHMM):
 
     def _stated(self, name: str, default: Any, shape: tuple[int, ...]) -> Doubles:
         setting = getattr(self, f"{name}_prior")
-        return _settings.prior(default if setting is None else setting, f"{name}_prior", shape)
+        stated = default if setting is None else setting
+        return _settings.prior(stated, f"{name}_prior", shape).copy()
 
     def _is_due(self, code: str, kind: str) -> bool:
         names = self._POSTERIORS[code]

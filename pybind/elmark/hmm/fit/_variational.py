@@ -8,11 +8,11 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn
 
+from elmark._core.conjugate import dirichlet_divergence, dirichlet_logs
 from elmark._core.counts import Counts
 from elmark._core.fitting import Constraint
 from elmark._core.parameters import Chain, LogWeights
-from elmark.distributions._dirichlet import divergence, expected_logs
-from elmark.distributions._part import Parameters, Part, take
+from elmark.distributions._part import Parameters, Part
 from elmark.hmm._model import Model
 from elmark.hmm.fit._steps import Steps
 from elmark.hmm.transitions._fixed import Score, Transitions
@@ -29,7 +29,7 @@ class DirichletStart(Start):
         return {"startprob": self.concentrations + counts.start}
 
     def divergence(self, parameters: Parameters) -> float:
-        return divergence(parameters["startprob"], self.concentrations)
+        return dirichlet_divergence(parameters["startprob"], self.concentrations)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,7 @@ class DirichletTransitions(Transitions):
         return {"transmat": self.concentrations + counts.transitions}
 
     def divergence(self, parameters: Parameters) -> float:
-        return divergence(parameters["transmat"], self.concentrations)
+        return dirichlet_divergence(parameters["transmat"], self.concentrations)
 
 
 class VariationalModel(Model):
@@ -60,8 +60,8 @@ class VariationalModel(Model):
         """Let each step into a state carry the constant of that state's emissions."""
         emissions: Any = self.emissions
         constants = emissions.log_constants(parameters)
-        steps = expected_logs(parameters["transmat"]) + constants[..., None, :]
-        return Chain(expected_logs(parameters["startprob"]) + constants, LogWeights(steps))
+        steps = LogWeights(dirichlet_logs(parameters["transmat"], constants))
+        return Chain(dirichlet_logs(parameters["startprob"], constants), steps)
 
 
 class VariationalSteps(Steps):
@@ -69,8 +69,7 @@ class VariationalSteps(Steps):
 
     def _divergence(self, batch: Parameters) -> float:
         parts: Any = self.model.parts
-        parameters = take(batch, 0)
-        return float(sum(part.divergence(parameters) for part in parts))
+        return float(sum([part.divergence(batch) for part in parts]))
 
     def expect(self, batch: Parameters) -> Counts:
         counts = super().expect(batch)
