@@ -44,31 +44,30 @@ INLINE vec from_exponential(elmark_neuron_kind kind, vec scale, vec even, vec od
     return scale * above / below;
 }
 
-#define EACH_VECTOR UNROLL for (int v = 0; v < VECTORS; v++)
+/* Rows that advance in step, to overlap their long chains. */
+enum { LOCKSTEP_ROWS = REGISTERS == 32 ? 6 : 3 };
 
-/* One row of a panel, in place. Its vectors advance in step, to overlap their long chains. */
-INLINE void activate_row(elmark_neuron_kind kind, const real *biases, real *h) {
-    vec x[VECTORS], biased[VECTORS], even[VECTORS], odd[VECTORS];
-    if (kind == ELMARK_LIN) {
-        EACH_VECTOR v_store(h + v * WIDTH, v_load(h + v * WIDTH) + v_load(biases + v * WIDTH));
+#define EACH_ROW UNROLL for (int r = 0; r < rows; r++)
+
+/* One vector of a constant number of rows, in place. */
+INLINE void activate_rows(elmark_neuron_kind kind, int rows, vec bias, real *h, int64_t stride) {
+    vec x[LOCKSTEP_ROWS], biased[LOCKSTEP_ROWS], even[LOCKSTEP_ROWS], odd[LOCKSTEP_ROWS];
+    if (kind == ELMARK_LIN || kind == ELMARK_RELU) {
+        EACH_ROW x[r] = v_load(h + r * stride) + bias;
+        EACH_ROW v_store(h + r * stride, kind == ELMARK_LIN ? x[r] : v_max(x[r], v_set(0)));
         return;
     }
-    if (kind == ELMARK_RELU) {
-        EACH_VECTOR x[v] = v_load(h + v * WIDTH) + v_load(biases + v * WIDTH);
-        EACH_VECTOR v_store(h + v * WIDTH, v_max(x[v], v_set(0)));
-        return;
-    }
-    EACH_VECTOR x[v] = exponent_of(kind, v_load(h + v * WIDTH), v_load(biases + v * WIDTH));
-    EACH_VECTOR biased[v] = v_fma(x[v], v_set((real)LOG2E), v_set(EXPONENT_MAGIC));
+    EACH_ROW x[r] = exponent_of(kind, v_load(h + r * stride), bias);
+    EACH_ROW biased[r] = v_fma(x[r], v_set((real)LOG2E), v_set(EXPONENT_MAGIC));
     /* One part of LN2 will do: its error is less than that of x's own last digit. */
-    EACH_VECTOR x[v] = v_fma(biased[v] - EXPONENT_MAGIC, v_set((real)-LN2), x[v]);
-    EACH_VECTOR {
-        even[v] = v_polynomial(x[v] * x[v], PADE_EVEN, sizeof PADE_EVEN / sizeof(real));
-        odd[v] = x[v] * v_polynomial(x[v] * x[v], PADE_ODD, sizeof PADE_ODD / sizeof(real));
+    EACH_ROW x[r] = v_fma(biased[r] - EXPONENT_MAGIC, v_set((real)-LN2), x[r]);
+    EACH_ROW {
+        even[r] = v_polynomial(x[r] * x[r], PADE_EVEN, sizeof PADE_EVEN / sizeof(real));
+        odd[r] = x[r] * v_polynomial(x[r] * x[r], PADE_ODD, sizeof PADE_ODD / sizeof(real));
     }
-    EACH_VECTOR {
-        vec scale = (vec)((vbits)biased[v] << MANTISSA_BITS);
-        v_store(h + v * WIDTH, from_exponential(kind, scale, even[v], odd[v]));
+    EACH_ROW {
+        vec scale = (vec)((vbits)biased[r] << MANTISSA_BITS);
+        v_store(h + r * stride, from_exponential(kind, scale, even[r], odd[r]));
     }
 }
 

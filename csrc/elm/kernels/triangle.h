@@ -30,41 +30,49 @@ typedef struct {
 } tile_operands;
 
 /* The rows of the sums are fetched one at a time: a burst of prefetches would stall or be lost. */
-INLINE void multiply_vectors(int vectors, const tile_operands *of, element *values) {
+INLINE void multiply_vectors(int rows, int vectors, const tile_operands *of, element *values) {
     unaligned_accumulator *stored = (unaligned_accumulator *)values;
     accumulator tile[HEIGHT * VECTORS];
-    UNROLL for (int r = 0; r < HEIGHT; r++) {
+    UNROLL for (int r = 0; r < rows; r++) {
         UNROLL for (int v = 0; v < vectors; v++) tile[r * VECTORS + v] = stored[r * VECTORS + v];
     }
     const element *left = of->left, *right = of->right;
     uintptr_t ahead = of->ahead;
-    for (int64_t k = 0, row = 0; row < HEIGHT; row++) {
+    for (int64_t k = 0, row = 0; row < rows; row++) {
         uintptr_t sums = (uintptr_t)of->sums + row * of->sums_stride * sizeof(double);
         UNROLL for (size_t i = 0; i < vectors * WIDTH * sizeof(double); i += CACHE_LINE)
             prefetch_to_write((void *)(sums + i));
         prefetch_to_write((void *)(sums + vectors * WIDTH * sizeof(double) - 1));
-        for (int64_t end = row < HEIGHT - 1 ? k + of->steps / (HEIGHT + 1) : of->steps; k < end;
+        for (int64_t end = row < rows - 1 ? k + of->steps / (rows + 1) : of->steps; k < end;
              k++, left += STEP_ROWS * LEFT_STRIDE, right += STEP_ROWS * PANEL) {
             prefetch_ahead(ahead, k * STEP_ROWS);
             if (!IS_SLICED)
                 __builtin_prefetch((const void *)((uintptr_t)left + LEFT_LEAD));
-            UNROLL for (int r = 0; r < HEIGHT; r++)
+            UNROLL for (int r = 0; r < rows; r++)
                 step_row(vectors, left + r, right, tile + r * VECTORS);
         }
     }
-    UNROLL for (int r = 0; r < HEIGHT; r++) {
+    UNROLL for (int r = 0; r < rows; r++) {
         UNROLL for (int v = 0; v < vectors; v++) stored[r * VECTORS + v] = tile[r * VECTORS + v];
     }
 }
 
-/* The tile takes every register, so it gets a function with nothing else in it. */
-static NOINLINE void multiply(int64_t columns, const tile_operands *of, element *values) {
+INLINE void multiply_rows(int rows, int64_t columns, const tile_operands *of, element *values) {
     if (columns > 2 * WIDTH)
-        multiply_vectors(VECTORS, of, values);
+        multiply_vectors(rows, VECTORS, of, values);
     else if (columns > WIDTH)
-        multiply_vectors(2, of, values);
+        multiply_vectors(rows, 2, of, values);
     else
-        multiply_vectors(1, of, values);
+        multiply_vectors(rows, 1, of, values);
+}
+
+/* The tile takes every register, so it gets a function with nothing else in it. One of half the
+ * height is for the last neurons, and for few outputs. */
+static NOINLINE void multiply(int64_t rows, int64_t columns, const tile_operands *of, element *values) {
+    if (rows > HEIGHT / 2)
+        multiply_rows(HEIGHT, columns, of, values);
+    else
+        multiply_rows(HEIGHT / 2, columns, of, values);
 }
 
 INLINE sum_vec widened(const element *values) {
@@ -95,7 +103,7 @@ INLINE void update_tile(const tile_operands *of, const panel_pair *pair, int64_t
         UNROLL for (int v = 0; v < VECTORS; v++)((unaligned_accumulator *)values)[r * VECTORS + v] =
             start_of(pair, first_row + r, v);
     }
-    multiply(min64(columns, reach + rows - 1), of, values);
+    multiply(rows, min64(columns, reach + rows - 1), of, values);
     for (int64_t r = 0; r < rows; r++)
         add_row(pair, first_row + r, values + r * PANEL, min64(columns, reach + r),
                 of->sums + r * of->sums_stride);
