@@ -14,11 +14,12 @@ ELMARK_DISPATCH_DOUBLE(factor_kernels, elmark_factor_kernels)
 ELMARK_DISPATCH(gram_kernels, elmark_gram_kernels)
 
 /* Each is a multiple of every variant's panel width. */
-enum { SUBSTITUTION_ROWS = 48, UPDATE_ROWS = 96 };
+enum { LEAST_ROWS = 24, SUBSTITUTION_ROWS = 48, UPDATE_ROWS = 96 };
 enum { MAX_TASKS = 64 };
 
 typedef struct {
     const factor_kernels *kernels;
+    sweeps which;
     matrix_rows factor;
     const elmark_matrix *h;
     double *q;
@@ -35,7 +36,7 @@ static int substitute_rows(void *context, int64_t task) {
          first += SUBSTITUTION_ROWS) {
         matrix_rows q = {job->q + first * size, min64(SUBSTITUTION_ROWS, end - first), size};
         const double *h = elmark_matrix_rows(job->h, first, q.count, NULL, ELMARK_FLOAT64, q.data);
-        status = job->kernels->substitute(job->factor, h, q, panels);
+        status = job->kernels->substitute(job->which, job->factor, h, q, panels);
         status = status == ELMARK_OK ? elmark_poll() : status;
     }
     fpmode_restore(mode);
@@ -43,18 +44,28 @@ static int substitute_rows(void *context, int64_t task) {
     return status;
 }
 
-int elmark_forward_substitute(const double *factor, const elmark_matrix *h, double *q) {
+static int substitute(sweeps which, const double *factor, const elmark_matrix *h, double *q) {
     TRY(elmark_matrix_check(h, "H"));
     if (h->rows == 0 || h->columns == 0)
         return ELMARK_OK;
     REQUIRE(factor && q, "an array is NULL");
-    substitution job = {
-        elmark_factor_kernels(ELMARK_FLOAT64),
-        {(double *)factor, h->columns, h->columns},
-        h,
-        q,
-        split_work(h->rows, SUBSTITUTION_ROWS, h->columns * h->columns / 2, MAX_TASKS)};
+    substitution job = {elmark_factor_kernels(ELMARK_FLOAT64),
+                        which,
+                        {(double *)factor, h->columns, h->columns},
+                        h,
+                        q,
+                        split_work(h->rows,
+                                   h->rows > SUBSTITUTION_ROWS ? SUBSTITUTION_ROWS : LEAST_ROWS,
+                                   h->columns * h->columns / 2, MAX_TASKS)};
     return elmark_report(elmark_parallel_for(job.rows.tasks, substitute_rows, &job));
+}
+
+int elmark_forward_substitute(const double *factor, const elmark_matrix *h, double *q) {
+    return substitute(FORWARD, factor, h, q);
+}
+
+int elmark_solve_factored(const double *factor, const elmark_matrix *h, double *q) {
+    return substitute(FORWARD_AND_BACK, factor, h, q);
 }
 
 /* A step of the right-looking factorisation: a block on the diagonal, and the rows below it. */
@@ -82,8 +93,8 @@ static int substitute_below(void *context, int64_t task) {
     matrix_rows rows = {job->below.data + first * job->size,
                         min64(SUBSTITUTION_ROWS, job->below.count - first), job->size};
     fpmode mode = fpmode_enter(FLUSH_DENORMALS);
-    int status =
-        job->kernels->substitute(job->corner, rows.data, rows, job->panels + first * BLOCK_COLUMNS);
+    int status = job->kernels->substitute(FORWARD, job->corner, rows.data, rows,
+                                          job->panels + first * BLOCK_COLUMNS);
     fpmode_restore(mode);
     return status;
 }

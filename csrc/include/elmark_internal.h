@@ -186,6 +186,14 @@ int elmark_factor(double *square, int64_t size, int *is_definite);
  * its diagonal has no zero. Values are not checked. Memory: up to 200 rows of H for each thread. */
 int elmark_forward_substitute(const double *factor, const elmark_matrix *h, double *q);
 
+/* The same for Q F F' = H. */
+int elmark_solve_factored(const double *factor, const elmark_matrix *h, double *q);
+
+/* Writes the first `count` neurons to enter a multiresponse sparse regression, and spoils HH.
+ * Neurons whose pivot is at most `least_pivot` come last. Memory: 100 + 2 C rows of HH. */
+int elmark_elm_rank(double *hh, const double *th, int64_t neurons, int64_t outputs,
+                    double least_pivot, int64_t count, int64_t *order);
+
 typedef enum {
     ELMARK_SQUARED_ERROR, /* summed over the outputs */
     ELMARK_WRONG_CLASS,   /* 1 if Y and T have their first maximum in different columns */

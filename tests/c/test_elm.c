@@ -136,6 +136,35 @@ static void check_selection(int samples, int size) {
     free(factor), free(h), free(z), free(t), free(weights), free(q), free(errors);
 }
 
+static void check_solve(const double *square, const double *factor, int size, int rows) {
+    double *h = random_values(rows * size, 0), *q = malloc(rows * size * sizeof *q);
+    elmark_matrix given = view(h, rows, size);
+    CHECK(elmark_solve_factored(factor, &given, q) == ELMARK_OK);
+    for (int at = 0; at < rows * size; at += 7) {
+        double sum = 0;
+        for (int k = 0, j = at % size; k < size; k++)
+            sum += q[at - j + k] * square[k > j ? k * size + j : j * size + k];
+        CHECK(near(sum, h[at], 1e-12));
+    }
+    free(h), free(q);
+}
+
+/* Every neuron comes once: first the one most correlated with the targets, and last an idle one. */
+static void check_ranking(const double *square, int size) {
+    double *hh = malloc(size * size * sizeof *hh), *th = random_values(2 * size, 0);
+    int64_t *order = malloc(size * sizeof *order);
+    memcpy(hh, square, size * size * sizeof *hh);
+    for (int i = 0; i < size; i++)
+        hh[i * size] = 0;
+    th[size / 2] = -5;
+    CHECK(elmark_elm_rank(hh, th, size, 2, 1e-9, size, order) == ELMARK_OK);
+    CHECK(order[0] == size / 2 && order[size - 1] == 0);
+    for (int i = 0; i < size; i++)
+        for (int j = 0; j < i; j++)
+            CHECK(order[i] != order[j] && order[i] >= 0 && order[i] < size);
+    free(hh), free(th), free(order);
+}
+
 static void check_factor(int size) {
     double *square = random_values(size * size, 0), *factor = malloc(size * size * sizeof *factor);
     for (int j = 0; j < size; j++)
@@ -150,6 +179,9 @@ static void check_factor(int size) {
                 sum += factor[i * size + k] * factor[j * size + k];
             CHECK(near(sum, square[i * size + j], 1e-12));
         }
+    check_solve(square, factor, size, 2);
+    check_solve(square, factor, size, 27);
+    check_ranking(square, size);
     square[size * size - 1] = NAN;
     CHECK(elmark_factor(square, size, &is_definite) == ELMARK_OK && !is_definite);
     free(square), free(factor);

@@ -18,8 +18,8 @@ typedef struct {
 
 /* Goes on from the totals in `h`, or starts them. `kind`, `rows` and `vectors` are constants, and
  * the rest of the panel's width gets zeros. */
-INLINE void sum_tile(elmark_neuron_kind kind, int rows, int vectors, tile_span span, bool start, real *h,
-                     int64_t h_stride) {
+INLINE void sum_tile(elmark_neuron_kind kind, int rows, int vectors, tile_span span, bool start,
+                     real *h, int64_t h_stride) {
     vec tile[ROWS * VECTORS];
     tile_clear(SUM_PRODUCT, rows, vectors, tile);
     if (!start)
@@ -41,12 +41,14 @@ INLINE void sum_tile(elmark_neuron_kind kind, int rows, int vectors, tile_span s
     }
     UNROLL for (int r = 0; r < rows; r++) {
         UNROLL for (int v = 0; v < VECTORS; v++)
-            v_store(h + span.order[r] * h_stride + v * WIDTH, v < vectors ? tile[r * vectors + v] : v_zero());
+            v_store(h + span.order[r] * h_stride + v * WIDTH,
+                    v < vectors ? tile[r * vectors + v] : v_zero());
     }
 }
 
-INLINE void sum_panel(elmark_neuron_kind kind, int vectors, const elmark_elm *elm, const packed_inputs *packed,
-                      int64_t rows, int64_t panel, real *h, int64_t h_stride) {
+INLINE void sum_panel(elmark_neuron_kind kind, int vectors, const elmark_elm *elm,
+                      const packed_inputs *packed, int64_t rows, int64_t panel, real *h,
+                      int64_t h_stride) {
     int64_t inputs = elm->inputs, spans = ceil_div(inputs, INPUT_SPAN);
     const real *weights = (const real *)elm->weights + panel * inputs * PANEL;
     uintptr_t ahead = (uintptr_t)(weights + inputs * PANEL);
@@ -76,8 +78,8 @@ INLINE void sum_panel(elmark_neuron_kind kind, int vectors, const elmark_elm *el
     }
 }
 
-INLINE void activate(elmark_neuron_kind kind, const real *biases, int64_t rows, int64_t columns, real *h,
-                     int64_t h_stride) {
+INLINE void activate(elmark_neuron_kind kind, const real *biases, int64_t rows, int64_t columns,
+                     real *h, int64_t h_stride) {
     for (; rows >= LOCKSTEP_ROWS; rows -= LOCKSTEP_ROWS, h += LOCKSTEP_ROWS * h_stride)
         for (int64_t i = 0; i < columns; i += WIDTH)
             activate_rows(kind, LOCKSTEP_ROWS, v_load(biases + i), h + i, h_stride);

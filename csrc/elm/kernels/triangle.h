@@ -68,7 +68,8 @@ INLINE void multiply_rows(int rows, int64_t columns, const tile_operands *of, el
 
 /* The tile takes every register, so it gets a function with nothing else in it. One of half the
  * height is for the last neurons, and for few outputs. */
-static NOINLINE void multiply(int64_t rows, int64_t columns, const tile_operands *of, element *values) {
+static NOINLINE void multiply(int64_t rows, int64_t columns, const tile_operands *of,
+                              element *values) {
     if (rows > HEIGHT / 2)
         multiply_rows(HEIGHT, columns, of, values);
     else

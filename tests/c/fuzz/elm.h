@@ -1,7 +1,27 @@
 /* Extreme learning machines. */
 
+enum { MANY_NEURONS = 259 }; /* for Winograd's product, and two blocks of a Cholesky factor */
+
+/* Positive definite unless it has a fault, or by choice. */
+static double *square(int size) {
+    double *values = uniforms(size * size, 0, 1);
+    for (int j = 0, diagonal = pick(4) ? size : 0; j < size; j++)
+        values[j * size + j] += diagonal;
+    return or_null(with_faults(values, size * size));
+}
+
+static void use_square(int neurons, int outputs) {
+    succeeds(elmark_factor(square(neurons), or_no_size(neurons), or_null(array(1, sizeof(int)))));
+    int count = pick(2) ? neurons : (int)anywhere(neurons);
+    succeeds(elmark_elm_rank(square(neurons), or_null(reals(outputs * neurons, -1, 1)),
+                             or_no_size(neurons), or_no_size(outputs), *reals(1, 1e-9, 0.5),
+                             or_no_size(count), or_null(array(count, sizeof(int64_t)))));
+}
+
 static void use_layer(const elmark_elm *elm, int inputs, int neurons) {
-    int rows = ONE_OF(int, 0, 1, 5, 97, 900, 2500), outputs = ONE_OF(int, 1, 2, 13);
+    int rows =
+        neurons < MANY_NEURONS ? ONE_OF(int, 0, 1, 5, 97, 900, 2500) : ONE_OF(int, 1, 49, 98);
+    int outputs = ONE_OF(int, 1, 2, 13);
     elmark_matrix x = matrix(reals(rows * inputs, -2, 2), rows, inputs, false),
                   t = matrix(reals(rows * outputs, 0, 1), rows, outputs, false);
     elmark_sums sums = {or_null(array(neurons * neurons, 8)), or_no_size(neurons),
@@ -24,11 +44,10 @@ static void use_layer(const elmark_elm *elm, int inputs, int neurons) {
                                 pick(2) ? &t : NULL, weights, &sums));
 
     if (neurons > 0)
-        succeeds(elmark_factor(or_null(reals(neurons * neurons, 0, 1)), or_no_size(neurons),
-                               or_null(array(1, sizeof(int)))));
+        use_square(neurons, outputs);
     double *q = array(rows * neurons, 8);
-    succeeds(elmark_forward_substitute(or_null(reals(neurons * neurons, 1, 2)), or_null(&hidden),
-                                       or_null(q)));
+    succeeds((pick(2) ? elmark_forward_substitute : elmark_solve_factored)(
+        or_null(reals(neurons * neurons, 1, 2)), or_null(&hidden), or_null(q)));
     elmark_scoring scoring = {or_no_choice(pick(3)),
                               or_no_size(rows),
                               or_no_size(neurons),
@@ -49,7 +68,7 @@ static void fuzz_elm(void) {
     int inputs = ONE_OF(int, 1, 2, 7, 40), n_groups = 1 + pick(3), neurons = 0;
     elmark_neurons *groups = array(n_groups, sizeof *groups);
     for (int g = 0; g < n_groups; g++) {
-        int size = ONE_OF(int, 1, 3, 12, 50);
+        int size = g == 0 && pick(16) == 1 ? MANY_NEURONS : ONE_OF(int, 1, 3, 12, 50);
         groups[g] = (elmark_neurons){or_no_choice(pick(6)),
                                      matrix(reals(inputs * size, -1, 1), inputs, size, false),
                                      or_null(reals(size, 0.5, 2))};

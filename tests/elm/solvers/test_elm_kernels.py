@@ -133,6 +133,8 @@ def test_cholesky_and_substitution(size, backend, rng):
     factor, expected = algebra.cholesky(np.tril(gram)), np.linalg.cholesky(gram)
     assert_close(np.tril(factor), expected, 1e-12)
     assert_close(algebra.substitute(factor, rows) @ expected.T, rows, 1e-12)
+    for count in (1, 3, 9, 30, 100):
+        assert_close(algebra.solve(factor, rows[:count]) @ gram, rows[:count], 1e-12)
     gram[-1, -1] = 0
     assert algebra.cholesky(gram) is None
 

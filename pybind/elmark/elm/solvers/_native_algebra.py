@@ -1,21 +1,27 @@
-"""Linear algebra from the C core, and from LAPACK on one thread for the back substitution.
+"""Linear algebra from the C core.
 
-So it is threaded, stops on Ctrl-C, and gives the same bits for any number of threads.
+It is threaded, stops on Ctrl-C, and gives the same bits for any number of threads.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
-from elmark._core.blas import one_blas_thread
-from elmark._core.native import NULL, CData, check, lib, maker, matrix, new, pointer, readable
+from elmark._core.native import (
+    CData,
+    check,
+    double_pointer,
+    lib,
+    maker,
+    matrix,
+    new,
+    pointer,
+    readable,
+)
 from elmark.elm._checks import Array
 from elmark.elm.solvers._layer import Scoring
 
-# No LAPACK shares out systems this small, and limiting its threads takes longer than they do.
-_SMALL_SIZE, _FEW_ROWS = 64, 8
-_SOLVE_WORK = 10**9  # multiply-adds in one LAPACK call, which cannot be interrupted
 _new_matrix = maker("elmark_matrix *")
 
 
@@ -24,10 +30,10 @@ def view(array: Array) -> CData:
     return _new_matrix(matrix(array))
 
 
-def subtract_gram(square: Array, rows: Array) -> None:
-    """Subtract ``rows.T @ rows`` from the lower triangle of `square`."""
-    sums = new("elmark_sums *", (pointer(square), len(square), NULL))
-    check(lib.elmark_gram_update(lib.ELMARK_FLOAT64, -1, view(rows), NULL, NULL, sums))
+def _substituted(function: Callable[..., int], factor: Array, rows: Array) -> Array:
+    rows, result = readable(rows), np.empty(rows.shape)
+    check(function(double_pointer(factor), view(rows), double_pointer(result)))
+    return result
 
 
 class NativeAlgebra:
@@ -44,21 +50,10 @@ class NativeAlgebra:
         return square if is_definite[0] else None
 
     def substitute(self, factor: Array, rows: Array) -> Array:
-        rows, result = readable(rows), np.empty(rows.shape)
-        check(lib.elmark_forward_substitute(pointer(factor), view(rows), pointer(result)))
-        return result
+        return _substituted(lib.elmark_forward_substitute, factor, rows)
 
     def solve(self, factor: Array, rows: Array) -> Array:
-        if len(factor) < _SMALL_SIZE and len(rows) < _FEW_ROWS:
-            solution: Array = lapack.dpotrs(factor.T, rows.T)[0].T
-            return solution
-        result = np.empty(rows.shape)
-        step = max(1, _SOLVE_WORK // factor.size)
-        with one_blas_thread():
-            for start in range(0, len(rows), step):
-                some = slice(start, start + step)
-                result[some] = lapack.dpotrs(factor.T, rows[some].T)[0].T
-        return result
+        return _substituted(lib.elmark_solve_factored, factor, rows)
 
     def error_curve(self, scoring: Scoring) -> Array:
         arrays = [pointer(np.ascontiguousarray(array, np.float64)) for array in scoring[1:]]
