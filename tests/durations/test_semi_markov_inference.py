@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 from semi_markov import FAMILIES, Chain, every_path, log_domain, path_scores, random_chain, runs
 
 from elmark._core.engine import Engine
@@ -52,6 +52,26 @@ def assert_enumerated(chain, loglik, labels=None):
 def test_enumeration(backend, family, limit, n_frames):
     rng = np.random.default_rng(n_frames)
     assert_enumerated(random_chain(rng, family, limit=limit), rng.normal(0, 2, (n_frames, 3)))
+
+
+@pytest.mark.parametrize("density", [0.15, 1])
+def test_more_states_than_a_vector_has(backend, density):
+    rng, n = np.random.default_rng(0), 19
+    chain = random_chain(rng, "poisson", n, scale=1)
+    jumps = chain.jumps * ((rng.random((n, n)) < density) | np.roll(np.eye(n, dtype=bool), 1, 1))
+    chain = chain._replace(jumps=jumps / jumps.sum(axis=1, keepdims=True))
+    assert_exact(chain, rng.normal(0, 3, (60, n)))
+    loglik = np.full((3, n), -np.inf)
+    loglik[0, 1::2], loglik[1], loglik[2, ::3] = 0, rng.normal(size=n), 0
+    paths = every_path(n, 3)
+    paths = paths[np.isfinite(loglik[range(3), paths].sum(axis=1))]
+    weights, steps = softmax(path_scores(chain, loglik, paths)), np.zeros((n, n))
+    np.add.at(steps, (paths[:, :-1], paths[:, 1:]), weights[:, None])
+    found = chain.engine(4).expected_counts(Sequences(loglik)).transitions
+    np.testing.assert_allclose(found, steps * (1 - np.eye(n)), atol=1e-12)
+    drawn = chain.engine().sample_path(Sequences(np.tile(loglik, (4000, 1)), [3] * 4000), 7)[1]
+    drawn = shares(drawn.reshape(-1, 3), np.full(4000, 1 / 4000), n)
+    np.testing.assert_allclose(drawn, shares(paths, weights, n), atol=0.04)
 
 
 @families

@@ -7,31 +7,6 @@
 #include "hmm/durations/forward.h"
 #include "runtime/random.h"
 
-INLINE double *begins_at(const window *w, int64_t t) { return w->begins + (t - w->first); }
-
-/* Gives the segments that start at frame t + 1 to those that end at t. */
-INLINE void share_among_arrivals(recursion *r, int64_t t) {
-    const cell *before = cells_at(r, t), *after = cells_at(r, t + 1);
-    double *steps = r->own->statistics ? r->own->statistics + r->n : NULL;
-    for (int64_t i = 0; i < r->n; i++)
-        r->ends[i] = 0;
-    for (int64_t j = 0; j < r->n; j++) {
-        double *begins = begins_at(r->windows + j, t + 1);
-        if (*begins == 0)
-            continue;
-        double factor = *begins / after[j].entering.mantissa;
-        for (const arrival *way = r->states[j].arrivals; way < r->states[j].arrivals_end; way++) {
-            extended term = term_of_arrival(way, before);
-            double share =
-                factor * term.mantissa * power_of_two(term.exponent - after[j].entering.exponent);
-            r->ends[way->source] += share;
-            if (steps)
-                steps[way->entry] += share;
-        }
-        *begins = 0;
-    }
-}
-
 /* Gives the segments of a state that end at frame t to their starts. Returns the state's posterior.
  */
 INLINE double share_among_starts(recursion *r, int64_t j, int64_t t) {
@@ -85,7 +60,7 @@ static int smooth(void *self, const double *after, double **before) {
             row[j] /= sum;
         if (!starts_sequence(&r->block, t))
             share_among_arrivals(r, t - 1);
-        TRY(spend(r->own, 8 * r->n + r->work->hmm->segments->n_arrivals));
+        TRY(spend(r->own, 8 * r->n + 4 * r->arrivals->n_rows));
     }
     if (r->block.entering)
         return (*before = backward_message(r)) ? ELMARK_OK : ELMARK_NO_MEMORY;
@@ -137,9 +112,12 @@ static int64_t draw_last_state(const recursion *r, int64_t t) {
 /* The state that ends at frame t, before a segment of state j. */
 static int64_t draw_source(const recursion *r, int64_t j, int64_t t) {
     draw state = {uniform_of(r, t, false)};
-    for (const arrival *way = r->states[j].arrivals; way < r->states[j].arrivals_end; way++)
-        offer(&state, way->source,
-              share_of(term_of_arrival(way, cells_at(r, t)), cells_at(r, t + 1)[j].entering));
+    extended total = cells_at(r, t + 1)[j].entering;
+    EACH_ARRIVAL(row, r->arrivals, j) {
+        vec shares =
+            arrival_terms(r->arrivals, row, j - j % WIDTH, cells_at(r, t), v_set(total.exponent));
+        offer(&state, r->arrivals->sources[row], shares[j % WIDTH] / total.mantissa);
+    }
     return state.choice;
 }
 

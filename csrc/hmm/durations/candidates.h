@@ -8,8 +8,6 @@
 
 #include "hmm/durations/segments.h"
 
-enum { NO_SEGMENT = -1 };
-
 /* Paths share their beginnings, and a segment is freed with the last reference to it. */
 typedef struct {
     int64_t start, before; /* `before` also links the free ones */

@@ -3,6 +3,7 @@
 #ifndef ELMARK_DURATIONS_FORWARD_H
 #define ELMARK_DURATIONS_FORWARD_H
 
+#include "hmm/durations/arrivals.h"
 #include "hmm/durations/boundaries.h"
 
 /* A likelihood so many nats below its frame's highest counts as zero, so no exponent overflows. */
@@ -29,27 +30,6 @@ static int load_likelihoods(recursion *r, int64_t frame) {
         v_store(r->exponents + k, likelihoods.exponent);
     }
     return ELMARK_OK;
-}
-
-INLINE extended term_of_arrival(const arrival *way, const cell *before) {
-    extended ending = before[way->source].ending;
-    return (extended){ending.mantissa * way->probability.mantissa,
-                      ending.exponent + way->probability.exponent};
-}
-
-/* Sums are kept as they come: normalising them would round an exponent that is beyond 2^53, and
- * the shares of their terms would no longer add up to 1. */
-INLINE extended sum_arrivals(const segment_state *state, const cell *before) {
-    double top = -DBL_MAX, sum = 0;
-    for (const arrival *way = state->arrivals; way < state->arrivals_end; way++) {
-        double exponent = term_of_arrival(way, before).exponent;
-        top = exponent > top ? exponent : top;
-    }
-    for (const arrival *way = state->arrivals; way < state->arrivals_end; way++) {
-        extended term = term_of_arrival(way, before);
-        sum += term.mantissa * power_of_two(term.exponent - top);
-    }
-    return (extended){sum, top};
 }
 
 static extended sum_occupancy(const recursion *r) {
@@ -112,10 +92,12 @@ INLINE int step_forward(recursion *r, int64_t t, double *shifts) {
     const double *mantissas = r->likelihoods.values + row * r->n,
                  *exponents = r->exponents + row * r->n;
     cell *now = cells_at(r, t);
+    bool is_first = starts_sequence(&r->block, t);
+    if (!is_first)
+        sum_arrivals(r, now - r->cell_stride, now);
     for (int64_t j = 0; j < r->n; j++) {
-        now[j].entering = starts_sequence(&r->block, t)
-                              ? extended_exp(r->work->hmm->chain.log_start[j])
-                              : sum_arrivals(r->states + j, now - r->cell_stride);
+        if (is_first)
+            now[j].entering = extended_exp(r->work->hmm->chain.log_start[j]);
         TRY(open_segment(r->windows + j, &r->states[j].law, t,
                          normalised(now[j].entering.mantissa, now[j].entering.exponent)));
     }
@@ -125,7 +107,7 @@ INLINE int step_forward(recursion *r, int64_t t, double *shifts) {
         emit(r, j, t, (extended){mantissas[j], exponents[j]}, now + j);
         under_way += now[j].starts.end - now[j].starts.oldest;
     }
-    return under_way ? spend(r->own, under_way + 8 * r->n + r->work->hmm->segments->n_arrivals)
+    return under_way ? spend(r->own, under_way + 8 * r->n + 4 * r->arrivals->n_rows)
                      : ELMARK_IMPOSSIBLE;
 }
 

@@ -211,8 +211,9 @@ int64_t elmark_segment_bytes(const job *work) {
      * does not get their old blocks back. */
     double per_frame = 768.0 * segments->n_states +
                        (segments->follows_stages ? 48.0 * work->hmm->chain.n_states : 0);
-    double per_group = (double)work->n_statistics * sizeof(double) + 256.0 * segments->n_states;
+    double per_group = (double)work->n_statistics * sizeof(double) + 320.0 * segments->n_states +
+                       (double)segments->arrivals.n_rows * ARRIVAL_LANES * sizeof(double);
     double bytes = per_frame * ((double)work->frames.rows + 64) +
-                   (per_group + 2 * CACHE_LINE) * (double)most_groups(work);
+                   (per_group + 4 * CACHE_LINE) * (double)most_groups(work);
     return bytes < 0x1p61 ? (int64_t)bytes : INT64_C(1) << 61;
 }

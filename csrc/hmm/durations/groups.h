@@ -66,9 +66,12 @@ int64_t elmark_evidence_capacity(const group *own);
 /* Loads frames from `begin` on, up to `limit` at most. Known states give the others -inf. */
 int elmark_load_evidence(evidence *self, int64_t begin, int64_t limit);
 
-/* These give bare statuses. The first is there in double precision alone. */
+/* These are there in double precision alone. Statuses are bare. */
 typedef struct segment_kernels {
     int (*forward_backward)(group *own);
+    /* The best way into each state, with the segment that it follows. */
+    void (*best_arrivals)(const segment_chain *self, int table, const best_path *ending,
+                          best_path *entering);
 } segment_kernels;
 int elmark_segment_viterbi(group *own);
 

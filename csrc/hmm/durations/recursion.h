@@ -19,6 +19,7 @@ typedef struct {
     group *own;
     const job *work;
     const segment_state *states;
+    const arrivals *arrivals;
     int64_t n;
     segment_block block;
     window *windows;
@@ -27,8 +28,10 @@ typedef struct {
      * Otherwise one for all. */
     cell *cells;
     int64_t cell_stride;
-    extended *occupancy; /* N, in proportion to a distribution of the state */
-    double *ends;        /* N: the posterior of ending at the frame at hand */
+    extended *occupancy;    /* N, in proportion to a distribution of the state */
+    double *ends;           /* N: the posterior of ending at the frame at hand */
+    vec *partial_ends;      /* N: zeros, in which those are summed */
+    double *arrival_counts; /* with statistics: for each lane of the arrivals */
 
     /* Their mantissas take the place of the logs. Each frame's are divided by exp(shift). */
     evidence likelihoods;

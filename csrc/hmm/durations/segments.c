@@ -50,6 +50,10 @@ static int check_steps_of_stage(const chain *model, int64_t row) {
     return ELMARK_OK;
 }
 
+static int64_t count_tables(const chain *model) {
+    return model->kind == ELMARK_TABLES ? model->n_inputs : 1;
+}
+
 static int check_stages(const chain *model) {
     REQUIRE(model->kind == ELMARK_FIXED || model->kind == ELMARK_TABLES,
             "stages need fixed transitions or tables");
@@ -60,8 +64,7 @@ static int check_stages(const chain *model) {
         REQUIRE(is_first_stage(model, stage) || model->start[stage] == 0,
                 "a sequence starts in a first stage, but startprob[%d] is not 0", stage);
     }
-    int64_t n_tables = model->kind == ELMARK_TABLES ? model->n_inputs : 1;
-    for (int64_t row = 0; row < n_tables * model->n_states; row++)
+    for (int64_t row = 0; row < count_tables(model) * model->n_states; row++)
         TRY(check_steps_of_stage(model, row));
     return ELMARK_OK;
 }
@@ -80,26 +83,77 @@ static int check_semi_markov(const elmark_chain *given, const chain *model) {
                                   given->duration_parameters);
 }
 
-/* Counts the arrivals of each state in `counts`, or if that is NULL lists them. */
-static void visit_arrivals(segment_chain *self, const chain *model, int64_t *counts) {
+static int64_t most_arrival_rows(const chain *model) {
+    int64_t n_blocks = ceil_div(model->n_emitters, ARRIVAL_LANES), count = 0;
+    for (int stage = 0; stage < model->n_states; stage++)
+        if (is_last_stage(model, stage))
+            count += min64(row_start(model, stage + 1) - row_start(model, stage), n_blocks);
+    return count;
+}
+
+static void clear_arrivals(const arrivals *ways, const chain *model) {
+    int64_t count = ways->n_rows * ARRIVAL_LANES;
+    for (int64_t at = 0; at < count; at++) {
+        ways->mantissas[at] = 0;
+        ways->exponents[at] = -INFINITY;
+        ways->entries[at] = -1;
+    }
+    for (int64_t at = 0; at < count_tables(model) * count; at++)
+        ways->logs[at] = -INFINITY;
+}
+
+static void store_arrival(const arrivals *ways, const chain *model, int64_t at, int64_t entry,
+                          double divisor) {
+    extended probability = extended_of(model->values[entry] / divisor);
+    ways->mantissas[at] = probability.mantissa;
+    ways->exponents[at] = probability.exponent;
+    ways->entries[at] = entry;
+    for (int64_t k = 0, n = model->n_states; k < count_tables(model); k++)
+        ways->logs[k * ways->n_rows * ARRIVAL_LANES + at] =
+            log(model->values[k * n * n + entry] / divisor);
+}
+
+/* Moves each block's end past its rows, and if it `stores` fills them. `latest` is room for each
+ * block's latest source. */
+static void visit_arrivals(segment_chain *self, const chain *model, int *latest, bool stores) {
+    int64_t *ends = self->arrivals.starts + 1;
+    memset(latest, -1, ceil_div(self->n_states, ARRIVAL_LANES) * sizeof *latest);
     for (int i = 0; i < self->n_states; i++) {
         const segment_state *source = self->states + i;
         int row = source->first_stage + source->n_stages - 1;
-        double leave = self->has_stages && !source->absorbs ? sum_row(model, row).leave : 1;
+        bool has_law = self->has_stages && !self->follows_stages && !source->absorbs;
+        double leave = has_law ? sum_row(model, row).leave : 1;
         for (int64_t e = row_start(model, row); e < row_start(model, row + 1); e++) {
-            int next = column_of(model, row, e), j = emitter_of(model, next);
+            int next = column_of(model, row, e), j = emitter_of(model, next),
+                block = j / ARRIVAL_LANES;
             bool is_way = self->follows_stages
                               ? j != i && is_first_stage(model, next)
                               : model->values[e] > 0 && (j != i || source->absorbs);
-            if (is_way && counts) {
-                counts[j]++;
-            } else if (is_way) {
-                double probability = self->follows_stages ? 0 : model->values[e] / leave;
-                *self->states[j].arrivals_end++ =
-                    (arrival){extended_of(probability), log(probability), e, i};
+            if (!is_way)
+                continue;
+            ends[block] += latest[block] != i;
+            latest[block] = i;
+            if (stores) {
+                self->arrivals.sources[ends[block] - 1] = i;
+                store_arrival(&self->arrivals, model, lane_of_arrival(ends[block] - 1, j), e,
+                              leave);
             }
         }
     }
+}
+
+static void list_arrivals(segment_chain *self, const chain *model, int *latest) {
+    arrivals *ways = &self->arrivals;
+    int64_t n_blocks = ceil_div(self->n_states, ARRIVAL_LANES);
+    memset(ways->starts, 0, (n_blocks + 1) * sizeof *ways->starts);
+    visit_arrivals(self, model, latest, false);
+    for (int64_t block = 1; block <= n_blocks; block++) {
+        int64_t count = ways->starts[block];
+        ways->starts[block] = ways->n_rows;
+        ways->n_rows += count;
+    }
+    clear_arrivals(ways, model);
+    visit_arrivals(self, model, latest, true);
 }
 
 static void describe_state(segment_state *state, const elmark_chain *given, const chain *model,
@@ -119,18 +173,26 @@ static void describe_state(segment_state *state, const elmark_chain *given, cons
 
 typedef struct {
     segment_chain draft, *self;
-    int64_t n_parameters, *counts;
+    int64_t n_parameters, n_tables, most_rows;
     double *parameters;
-    arrival *arrivals;
+    int *latest_sources;
 } storage;
 
 static void lay_out(arena *memory, void *owner) {
     storage *plan = owner;
     plan->self = arena_take(memory, 1, sizeof *plan->self);
     plan->draft.states = arena_take(memory, plan->draft.n_states, sizeof(segment_state));
-    plan->counts = arena_take(memory, plan->draft.n_states, sizeof(int64_t));
     plan->parameters = arena_take(memory, plan->n_parameters, sizeof(double));
-    plan->arrivals = arena_take(memory, plan->draft.n_arrivals, sizeof(arrival));
+    arrivals *ways = &plan->draft.arrivals;
+    size_t n_blocks = ceil_div(plan->draft.n_states, ARRIVAL_LANES);
+    size_t n_lanes = plan->most_rows * ARRIVAL_LANES;
+    plan->latest_sources = arena_take(memory, n_blocks, sizeof(int));
+    ways->starts = arena_take(memory, n_blocks + 1, sizeof(int64_t));
+    ways->sources = arena_take(memory, plan->most_rows, sizeof(int));
+    ways->mantissas = arena_take(memory, n_lanes, sizeof(double));
+    ways->exponents = arena_take(memory, n_lanes, sizeof(double));
+    ways->logs = arena_take(memory, n_lanes, plan->n_tables * sizeof(double));
+    ways->entries = arena_take(memory, n_lanes, sizeof(int64_t));
 }
 
 int elmark_segments_create(const elmark_chain *given, const chain *model, segment_chain **out) {
@@ -142,10 +204,11 @@ int elmark_segments_create(const elmark_chain *given, const chain *model, segmen
     TRY(has_stages ? check_stages(model) : check_semi_markov(given, model));
     int64_t n = model->n_emitters, width = duration_width(given->durations, given->max_duration);
     storage plan = {{(int)n, has_stages, model->kind == ELMARK_TABLES,
-                     .n_arrivals = n * n < model->n_entries ? n * n : model->n_entries,
                      .kernels = elmark_segment_kernels(ELMARK_FLOAT64),
                      .statistics = elmark_statistics_kernel(model->precision)},
-                    .n_parameters = n * width};
+                    .n_parameters = n * width,
+                    .n_tables = count_tables(model),
+                    .most_rows = most_arrival_rows(model)};
     if (!arena_allocate_lasting(lay_out, &plan))
         return elmark_report(ELMARK_NO_MEMORY);
     segment_chain *self = *out = plan.self;
@@ -159,10 +222,6 @@ int elmark_segments_create(const elmark_chain *given, const chain *model, segmen
     }
     for (int64_t i = 0; i < n && !self->follows_stages; i++)
         describe_state(self->states + i, given, model, plan.parameters + i * width);
-    memset(plan.counts, 0, n * sizeof(int64_t));
-    visit_arrivals(self, model, plan.counts);
-    for (int64_t j = 0, used = 0; j < n; used += plan.counts[j++])
-        self->states[j].arrivals = self->states[j].arrivals_end = plan.arrivals + used;
-    visit_arrivals(self, model, NULL);
+    list_arrivals(self, model, plan.latest_sources);
     return ELMARK_OK;
 }

@@ -9,20 +9,34 @@
 #include "hmm/fit/fit.h"
 #include "hmm/schedule/job.h"
 
-/* A way into a state, once a segment of `source` has ended. */
+/* The ways into the states, once a segment has ended. Each block of ARRIVAL_LANES states has a row
+ * for each source that leads into any of them, in ascending order. */
+enum { ARRIVAL_LANES = 8 };
 typedef struct {
-    extended probability;
-    double log_probability;
-    int64_t entry; /* in the chain's values, or in each of its tables */
-    int source;
-} arrival;
+    int64_t n_rows, *starts; /* the rows of each block, and n_rows last */
+    int *sources;
+    /* These have ARRIVAL_LANES values a row. */
+    double *mantissas, *exponents; /* of the probabilities */
+    double *logs;                  /* all rows for each table */
+    int64_t *entries;              /* in the chain's values; -1 where there is no way */
+} arrivals;
+
+static inline int64_t lane_of_arrival(int64_t row, int64_t state) {
+    return row * ARRIVAL_LANES + (state & (ARRIVAL_LANES - 1));
+}
+
+/* The best of some paths, by its last segment; see candidates.h. */
+enum { NO_SEGMENT = -1 };
+typedef struct {
+    double log_prob;
+    int64_t segment;
+} best_path;
 
 typedef struct {
     duration_law law;
     /* A state that is never left runs as segments of one frame, which follow each other. */
     bool absorbs;
-    arrival *arrivals, *arrivals_end; /* by ascending source */
-    int first_stage, n_stages;        /* the chain's states that it stands for */
+    int first_stage, n_stages; /* the chain's states that it stands for */
     /* Rows are used as given, so each frame in a stage gains the log of its row's sum. */
     double log_row_sum;
 } segment_state;
@@ -30,11 +44,11 @@ typedef struct {
 typedef struct segment_chain {
     int n_states;
     bool has_stages;
-    /* Under tables a segment's probability depends on its inputs: there are no laws, arrivals have
-     * their entries alone, and a segment carries the probability of each of its stages. */
+    /* Under tables a segment's probability depends on its inputs: there are no laws, and a segment
+     * carries the probability of each of its stages. */
     bool follows_stages;
     segment_state *states;
-    int64_t n_arrivals;
+    arrivals arrivals;
     const struct segment_kernels *kernels;
     const statistics_kernel *statistics; /* of the emissions */
 } segment_chain;

@@ -13,11 +13,6 @@
 /* A block ends when its paths have so many segments, which take 16 MB. */
 enum { MOST_SEGMENTS = 500000 };
 
-/* The best of some paths, by its last segment. */
-typedef struct {
-    double log_prob;
-    int64_t segment;
-} best_path;
 #define NO_PATH ((best_path){-INFINITY, NO_SEGMENT})
 
 typedef struct {
@@ -40,18 +35,6 @@ static void lay_out(arena *memory, void *owner) {
     s->ending = arena_take(memory, n, sizeof(best_path));
     s->entering = arena_take(memory, n, sizeof(best_path));
     s->likelihoods.values = arena_take(memory, s->likelihoods.capacity * n, sizeof(double));
-}
-
-static best_path best_arrival(search *s, const segment_state *state) {
-    best_path best = NO_PATH;
-    for (const arrival *way = state->arrivals; way < state->arrivals_end; way++) {
-        double step = s->table ? log(s->table[way->entry]) : way->log_probability;
-        double log_prob = s->ending[way->source].log_prob + step;
-        if (log_prob > best.log_prob)
-            best = (best_path){log_prob, s->ending[way->source].segment};
-    }
-    retain_segment(&s->tree, best.segment);
-    return best;
 }
 
 /* Ages the candidates of a state by a frame, and drops those that cannot last until frame t. */
@@ -159,10 +142,13 @@ static int start_segments(search *s, int64_t t) {
             return ELMARK_INVALID;
         s->table = s->model->values + (int64_t)symbol * s->model->n_states * s->model->n_states;
     }
-    for (int j = 0; j < n; j++)
-        s->entering[j] = !is_first
-                             ? best_arrival(s, states + j)
-                             : (best_path){s->model->log_start[states[j].first_stage], NO_SEGMENT};
+    if (!is_first)
+        s->segments->kernels->best_arrivals(s->segments, symbol, s->ending, s->entering);
+    for (int j = 0; j < n; j++) {
+        if (is_first)
+            s->entering[j] = (best_path){s->model->log_start[states[j].first_stage], NO_SEGMENT};
+        retain_segment(&s->tree, s->entering[j].segment);
+    }
     for (int j = 0; j < n; j++) {
         release_segment(&s->tree, s->ending[j].segment);
         age_candidates(s, states + j, s->lists + j, t);
@@ -191,7 +177,7 @@ static int step(search *s, int64_t t, double *shift) {
         s->ending[j] = best_ending(s, state, list, t);
         s->own->operations += (list->tail - list->head) * (1 + 32 * list->n_stages);
     }
-    return spend(s->own, 16 * (int64_t)n + s->segments->n_arrivals);
+    return spend(s->own, 16 * (int64_t)n + 2 * s->segments->arrivals.n_rows);
 }
 
 /* A state's row in a forward message: the prefix, the log probability of the best ending and its

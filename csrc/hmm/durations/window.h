@@ -45,6 +45,8 @@ typedef struct {
 
 INLINE bool is_empty(start_range starts) { return starts.oldest >= starts.end; }
 
+INLINE double *begins_at(const window *w, int64_t t) { return w->begins + (t - w->first); }
+
 /* Moves to new memory, and keeps the weights from frame `first` up to `end`. */
 static int move_window(window *self, int64_t first, int64_t end, int64_t capacity) {
     double *mantissas = elmark_allocate((2 + self->goes_back) * capacity * sizeof(double));
