@@ -52,7 +52,7 @@ def test_every_short_target_agrees_with_enumeration(backend, n_frames):
 @pytest.mark.parametrize(
     ("n_frames", "n_labels", "n_classes"),
     [(32, 0, 5), (33, 16, 40), (64, 31, 2), (65, 32, 17), (97, 96, 700), (500, 100, 32),
-     (700, 330, 3), (1400, 400, 29), (4000, 30, 100)],
+     (700, 330, 3), (1400, 400, 29), (4000, 30, 100), (1500, 600, 3000)],
 )  # fmt: skip
 def test_agrees_with_the_reference(backend, dtype, n_frames, n_labels, n_classes):
     rng = np.random.default_rng(n_frames)

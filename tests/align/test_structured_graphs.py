@@ -5,10 +5,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from elmark import hmm, trellis
+from elmark._core.graph import Batch, GraphEngine, Weights
 
 
 def reference(start, edges, end, scores):
-    """Return the best path's weight, that path, log Z and the posteriors."""
+    """Return the best path's weight, that path, log Z, the posteriors and the edges' counts."""
     sources, targets, weights = edges
 
     def lattice(combine, first, sources, targets, scores):
@@ -26,7 +27,8 @@ def reference(start, edges, end, scores):
     alpha = lattice(np.logaddexp, start, sources, targets, scores) + scores
     beta = lattice(np.logaddexp, end, targets, sources, scores[::-1])[::-1]
     log_z = np.logaddexp.reduce(alpha[-1] + end)
-    return (delta[-1] + end).max(), path[::-1], log_z, np.exp(alpha + beta - log_z)
+    uses = np.exp(alpha[:-1, sources] + weights + (scores + beta)[1:, targets] - log_z).sum(axis=0)
+    return (delta[-1] + end).max(), path[::-1], log_z, np.exp(alpha + beta - log_z), uses
 
 
 def band(rng, n, steps):
@@ -75,12 +77,35 @@ def test_agrees_with_the_reference(backend, name, anchored, n_columns, dtype):
     log_z, posteriors = graph.posteriors(scores, lengths)
     tolerance = 1e-9 if dtype == np.float64 else 2e-5
     assert_allclose(graph.log_partition(scores, lengths), log_z, rtol=tolerance)
+    counts, sums = graph.expected_counts(scores, lengths), 0
     for k in np.flatnonzero(lengths):
         own = scores[k, : lengths[k]].astype(np.float64)
         expected = reference(start, edges, end, own[:, columns] if n_columns else own)
         assert_allclose([best[k], log_z[k]], [expected[0], expected[2]], rtol=tolerance)
         assert_array_equal(paths[k, : lengths[k]], expected[1])
         assert_allclose(posteriors[k, : lengths[k]], expected[3], atol=tolerance)
+        by_column = expected[3] @ np.eye(n_columns)[columns] if n_columns else expected[3]
+        assert_allclose(counts.scores[k, : lengths[k]], by_column, atol=tolerance)
+        sums += np.r_[expected[3][0], expected[4], expected[3][-1]]
+    found = np.r_[counts.start, counts.transitions, counts.end]
+    assert_allclose(found, sums, 5 * tolerance, 5 * tolerance)
+
+
+def test_each_of_many_sequences_counts_with_its_factor(backend, set_threads):
+    rng, n = np.random.default_rng(0), 40
+    edges = (*band(rng, n, (0, 1)), rng.normal(size=2 * n - 1))
+    start = np.r_[0, [-np.inf] * (n - 1)]
+    scores, factors = rng.normal(size=(70, 256, n)), rng.normal(size=70)
+    each = [reference(start, edges, 0, own)[3:] for own in scores]
+    posteriors, uses = map(np.array, zip(*each, strict=True))
+    engine, results = GraphEngine(Weights(start, edges, None, None), scores.dtype, n), []
+    for threads in (1, 3):
+        set_threads(threads)
+        results.append(engine.gradient(Batch(scores), None, factors))
+    assert_array_equal(results[0].transitions, results[1].transitions)
+    assert_allclose(results[0].transitions, factors @ uses, atol=1e-9)
+    assert_allclose(results[0].end, factors @ posteriors[:, -1], atol=1e-9)
+    assert_allclose(results[0].scores, factors[:, None, None] * posteriors, atol=1e-9)
 
 
 @pytest.mark.parametrize("name", ["left to right", "long lines"])
@@ -109,7 +134,7 @@ def test_a_left_to_right_hmm(backend, set_threads):
     scores = -0.5 * ((frames - model.means_.T) ** 2 + np.log(2 * np.pi))
     sources, targets = model.transmat_.nonzero()
     edges = (sources, targets, np.log(model.transmat_[sources, targets]))
-    best, path, log_z, posteriors = reference(np.r_[0, [-np.inf] * (n - 1)], edges, 0, scores)
+    best, path, log_z, posteriors, _ = reference(np.r_[0, [-np.inf] * (n - 1)], edges, 0, scores)
     thrice, results = (np.tile(frames, (3, 1)), [900] * 3), []
     for threads in (1, 3):
         set_threads(threads)

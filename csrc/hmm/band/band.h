@@ -10,6 +10,7 @@
 #include "elmark.h"
 
 enum { BAND_STEPS = 3 };
+enum { START_COUNTS = BAND_STEPS, END_COUNTS, BAND_COUNT_ROWS };
 
 /* The first two have no weights, and a tie stays in its state, as in torchaudio and Glow-TTS. */
 typedef enum {
@@ -74,6 +75,10 @@ typedef struct {
     posterior_form form;
     elmark_type output_precision;
     int64_t row_step;
+    const double *factor; /* NULL, or that of the posteriors and the counts */
+    /* NULL, or for the posteriors of a weighted band: rows of N expected counts, one for each of
+     * `steps`, and then those of the start and of the end. */
+    double *counts;
 } band_task;
 
 typedef struct {

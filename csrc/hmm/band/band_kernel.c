@@ -49,6 +49,8 @@ static void lay_out(arena *memory, void *owner) {
     w->weights = arena_take(memory, BAND_STEPS * message_vectors(w), sizeof(vec));
     w->message = arena_take(memory, message_vectors(w), sizeof(vec));
     w->posterior = arena_take(memory, task->path ? 0 : w->n_strips * ROWS, sizeof(vec));
+    if (task->counts)
+        w->step_counts = arena_take(memory, w->n_strips * BAND_STEPS * STRIP, sizeof(double));
     w->carry = arena_take(memory, BLOCK * SPILL * w->parts, sizeof(vec));
     w->tile = arena_take(memory, WIDTH * ROWS, sizeof(vec));
     w->checkpoints =
@@ -154,7 +156,7 @@ static int recompute(band_workspace *w, int64_t first) {
            (w->strips.end - w->strips.first) * size * sizeof(vec));
     for (int64_t t = first; t < w->frames.end; t += BLOCK) {
         range strips = strips_of_block(w, t);
-        read_scores(w, t, (int)min64(BLOCK, w->n_frames - t), slots_of(w, strips));
+        reread_scores(w, t, (int)min64(BLOCK, w->n_frames - t), strips);
         forward_block(w, t, strips, true);
         TRY(poll_after_block(strips));
     }
@@ -183,6 +185,15 @@ static int backward(band_workspace *w, range ends) {
     return ELMARK_OK;
 }
 
+static int backward_with_counts(band_workspace *w, range ends) {
+    memset(w->step_counts, 0, w->n_strips * BAND_STEPS * STRIP * sizeof(double));
+    count_states(w, END_COUNTS);
+    TRY(backward(w, ends));
+    count_states(w, START_COUNTS);
+    count_steps(w);
+    return ELMARK_OK;
+}
+
 static int solve(band_workspace *w, double *total) {
     range ends = w->goal;
     prepare(w);
@@ -190,7 +201,9 @@ static int solve(band_workspace *w, double *total) {
     *total = w->log_scale == -INFINITY ? -INFINITY : w->task->path ? finish_best(w) : finish_sum(w);
     if (!(*total < INFINITY))
         return ELMARK_INVALID;
-    return *total > -INFINITY && w->cell_vectors ? backward(w, ends) : ELMARK_OK;
+    if (*total == -INFINITY || !w->cell_vectors)
+        return ELMARK_OK;
+    return w->task->counts ? backward_with_counts(w, ends) : backward(w, ends);
 }
 
 static int run(const band_task *task, double *total) {

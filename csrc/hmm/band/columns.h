@@ -75,9 +75,13 @@ static void read_rows(const band_workspace *w, int64_t t, int count, range slots
         read_squares(&w->scores, slots, rows + t * stride, stride, n_columns);
         return;
     }
+    bool reads_most_lines =
+        spanned * sizeof(real) <= 2 * CACHE_LINE * (size_t)(slots.end - slots.first);
     for (int f = 0; f < count; f++) {
         const real *row = rows + (t + f) * stride;
         real *out = w->scores.values + f;
+        if (reads_most_lines)
+            touch_runs(row + lowest, 0, 1, spanned);
         for (int64_t slot = slots.first; slot < slots.end; slot++)
             out[slot * BLOCK] = row[columns[slot]];
     }
@@ -129,6 +133,28 @@ static range slots_of(const band_workspace *w, range strips) {
     if (graph->shape == BAND_CTC || graph->columns)
         return (range){0, w->scores.n_slots};
     return (range){strips.first * STRIP, min64(strips.end * STRIP, graph->n_states)};
+}
+
+/* Reads again the scores of some strips: by their states, if those have few of the slots. */
+static void reread_scores(const band_workspace *w, int64_t t, int count, range strips) {
+    const band *graph = &w->task->graph;
+    range slots = slots_of(w, strips);
+    int64_t step = 1 + (graph->shape == BAND_CTC), first = strips.first * STRIP,
+            end = min64(strips.end * STRIP, graph->n_states), n_listed = 0;
+    ptrdiff_t stride;
+    const real *rows = elmark_matrix_in_place(&w->task->scores, PRECISION, &stride);
+    if (!rows || 2 * (end - first) / step >= slots.end - slots.first) {
+        read_scores(w, t, count, slots);
+        return;
+    }
+    int *listed = w->slot_of_column;
+    for (int64_t i = first; i < end; i += i == first ? 1 : step) /* CTC's blank once */
+        listed[n_listed++] = w->scores.slot_of_state[striped(i)];
+    for (int f = 0; f < count; f++) {
+        const real *row = rows + (t + f) * stride;
+        for (int64_t k = 0; k < n_listed; k++)
+            slot_values(&w->scores, listed[k])[f] = row[w->scores.column_of_slot[listed[k]]];
+    }
 }
 
 /* Fills the tile with a strip's scores, for WIDTH frames from the block's frame f on. */
@@ -192,7 +218,7 @@ static void write_posteriors(const band_workspace *w, int64_t t, int count, rang
     const column_block *block = &w->posteriors;
     int64_t width = task->form == POSTERIORS_BY_STATE ? task->graph.n_states : task->scores.columns;
     size_t row_bytes = width * elmark_real_bytes(task->output_precision);
-    real sign = task->form == SOFTMAX_GRADIENT ? -1 : 1;
+    real factor = task->form == SOFTMAX_GRADIENT ? -1 : (real)factor_of(task);
     for (int f = 0; f < count; f++) {
         void *row = (char *)task->posteriors + (t + f) * task->row_step * row_bytes;
         if (task->form == SOFTMAX_GRADIENT)
@@ -201,10 +227,11 @@ static void write_posteriors(const band_workspace *w, int64_t t, int count, rang
             memset(row, 0, row_bytes);
         if (task->output_precision == PRECISION)
             for (int slot = (int)slots.first; slot < slots.end; slot++)
-                ((real *)row)[block->column_of_slot[slot]] += sign * slot_values(block, slot)[f];
+                ((real *)row)[block->column_of_slot[slot]] += factor * slot_values(block, slot)[f];
         else
             for (int slot = (int)slots.first; slot < slots.end; slot++)
-                ((float *)row)[block->column_of_slot[slot]] = (float)slot_values(block, slot)[f];
+                ((float *)row)[block->column_of_slot[slot]] =
+                    (float)(factor * slot_values(block, slot)[f]);
     }
 }
 

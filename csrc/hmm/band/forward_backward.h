@@ -126,14 +126,23 @@ static double finish_sum(band_workspace *w) {
     return log(normalise_posterior(w, strips)) + (highest[0] + w->log_scale) * LN2;
 }
 
+INLINE void add_lanes(double *sums, vec terms) {
+    typedef double doubles __attribute__((vector_size(WIDTH * sizeof(double)), aligned(8)));
+    *(doubles *)sums += __builtin_convertvector(terms, doubles);
+}
+
 /* The transpose of sum_strip: takes a strip's posterior back through a block. */
 INLINE void smooth_strip(band_shape shape, const band_workspace *w, int64_t strip, int count,
                          int n_steps, const vec *lattice) {
-    vec posterior[ROWS], *carry = w->carry;
+    vec posterior[ROWS], *carry = w->carry, uses[BAND_STEPS * ROWS] = {0};
+    bool counts = shape == BAND_WEIGHTED && w->step_counts;
     EACH_ROW(r) posterior[r] = w->posterior[strip * ROWS + r];
     for (int f = count - 1; f >= 0; f--) {
         if (f < n_steps) {
             const vec *shares = lattice + f * BAND_STEPS * ROWS;
+            if (counts)
+                UNROLL for (int at = 0; at < BAND_STEPS * ROWS; at++) uses[at] =
+                    v_fma(posterior[at % ROWS], shares[at], uses[at]);
             vec padded[SPILL + ROWS], *sources = padded + SPILL;
             sources[-1] = sources[-2] = v_zero();
             EACH_ROW(r) sources[r] = posterior[r] * shares[share_index(0, r)];
@@ -155,6 +164,26 @@ INLINE void smooth_strip(band_shape shape, const band_workspace *w, int64_t stri
             add_tile(shape, w, strip, f);
     }
     EACH_ROW(r) w->posterior[strip * ROWS + r] = posterior[r];
+    if (counts)
+        UNROLL for (int at = 0; at < BAND_STEPS * ROWS; at++)
+            add_lanes(w->step_counts + strip * BAND_STEPS * STRIP + at * WIDTH, uses[at]);
+}
+
+/* Writes the posterior at hand as a row of the task's counts. */
+static void count_states(const band_workspace *w, int row) {
+    int64_t n = w->task->graph.n_states;
+    for (int64_t i = 0; i < n; i++)
+        w->task->counts[row * n + i] =
+            factor_of(w->task) * ((const real *)w->posterior)[striped(i)];
+}
+
+static void count_steps(const band_workspace *w) {
+    int64_t n = w->task->graph.n_states;
+    for (int k = 0; k < BAND_STEPS; k++)
+        for (int64_t i = 0; i < n; i++)
+            w->task->counts[k * n + i] =
+                factor_of(w->task) *
+                w->step_counts[(i / STRIP * BAND_STEPS + k) * STRIP + striped(i % STRIP)];
 }
 
 /* Writes the posteriors of the block from frame t, and moves the goal to that frame. The lattice

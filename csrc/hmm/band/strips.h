@@ -80,8 +80,11 @@ typedef struct {
     int cell_vectors;     /* of a strip's frame in the lattice */
     range frames, strips; /* that the lattice holds */
     range goal;
-    vec *posterior; /* [strip][row] */
+    vec *posterior;      /* [strip][row] */
+    double *step_counts; /* [strip][step][row][lane], if the task has counts */
 } band_workspace;
+
+INLINE double factor_of(const band_task *task) { return task->factor ? *task->factor : 1; }
 
 /* The strips with a path from the start to the goal, in the block from frame t. */
 INLINE range strips_of_block(const band_workspace *w, int64_t t) {
