@@ -1,8 +1,9 @@
-"""Each library numbers its own text columns, and all must agree."""
+"""Each library numbers its own long text columns, and all must agree."""
 
 import numpy as np
 import pytest
 
+from elmark._data import long_table
 from elmark._data.long_table import LongTable
 
 pd, pl, pa = map(pytest.importorskip, ("pandas", "polars", "pyarrow"))
@@ -20,6 +21,11 @@ FORMS = {
     "pyarrow coded": lambda rows: pa.table({"x": pa.array(rows, pa.string()).dictionary_encode()}),
 }
 forms = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+
+
+@pytest.fixture(autouse=True, params=[0, 100], ids=["as if long", "short"])
+def _long_text(request, monkeypatch):
+    monkeypatch.setattr(long_table, "_LONG_TEXT", request.param)
 
 
 @forms

@@ -24,6 +24,7 @@ from elmark._data.large_frames import holds_large, large_matrix
 from elmark._data.rows import Rows, is_large, summed
 
 _MOST_LISTED = 12
+_LONG_TEXT = 8192  # rows, from which a library's own numbering repays the cost of calling it
 
 
 def cell_error(table: str, row: int, column: Hashable, complaint: str) -> RowError:
@@ -155,7 +156,8 @@ class LongTable:
 
     def _text(self, name: Hashable) -> tuple[list[Any], IntArray] | None:
         self.require(name)
-        return None if self._frame is None else _factorized_text(self._frame[name])
+        is_worthwhile = self._frame is not None and len(self) >= _LONG_TEXT
+        return _factorized_text(self._frame[name]) if is_worthwhile else None
 
     def factorized(self, name: Hashable) -> tuple[list[Any], IntArray]:
         """Return a column in memory as `factorized` does."""
