@@ -44,6 +44,10 @@ def sizes() -> Iterator[Row]:
         if shape[2] in (10, 100, 517):
             yield both(f"1 x {shape[1]}, {shape[2]} sigm", models, "predict", work.X[:1])
             yield both(f"10 x {shape[1]}, {shape[2]} sigm", models, "add_data", *first(work, 10))
+    work = synthetic(200, 33, 1300)
+    models = pair(work)
+    for rows in (10, 200):
+        yield both(f"{rows} x 33, 1,300 sigm", models, "add_data", *first(work, rows))
     work = synthetic(50, 4, 10)
     yield (
         "new model and LOO: " + work.label,

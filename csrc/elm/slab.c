@@ -14,6 +14,7 @@
 #include "runtime/status.h"
 
 enum { MAX_PROJECTION_TASKS = 64 }; /* each panel of a task prefetches the next */
+enum { ENOUGH_SLABS = 8 };          /* to occupy the threads with whole rows of the sums */
 
 /* Columns of a matrix in panels. */
 typedef struct {
@@ -47,7 +48,8 @@ static panel_block take_panels(arena *from, const slab *work, int64_t panels, in
     panel_block block = {.stride = rows * width};
     int64_t run = work->job->gram->left_bytes / (block.stride * bytes);
     block.left = runs_of(panels, run);
-    block.right = runs_of(panels, clamp64(panels / 2, run, 16 * run));
+    int64_t parts = work->job->slabs.tasks < ENOUGH_SLABS ? 2 : 1; /* each slices the left anew */
+    block.right = runs_of(panels, clamp64(panels / parts, run, 16 * run));
     block.data = arena_take(from, panels * block.stride, bytes);
     block.converted = arena_take(from, work->capacity * columns, bytes);
     block.columns = arena_take(from, panels, sizeof(column_range));
