@@ -112,6 +112,7 @@ def main() -> None:
     ctc(table, 32, 500, 100, 32, trained=True)
     ctc(table, 8, 250, 40, 5000, trained=True)
     ctc(table, 1, 50, 10, 32)
+    ctc(table, 1, 20, 3, 10)
 
 
 if __name__ == "__main__":
