@@ -154,6 +154,15 @@ INLINE vec v_held(vec x) {
     return x;
 }
 
+INLINE vec v_sqrt(vec x) {
+#ifdef X86
+    return X86(sqrt)(x);
+#else
+    UNROLL for (int i = 0; i < WIDTH; i++) x[i] = BY_PRECISION(sqrt, sqrtf)(x[i]);
+    return x;
+#endif
+}
+
 INLINE vec v_iota(void) {
     vec x = v_zero();
     UNROLL for (int i = 0; i < WIDTH; i++) x[i] = (real)i;

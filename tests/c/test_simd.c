@@ -38,6 +38,9 @@ static void test_lanes(void) {
     v_pick(laid_out, v_picks(indices, 1), rows);
     for (int i = 0; i < 2 * WIDTH; i++)
         CHECK(rows[i / WIDTH][i % WIDTH] == choices[indices[i]]);
+    vec found = v_lookup(v_iota(), v_iota() + (real)WIDTH, v_integers(v_iota() * 7));
+    for (int i = 0; i < WIDTH; i++)
+        CHECK(found[i] == 7 * i % LOOKUP_SIZE && v_sqrt(v_iota() * v_iota())[i] == i);
     vec partial = v_load_first(&value, 1, 9);
     CHECK(partial[0] == 7 && partial[1] == 9);
 }

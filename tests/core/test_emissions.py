@@ -33,7 +33,7 @@ def with_gaps(rng, X, share, whole=False):
     return np.where(lost, np.nan, X) if share else X
 
 
-@sizes
+@pytest.mark.parametrize(("n", "d", "frames"), SIZES + [(3, d, 900) for d in (8, 14, 15, 30, 31)])
 @precisions
 @gaps
 def test_categorical(backend, n, d, frames, dtype, tolerance, missing):
@@ -45,6 +45,18 @@ def test_categorical(backend, n, d, frames, dtype, tolerance, missing):
     counts, posteriors = run(Emissions(Family.CATEGORICAL, table), X, loglik, dtype, tolerance)
     assert_allclose(counts.first, posteriors.T @ (np.arange(d + 1) == X), tolerance, tolerance)
     assert_allclose(counts.weights, counts.first.sum(1))
+
+
+@pytest.mark.parametrize("symbols", [3, 15, 16, 31, 32])
+@pytest.mark.parametrize("offset", [0, -0.5, -100, 2.0**52, np.inf])
+def test_every_size_of_alphabet_refuses_other_symbols(backend, symbols, offset):
+    table = np.full((2, symbols), 1 / symbols)
+    engine = Engine([0.5, 0.5], np.full((2, 2), 0.5), Emissions(Family.CATEGORICAL, table))
+    X = np.zeros((3000, 1))
+    X[1234] = symbols + offset
+    for call in (engine.score, engine.viterbi):
+        with pytest.raises(ValueError, match=r"1234.*symbols are whole numbers"):
+            call(Sequences(X))
 
 
 @sizes

@@ -183,3 +183,25 @@ def test_a_score_from_both_ends_sees_a_contradiction_anywhere(rows):
     assert trellis.log_likelihood(*problem) == pytest.approx(np.log(0.25), rel=1e-12)
     loglik[rows[1], 0] = -np.inf
     assert trellis.log_likelihood(*problem) == -np.inf
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize(("n", "frames"), [(2, 5001), (3, 5001), (4, 5001), (9, 5001), (67, 300)])
+def test_a_bad_value_is_found_in_any_column(backend, n, frames, bad):
+    chain = np.full(n, 1 / n), np.full((n, n), 1 / n)
+    for column in {0, 1, n // 2, n - 1}:
+        loglik = np.random.default_rng(n).normal(-3, 2, (frames, n))
+        loglik[frames - 7, column - 1] = -np.inf
+        loglik[frames - 7, column] = bad
+        for call in (trellis.log_likelihood, trellis.viterbi):
+            with pytest.raises(ValueError, match=rf"loglik\[{frames - 7}, {column}\]"):
+                call(*chain, loglik)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("n", [2, 3, 4, 5])
+def test_the_lowest_finite_value_is_not_impossible(backend, n, dtype):
+    loglik = np.zeros((9, n), dtype)
+    loglik[4] = np.finfo(dtype).min
+    posteriors = trellis.posteriors(np.full(n, 1 / n), np.full((n, n), 1 / n), loglik)[1]
+    assert abs(posteriors - 1 / n).max() < 1e-6

@@ -235,7 +235,8 @@ INLINE bool has_weight(const real *weights) {
 static void add_moments(const gaussian *self, const gaussian_frames *frames, panel weights,
                         double *first, double *second) {
     ptrdiff_t d = self->base.n_features;
-    panel differences = frames->spare[0], weighted = frames->spare[1];
+    /* Times the root of its weight, a difference serves both sides of the product. */
+    panel scaled = frames->spare[0], roots = {frames->spare[1].data, PANEL_LANES};
     for (ptrdiff_t c = 0; c < self->n_components; c++) {
         missing_pattern g = pattern_of(self, frames, c);
         int used = 0; /* the steps in which some frame has weight */
@@ -244,20 +245,22 @@ static void add_moments(const gaussian *self, const gaussian_frames *frames, pan
                        *weight = panel_row(weights, s, c);
             if (!has_weight(weight))
                 continue;
-            real *step = panel_row(differences, used, 0);
+            real *step = panel_row(scaled, used, 0);
+            vec root[] = {v_sqrt(v_load(weight)), v_sqrt(v_load(weight + WIDTH))};
+            tile_store(1, TILE_VECTORS, root, panel_row(roots, used++, 0), 0);
             if (frames->any_missing)
                 complete_moments(self, &g, c, features, weight, step, second + c * d * d);
-            else
-                subtract(step, features, self->centres + c * d, d);
-            for (ptrdiff_t k = 0; k < d; k++)
+            const real *values = frames->any_missing ? step : features,
+                       *centre = frames->any_missing ? NULL : self->centres + c * d;
+            for (ptrdiff_t k = 0; k < d; k++) {
+                real less = centre ? centre[k] : 0;
                 EACH_HALF(at)
-            v_store(panel_row(weighted, used, k) + at,
-                    v_load(step + k * PANEL_LANES + at) * v_load(weight + at));
-            used++;
+                v_store(step + k * PANEL_LANES + at,
+                        (v_load(values + k * PANEL_LANES + at) - less) * root[at / WIDTH]);
+            }
         }
-        for (ptrdiff_t k = 0; k < d; k++)
-            first[c * d + k] += panel_sum(weighted, k, used);
-        panel_dots(&(dot_products){weighted, differences, (int)d, (int)d, used, .lower = true},
+        panel_dots(&(dot_products){scaled, roots, (int)d, 1, .steps = used}, first + c * d);
+        panel_dots(&(dot_products){scaled, scaled, (int)d, (int)d, used, .lower = true},
                    second + c * d * d);
     }
 }

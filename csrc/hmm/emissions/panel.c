@@ -55,13 +55,20 @@ enum { MANY_ROWS = 12 };
 INLINE vec find_highest(const real *values, ptrdiff_t size, real ceiling, vec *top) {
     vec sums[2 * TILE_VECTORS] = {0}, small = v_set(0x1p-32f);
     EACH_HALF(at) top[at / WIDTH] = v_set(-REAL_MAX);
-    for (ptrdiff_t k = 0; k < size; k += 2) {
+    vec other[] = {top[0], top[1]};
+    const real *end = values + size * PANEL_LANES;
+    for (; end - values >= 2 * PANEL_LANES; values += 2 * PANEL_LANES) {
         UNROLL for (int i = 0; i < 2 * TILE_VECTORS; i++) {
-            vec value = v_load(values + min64(k + i / TILE_VECTORS, size - 1) * PANEL_LANES +
-                               i % TILE_VECTORS * WIDTH);
-            top[i % TILE_VECTORS] = v_max(top[i % TILE_VECTORS], value);
+            vec value = v_load(values + i * WIDTH),
+                *highest = (i < TILE_VECTORS ? top : other) + i % TILE_VECTORS;
+            *highest = v_max(*highest, value);
             sums[i] = v_fma(value, small, sums[i]);
         }
+    }
+    UNROLL for (int i = 0; i < TILE_VECTORS; i++) {
+        vec value = values < end ? v_load(values + i * WIDTH) : top[i];
+        top[i] = v_max(v_max(top[i], value), other[i]);
+        sums[i] = v_fma(value, small, sums[i]);
     }
     EACH_HALF(at) top[at / WIDTH] = v_min(top[at / WIDTH], v_set(ceiling));
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
@@ -104,32 +111,76 @@ void panel_subtract_highest(real *values, ptrdiff_t groups, ptrdiff_t size, real
     subtract_from_groups(size, (panel){values, size * PANEL_LANES}, groups, INFINITY, highest);
 }
 
-INLINE void highest_of_step(panel logs, ptrdiff_t rows, int s, vec *top) {
-    find_highest(panel_row(logs, s, 0), rows, INFINITY, top);
-}
-
 /* Returns NaN if a value is NaN or +inf. Each step's highest is found a step early, so that the
  * exponentials never wait for it. */
-INLINE vec exp_steps(ptrdiff_t rows, panel logs, int steps, panel shifts) {
+static vec exp_steps(ptrdiff_t rows, panel logs, int steps, panel shifts) {
     vec poison = v_zero(), next[TILE_VECTORS];
-    highest_of_step(logs, rows, 0, next);
+    find_highest(logs.data, rows, INFINITY, next);
     for (int s = 0; s < steps; s++) {
         vec top[] = {next[0], next[1]};
         if (s + 1 < steps)
-            highest_of_step(logs, rows, s + 1, next);
+            find_highest(panel_row(logs, s + 1, 0), rows, INFINITY, next);
         tile_store(1, TILE_VECTORS, top, panel_row(shifts, s, 0), 0);
         poison += exp_less(panel_row(logs, s, 0), rows, top, panel_row(logs, s, 0));
     }
     return poison;
 }
 
+/* The highest row needs no exponential. So a few rows play a tournament, whose losers take one.
+ * This is for `count` vectors of frames, and returns as find_highest does. */
+INLINE vec exp_losers(int rows, int count, real *logs, real *shifts) {
+    vec losers[MAX_LOCKSTEP], winners[MAX_LOCKSTEP], poison = v_zero();
+    vmask wins[MAX_LOCKSTEP];
+    UNROLL for (int v = 0; v < count; v++) {
+        const real *values =
+            logs + v / TILE_VECTORS * rows * PANEL_LANES + v % TILE_VECTORS * WIDTH;
+        vec top = v_load(values), sum = top * 0x1p-32f;
+        UNROLL for (int r = 1; r < rows; r++) {
+            vec value = v_load(values + r * PANEL_LANES);
+            sum = v_fma(value, v_set(0x1p-32f), sum);
+            wins[(r - 1) * count + v] = v_less(top, value);
+            losers[(r - 1) * count + v] = v_min(top, value);
+            top = v_max(top, value);
+        }
+        poison = v ? poison + sum : sum;
+        winners[v] = v_select(v_less(v_set(-INFINITY), top), v_set(1), v_zero());
+        top = v_max(top, v_set(-REAL_MAX));
+        UNROLL for (int r = 1; r < rows; r++) losers[(r - 1) * count + v] -= top;
+        v_store(shifts + v * WIDTH, top);
+    }
+    v_exps((rows - 1) * count, losers);
+    UNROLL for (int v = 0; v < count; v++) {
+        real *values = logs + v / TILE_VECTORS * rows * PANEL_LANES + v % TILE_VECTORS * WIDTH;
+        vec winner = winners[v];
+        UNROLL for (int r = rows - 1; r > 0; r--) {
+            int k = (r - 1) * count + v;
+            v_store(values + r * PANEL_LANES, v_select(wins[k], winner, losers[k]));
+            winner = v_select(wins[k], losers[k], winner);
+        }
+        v_store(values, winner);
+    }
+    return poison;
+}
+
+INLINE vec exp_few_rows(int rows, panel logs, int steps, panel shifts) {
+    int s = 0, together = EXP_ROWS / (rows - 1);
+    vec poison = v_zero();
+    for (; s + together <= steps; s += together)
+        poison += exp_losers(rows, together * TILE_VECTORS, panel_row(logs, s, 0),
+                             panel_row(shifts, s, 0));
+    for (; together > 1 && s < steps; s++)
+        poison += exp_losers(rows, TILE_VECTORS, panel_row(logs, s, 0), panel_row(shifts, s, 0));
+    return poison;
+}
+
 bool panel_relative(panel logs, ptrdiff_t rows, int steps, panel shifts, bool exponentiate) {
+    ptrdiff_t few = !ELMARK_SMALL && logs.stride == rows * PANEL_LANES ? rows : 0;
     /* Logarithms need no shift down, and a huge value of an unreachable state would swamp the
      * rest. */
     vec poison = !exponentiate ? subtract_from_groups(rows, logs, steps, 0, shifts.data)
-                 : rows == 2   ? exp_steps(2, logs, steps, shifts)
-                 : rows == 3   ? exp_steps(3, logs, steps, shifts)
-                 : rows == 4   ? exp_steps(4, logs, steps, shifts)
+                 : few == 2    ? exp_few_rows(2, logs, steps, shifts)
+                 : few == 3    ? exp_few_rows(3, logs, steps, shifts)
+                 : few == 4    ? exp_few_rows(4, logs, steps, shifts)
                                : exp_steps(rows, logs, steps, shifts);
     return v_sum(poison) < INFINITY;
 }
@@ -258,6 +309,16 @@ void panel_read(const frame_block *block, const double *origin, panel out, real 
 /* The sums and their operands fill the registers. */
 enum { DOT_ROWS = REGISTERS == 32 ? 6 : 3, DOT_COLUMNS = REGISTERS == 32 ? 4 : 3 };
 
+/* Lane k is the sum of the lanes of x[k], for k < count. */
+INLINE vec v_sums(const vec *x, int count) {
+    vec square[WIDTH];
+    UNROLL for (int k = 0; k < WIDTH; k++) square[k] = x[k < count ? k : 0];
+    v_transpose(square);
+    UNROLL for (int round = 1; round <= WIDTH_LOG2; round++)
+        UNROLL for (int k = 0; k < WIDTH >> round; k++) square[k] += square[k + (WIDTH >> round)];
+    return square[0];
+}
+
 INLINE void dot_tile(int rows, int columns, const dot_products *p, ptrdiff_t i, ptrdiff_t j,
                      double *out) {
     vec sums[DOT_ROWS * DOT_COLUMNS];
@@ -276,11 +337,17 @@ INLINE void dot_tile(int rows, int columns, const dot_products *p, ptrdiff_t i, 
             }
         }
     }
+    real totals[DOT_ROWS * DOT_COLUMNS + WIDTH];
+    UNROLL for (int k = 0; k < rows * columns; k += WIDTH)
+        v_store(totals + k, v_sums(sums + k, (int)min64(rows * columns - k, WIDTH)));
+    const double *factors = p->factors;
     UNROLL for (int r = 0; r < rows; r++) {
-        UNROLL for (int c = 0; c < columns; c++) {
-            ptrdiff_t entry = (i + r) * p->right_rows + j + c;
-            out[entry] += v_sum(sums[r * columns + c]) * (p->factors ? p->factors[entry] : 1);
-        }
+        ptrdiff_t entry = (i + r) * p->right_rows + j;
+        double terms[DOT_COLUMNS];
+        UNROLL for (int c = 0; c < columns; c++) terms[c] = totals[r * columns + c];
+        if (factors)
+            UNROLL for (int c = 0; c < columns; c++) terms[c] *= factors[entry + c];
+        UNROLL for (int c = 0; c < columns; c++) out[entry + c] += terms[c];
     }
 }
 
