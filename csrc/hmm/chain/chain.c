@@ -84,23 +84,18 @@ static bool is_zero_run(const double *values) {
 
 /* The number of values that are not zero, and the smallest above it. */
 static int64_t count_nonzero(const double *values, int64_t count, double *smallest) {
-    double lowest[RUN] = {1, 1, 1, 1, 1, 1, 1, 1}, nonzero[RUN] = {0}, last[RUN] = {0};
-    memcpy(last, values + count / RUN * RUN, count % RUN * sizeof(double));
-    for (int64_t first = 0; first < count; first += RUN) {
-        const double *run = count - first >= RUN ? values + first : last;
-        for (int k = 0; k < RUN; k++) {
-            double candidate = run[k] > 0 ? run[k] : 1;
-            nonzero[k] += run[k] != 0 ? 1.0 : 0.0;
-            lowest[k] = candidate < lowest[k] ? candidate : lowest[k];
-        }
+    /* Positive doubles order as their bits do. Less one, zero and the negative ones come last. */
+    uint64_t bits, lowest = UINT64_MAX;
+    int64_t nonzero = 0;
+    for (int64_t k = 0; k < count; k++) {
+        memcpy(&bits, values + k, sizeof bits);
+        nonzero += bits << 1 != 0;
+        lowest = bits - 1 < lowest ? bits - 1 : lowest;
     }
-    int64_t total = 0;
-    *smallest = 1;
-    for (int k = 0; k < RUN; k++) {
-        *smallest = fmin(*smallest, lowest[k]);
-        total += (int64_t)nonzero[k];
-    }
-    return total;
+    lowest++;
+    memcpy(smallest, &lowest, sizeof lowest);
+    *smallest = *smallest > 0 && *smallest < 1 ? *smallest : 1;
+    return nonzero;
 }
 
 typedef struct {

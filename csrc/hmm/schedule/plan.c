@@ -50,6 +50,20 @@ static void sort_longest_first(chunk **order, int64_t count) {
     }
 }
 
+/* Steps of a recursion across chunks whose lattice fits in so many bytes. */
+static int64_t steps_within(const job *work, int64_t bytes) {
+    const chain *model = &work->hmm->chain;
+    int64_t messages = work->backward == SMOOTH ? 2 : 1;
+    return bytes / (messages * (model->n_states + 1) * lanes_of(work) *
+                    (int64_t)elmark_real_bytes(model->precision));
+}
+
+/* The factor in time where a lattice does not fit, and so the forward pass runs twice. */
+static double repetition(const job *work, int64_t span, bool alone) {
+    int64_t fitting = steps_within(work, LATTICE_BYTES) * (alone ? lanes_of(work) : 1);
+    return has_backward_pass(work) && span > fitting ? 1.5 : 1;
+}
+
 int64_t elmark_group_chunks(const job *work, plan *self, int64_t count, bool backward) {
     for (int64_t k = 0; k < count; k++)
         self->order[k]->span = span_of(self->order[k], backward);
@@ -69,7 +83,10 @@ int64_t elmark_group_chunks(const job *work, plan *self, int64_t count, bool bac
             longest = max64(longest, self->order[k]->span);
         }
         self->recursion_starts[n_recursions] = first;
-        first = (double)frames >= needed * (double)longest ? end : first + 1;
+        double share = backward && elmark_teams_keep_step(work)
+                           ? repetition(work, longest, false) / repetition(work, longest, true)
+                           : 1;
+        first = (double)frames >= needed * share * (double)longest ? end : first + 1;
     }
     self->recursion_starts[n_recursions] = count;
     return n_recursions;
@@ -119,8 +136,32 @@ static int cut_between_sequences(const job *work, int64_t count, plan *out) {
     return ELMARK_OK;
 }
 
+/* Nothing beyond the ends of the chunk's own sequences matters. */
+static void set_burn_ins(const job *work, int64_t burn_in, chunk *p) {
+    int64_t start = max64(work->offsets[sequence_of(work, p->begin)], 0),
+            end = min64(work->offsets[sequence_of(work, p->end - 1) + 1], work->frames.rows);
+    p->forward.burn_in = min64(burn_in, p->begin - start);
+    p->backward.burn_in = min64(burn_in, end - p->end);
+}
+
+/* Chunks in step are as slow as the longest, so those with less burn-in take more frames. */
+static void level_spans(const job *work, int64_t burn_in, plan *self) {
+    int64_t count = self->n_chunks, extra[2 * MAX_TEAM], total = 0, before = 0;
+    for (int64_t k = 0; k < count; k++) {
+        const chunk *p = self->chunks + k;
+        int64_t length = p->end - p->begin;
+        total += extra[k] = min64(span_of(p, has_backward_pass(work)) - length, length - 1);
+    }
+    for (int64_t k = 0; k < count; k++) {
+        chunk *p = self->chunks + k;
+        p->begin = k ? p[-1].end : 0;
+        p->end += total * (k + 1) / count - (before += extra[k]);
+        set_burn_ins(work, burn_in, p);
+    }
+}
+
 static int cut_evenly(const job *work, int64_t count, int64_t burn_in, plan *out) {
-    int64_t n = work->hmm->chain.n_states, frames = work->frames.rows;
+    int64_t n = work->hmm->chain.n_states;
     int64_t backward_values = work->backward == SMOOTH ? n : has_backward_pass(work);
     *out = (plan){.has_boundaries = true};
     storage s = {out, count, 2 * (n + backward_values), NULL};
@@ -129,28 +170,18 @@ static int cut_evenly(const job *work, int64_t count, int64_t burn_in, plan *out
     for (int64_t k = 0; k < count; k++) {
         chunk *p = add_chunk(out, cut(work, k, count), cut(work, k + 1, count));
         double *values = s.boundaries + k * s.boundary_values;
-        /* Nothing beyond the ends of the chunk's own sequences matters. */
-        int64_t sequence_start = max64(work->offsets[sequence_of(work, p->begin)], 0);
-        int64_t sequence_end = min64(work->offsets[sequence_of(work, p->end - 1) + 1], frames);
-        p->forward =
-            (boundary){values, values + n, false, min64(burn_in, p->begin - sequence_start)};
-        p->backward = (boundary){values + 2 * n, values + 2 * n + backward_values, false,
-                                 min64(burn_in, sequence_end - p->end)};
+        p->forward = (boundary){values, values + n};
+        p->backward = (boundary){values + 2 * n, values + 2 * n + backward_values};
+        set_burn_ins(work, burn_in, p);
     }
+    if (!ELMARK_SMALL && count <= 2 * MAX_TEAM)
+        level_spans(work, burn_in, out);
     boundary *first = &out->chunks[0].forward, *last = &out->chunks[count - 1].backward;
     if ((first->given = work->boundaries.prediction != NULL))
         memcpy(first->entering, work->boundaries.prediction, n * sizeof(double));
     if ((last->given = backward_values && work->boundaries.next_prediction))
         memcpy(last->entering, work->boundaries.next_posterior, backward_values * sizeof(double));
     return ELMARK_OK;
-}
-
-/* Steps of a recursion across chunks whose lattice fits in so many bytes. */
-static int64_t steps_within(const job *work, int64_t bytes) {
-    const chain *model = &work->hmm->chain;
-    int64_t messages = work->backward == SMOOTH ? 2 : 1;
-    return bytes / (messages * (model->n_states + 1) * lanes_of(work) *
-                    (int64_t)elmark_real_bytes(model->precision));
 }
 
 /* As many recursions as the work can pay for; with a lattice, enough for it to stay in cache. */
@@ -187,10 +218,7 @@ static double time_of_plan(const job *work, plan *self, int64_t wanted) {
     for (int64_t k = 0; k < n_recursions; k++) {
         int64_t first = self->recursion_starts[k], span = self->order[first]->span;
         bool alone = self->recursion_starts[k + 1] == first + 1;
-        double steps = (double)span;
-        if (has_backward_pass(work) &&
-            span > steps_within(work, LATTICE_BYTES) * (alone ? lanes_of(work) : 1))
-            steps *= 1.5; /* the forward pass runs twice */
+        double steps = (double)span * repetition(work, span, alone);
         total += steps * (alone ? lone_step(work, ceil_div(work->frames.rows, span)) : 1);
         longest = fmax(longest, steps * (alone ? slowest : 1));
     }
@@ -234,7 +262,7 @@ static even_cut choose_even_cut(const job *work, int64_t wanted, int64_t burn_in
     for (int64_t count = MAX_TEAM; count <= 2 * MAX_TEAM && count < elmark_break_even(work);
          count *= 2) {
         int64_t steps = work->frames.rows / count + extra;
-        if (has_backward_pass(work) && steps > steps_within(work, LATTICE_BYTES) * lanes_of(work))
+        if (repetition(work, steps, true) > 1)
             continue;
         double time = makespan(work, (double)(count * steps) * lone_step(work, count),
                                (double)steps * lone_step(work, 1), wanted);
