@@ -48,10 +48,10 @@ static int last_state(workspace *w, const tile *t, int s, int lane) {
         read_lane(w, filtered, lane, w->weights);
         return (int)draw(w->weights, w->n, total * uniform_of(w, lane, t->first + s));
     }
-    int state = 0;
-    while (state < w->n - 1 && filtered[(ptrdiff_t)state * LANES + lane] != total)
-        state++;
-    return state;
+    ptrdiff_t state = w->n - 1;
+    for (ptrdiff_t i = state - 1; i >= 0; i--) /* without a branch, which could not be predicted */
+        state += (i - state) & -(ptrdiff_t)!(filtered[i * LANES + lane] < total);
+    return (int)state;
 }
 
 /* A running maximum, and the first place at which it was seen. */
@@ -232,7 +232,7 @@ static void leave_backtraces(const workspace *w, const tile *t, int s, const rea
 
 /* The steps from s down to `last`, as in smooth_run. `by_source` is NULL unless it is looked up. */
 INLINE void backtrace_run(int few, workspace *w, const tile *t, int s, int last, const real *next,
-                          log_transitions from, const real *by_source, const streams *output) {
+                          log_transitions from, const real *by_source, streams *output) {
     ptrdiff_t rows = few ? rows_for(few) : w->rows, matrix_stride = w->ahead.stride;
     real held[ROW];
     bool in_registers = ACROSS_CHUNKS && few;
@@ -241,7 +241,7 @@ INLINE void backtrace_run(int few, workspace *w, const tile *t, int s, int last,
     for (; s >= last; s--) {
         const real *filtered = t->filtered + s * w->stride;
         real *states = w->states + s * LANES;
-        prefetch_step(output, s);
+        prefetch_turn(output);
         if (in_registers) {
             if (w->ahead.choices) {
                 vpicks picks = picks_at(w, s);
@@ -283,7 +283,7 @@ INLINE void backtrace_run(int few, workspace *w, const tile *t, int s, int last,
 INLINE void backtrace_steps(int few, workspace *w, const tile *t, log_transitions from,
                             const real *by_source) {
     streams output;
-    stream_output(w, t, w->job->path, sizeof(int64_t), &output);
+    stream_output(w, t, w->job->path, sizeof(int64_t), 1, &output);
     real *states = w->next_states;
     for (int s = t->length - 1, last; s >= 0; s = last - 1) {
         enter_backtraces(w, t, s, states);

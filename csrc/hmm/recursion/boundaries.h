@@ -153,17 +153,36 @@ INLINE void add_to_shift(real *shifts, int s, int v, vec amount) {
         shifts[s] += amount[0];
 }
 
-/* Adds those of the steps [s, end) to the scale. */
+/* A copy of w->recent_log_scale that can stay in registers. */
+typedef struct {
+    doubles of_vector[VECTORS];
+} shift_sums;
+
+INLINE shift_sums read_shift_sums(const workspace *w) {
+    shift_sums sums = {{{w->recent_log_scale[0]}}};
+    if (ACROSS_CHUNKS)
+        EACH_VECTOR(v) sums.of_vector[v] = *(const doubles *)(w->recent_log_scale + v * WIDTH);
+    return sums;
+}
+
+INLINE void add_shift(shift_sums *sums, const real *shifts, int s) {
+    EACH_VECTOR(v)
+    sums->of_vector[v] += __builtin_convertvector(of_state(shifts, s, v), doubles);
+}
+
+INLINE void write_shift_sums(workspace *w, shift_sums sums) {
+    if (ACROSS_CHUNKS)
+        EACH_VECTOR(v) * (doubles *)(w->recent_log_scale + v * WIDTH) = sums.of_vector[v];
+    else
+        w->recent_log_scale[0] = sums.of_vector[0][0];
+}
+
+/* Adds the shifts of the steps [s, end) to the scale. */
 INLINE void record_shifts(workspace *w, int s, int end) {
-    _Alignas(vec) double sums[LANES];
-    memcpy(sums, w->recent_log_scale, sizeof sums);
-    for (const real *shifts = w->shifts; s < end; s++) {
-        if (ACROSS_CHUNKS)
-            EACH_VECTOR(v) add_to_doubles(sums + v * WIDTH, row_load(shifts, s, v));
-        else
-            sums[0] += shifts[s];
-    }
-    memcpy(w->recent_log_scale, sums, sizeof sums);
+    shift_sums sums = read_shift_sums(w);
+    for (; s < end; s++)
+        add_shift(&sums, w->shifts, s);
+    write_shift_sums(w, sums);
 }
 
 #endif

@@ -253,9 +253,9 @@ INLINE void sweep_extended_steps(int few, workspace *w, const tile *t) {
             take_step(SUM_PRODUCT, 0, FORWARD, w, &w->ahead, s, filtered, next);
             extend(rows, next, predicted);
         }
-        bool underflows = v_any(v_less(lowest_of(w, next, rows), v_set(UNDERFLOW_BOUND)));
-        has_underflow |= underflows;
-        if (!few && underflows &&
+        bool is_low = underflows(lowest_of(w, next, rows));
+        has_underflow |= is_low;
+        if (!few && is_low &&
             (has_tiny_entries || v_any(v_less(lowest_exponent, v_set(UNDERFLOW_EXPONENT / 2 + 2)))))
             redo_underflowed(w, s, exact, next, predicted);
         if (w->marks[s + 1])

@@ -39,12 +39,11 @@ static int few_states(const transition *self) {
                : 0;
 }
 
-/* With a few states a step is as long as its latency. So under a fixed matrix the passes work on
- * copies of their messages that are `held` in registers, which no call may spill. This calls the
- * always-inlined `function(few, held, ...)` with `held` as a constant. */
-#define WITH_HELD(few, step, function, ...)                                         \
-    ((few) && !(ACROSS_CHUNKS && (step)->varies) ? function(few, true, __VA_ARGS__) \
-                                                 : function(few, false, __VA_ARGS__))
+/* With a few states a step is as long as its latency. So under a fixed matrix the passes hold their
+ * messages in registers, in loops that call nothing. */
+INLINE bool is_held(int few, const transition *step) {
+    return !ELMARK_SMALL && few && !(ACROSS_CHUNKS && step->varies);
+}
 
 /* Calls the always-inlined `function(few, ...)` with `few` as a constant. */
 #define FEW_CASE(size, few, function, ...) \

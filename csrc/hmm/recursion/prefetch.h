@@ -1,50 +1,39 @@
-/* Software prefetch. The lanes follow more streams than the hardware does, and a tile reads or
- * writes them in one burst. So its steps, which load nothing from memory, fetch what comes next. */
+/* What a tile's steps prefetch. A tile reads its frames and writes its outputs in one burst, while
+ * the steps between load nothing from memory. */
 #ifndef ELMARK_RECURSION_PREFETCH_H
 #define ELMARK_RECURSION_PREFETCH_H
 
 #include "hmm/recursion/layout.h"
+#include "hmm/recursion/streams.h"
 #include "hmm/recursion/workspace.h"
 
-/* Each lane's rows for one tile. As integers, since they may lie beyond their array. */
-typedef struct {
-    uintptr_t lowest[LANES];
-    int period;
-    ptrdiff_t row_bytes; /* 0 if there is nothing to fetch */
-} streams;
-
-/* Row f is at `data + f * stride`, and the tile starts at step `first`. */
+/* Row f is at `data + f * stride`, and the tile starts at step `first`. Each step takes `turns`. */
 static void place_streams(const workspace *w, const tile *t, int64_t first, uintptr_t data,
-                          ptrdiff_t stride, streams *out) {
-    out->row_bytes = ELMARK_SMALL || is_padded(w->job) ? 0 : stride < 0 ? -stride : stride;
-    out->period = (int)min64(t->length, LANES);
+                          ptrdiff_t stride, int turns, streams *out) {
+    out->at = out->end = out->row_bytes = out->pairs = out->lane = 0;
+    if (ELMARK_SMALL || is_padded(w->job) || stride == 0)
+        return;
+    out->row_bytes = stride < 0 ? -stride : stride;
+    int64_t pairs = ceil_div(t->length * out->row_bytes, PAIR_BYTES);
+    out->run_bytes = pairs * PAIR_BYTES;
+    out->pairs = (int)ceil_div(LANES * pairs, t->length * turns);
     first += stride < 0 ? t->length - 1 : 0;
     for (int lane = 0; lane < LANES; lane++)
-        out->lowest[lane] = data + (uintptr_t)((w->origin[lane] + first) * stride);
+        out->starts[lane] = data + (uintptr_t)((w->origin[lane] + first) * stride);
 }
 
 static void stream_next_frames(const workspace *w, const tile *t, streams *out) {
     int64_t next = t->first + t->length;
     place_streams(w, t, next, (uintptr_t)w->job->frames.data, next < w->steps ? w->frame_stride : 0,
-                  out);
+                  turns_of(&w->ahead), out);
 }
 
 /* The tile's own part of an output, which may be NULL. */
 static void stream_output(const workspace *w, const tile *t, void *output, ptrdiff_t row_bytes,
-                          streams *out) {
+                          int turns, streams *out) {
     ptrdiff_t stride = !output ? 0 : w->job->way == FORWARD ? row_bytes : -row_bytes;
     place_streams(w, t, t->first, (uintptr_t)output + (uintptr_t)(row_of(w, 0) * row_bytes), stride,
-                  out);
-}
-
-/* A lane's turn comes every LANES steps, and it then fetches as many rows. The lanes of a short
- * tile take their turns sooner. */
-INLINE void prefetch_step(const streams *from, int s) {
-    for (int lane = s % LANES; !ELMARK_SMALL && lane < LANES; lane += from->period) {
-        uintptr_t at = from->lowest[lane] + (uintptr_t)(s - s % LANES) * from->row_bytes;
-        for (uintptr_t end = at + from->period * from->row_bytes; at < end; at += CACHE_LINE)
-            __builtin_prefetch((const void *)at, 0, 2);
-    }
+                  turns, out);
 }
 
 /* The lattice of fewer states stays in cache. */

@@ -29,6 +29,8 @@ INLINE vec lowest_of(const workspace *w, const real *message, ptrdiff_t rows) {
     return v_min(lowest[0], lowest[VECTORS - 1]);
 }
 
+INLINE bool underflows(vec lowest) { return v_any(v_less(lowest, v_set(UNDERFLOW_BOUND))); }
+
 /* Whether the job wants logarithms of probabilities that have underflowed. */
 static bool logs_underflow(const workspace *w, const tile *t) {
     const real *messages = w->job->log_filtered                    ? t->filtered
@@ -37,7 +39,7 @@ static bool logs_underflow(const workspace *w, const tile *t) {
     vec lowest = v_set(INFINITY);
     for (int s = 0; messages && s < t->length; s++)
         lowest = v_min(lowest, lowest_of(w, messages + s * w->stride, w->rows));
-    return v_any(v_less(lowest, v_set(UNDERFLOW_BOUND)));
+    return underflows(lowest);
 }
 
 INLINE void observe(semiring ring, ptrdiff_t rows, const real *predicted, const real *likelihoods,
@@ -80,87 +82,115 @@ INLINE vec observe_and_check(ptrdiff_t rows, const real *predicted, const real *
     return v_min(lowest[0], lowest[VECTORS - 1]);
 }
 
-/* The steps from s up to the next mark, or the tile's end. Returns where it stopped, or -1 if a
- * prediction underflowed. */
-INLINE int sweep_to_mark(int few, bool held, semiring ring, workspace *w, const tile *t, int s,
-                         const streams *ahead) {
+/* The steps [s, end), between which no lane is marked. Returns false if a prediction underflowed.
+ */
+INLINE bool sweep_run(int few, semiring ring, workspace *w, const tile *t, int s, int end,
+                      streams *ahead) {
     const transition step = w->ahead;
-    const uint32_t *marks = w->marks;
     ptrdiff_t rows = few ? rows_for(few) : w->rows, stride = w->stride;
     ptrdiff_t filtered_stride = w->filtered_stride, predicted_stride = w->predicted_stride;
     real *predicted = predicted_at(w, t, s), *filtered = filtered_at(w, t, s),
          *next = predicted_at(w, t, s + 1), *kept = w->job->log_predicted ? w->results : NULL;
-    real *likelihoods = w->likelihoods + s * stride, *shifts = w->shifts;
-    bool checks_in_passing = ring == SUM_PRODUCT && ACROSS_CHUNKS && !few;
-    vec lowest = v_set(INFINITY);
-    real held_predicted[FEW_STATES * ROW], held_filtered[FEW_STATES * ROW];
-    if (held)
-        copy_rows(held_predicted, predicted, rows);
-    bool fuses = !few && takes_epilogue(&w->ahead) && !kept, is_observed = false;
-    epilogue then = {.is_far = far_step(w, t, s) >= 0, .lowest = lowest};
-    int first = s, length = t->length;
-    for (bool is_last = false; !is_last; s++) {
-        is_last = s + 1 == length || marks[s + 1];
-        const real *before = held ? held_predicted : predicted;
-        real *observed = held          ? held_filtered
-                         : is_observed ? then.products
-                                       : filtered,
-             *after = held ? held_predicted : next;
+    real *likelihoods = w->likelihoods + s * stride;
+    bool fuses = !few && takes_epilogue(&w->ahead), is_observed = false;
+    bool checks_in_passing = ring == SUM_PRODUCT && ACROSS_CHUNKS && !few && !fuses;
+    epilogue then = {.is_far = far_step(w, t, s) >= 0, .lowest = v_set(INFINITY), .ahead = ahead};
+    int first = s;
+    for (; s < end; s++) {
+        real *observed = is_observed ? then.products : filtered;
         if (ring == SUM_PRODUCT && __builtin_expect(kept != NULL, 0))
-            copy_rows(kept + s * stride, before, rows);
+            copy_rows(kept + s * stride, predicted, rows);
         if (s % RESCALE_PERIOD == 0) {
-            if (ring == SUM_PRODUCT && v_any(v_less(lowest, v_set(UNDERFLOW_BOUND))))
-                return -1;
-            observe_rescaled(ring, shifts, s, rows, before, likelihoods, observed);
-        } else if (is_observed) {
-            lowest = v_min(lowest, then.lowest);
+            if (ring == SUM_PRODUCT && underflows(then.lowest))
+                return false;
+            observe_rescaled(ring, w->shifts, s, rows, predicted, likelihoods, observed);
         } else if (checks_in_passing && s > first) {
-            lowest = v_min(lowest, observe_and_check(rows, before, likelihoods, observed));
-        } else {
-            observe(ring, rows, before, likelihoods, observed);
+            then.lowest =
+                v_min(then.lowest, observe_and_check(rows, predicted, likelihoods, observed));
+        } else if (!is_observed) {
+            observe(ring, rows, predicted, likelihoods, observed);
         }
-        if (held ? filtered_stride || is_last : is_last && observed != filtered)
+        if (s + 1 == end && observed != filtered)
             copy_rows(filtered, observed, rows);
-        prefetch_step(ahead, s);
-        if (!few && !fuses)
-            prefetch_lattice(w, t, s + 1);
-        bool is_read_plainly = !is_last && (s + 1) % RESCALE_PERIOD != 0;
-        if ((is_observed = fuses && is_read_plainly)) {
+        bool is_read_plainly = s + 1 < end && (s + 1) % RESCALE_PERIOD != 0;
+        if (fuses) {
+            is_observed = is_read_plainly && !kept;
+            then.factors = is_observed ? likelihoods + stride : NULL;
             /* Without a lattice, the likelihoods give way to the filtered message. */
-            then.factors = likelihoods + stride;
             then.products = filtered_stride ? filtered + stride : likelihoods + stride;
-            multiply_then(ring, &w->ahead, observed, predicted_stride ? after : NULL, &then);
-        } else if (held) {
-            multiply_few(ring, few, &step, observed, after);
+            multiply_then(ring, &w->ahead, observed, predicted_stride || !is_observed ? next : NULL,
+                          &then);
         } else {
-            take_step(ring, few, FORWARD, w, few ? &step : &w->ahead, s, observed, after);
+            prefetch_turn(ahead);
+            if (!few)
+                prefetch_lattice(w, t, s + 1);
+            take_step(ring, few, FORWARD, w, few ? &step : &w->ahead, s, observed, next);
+            if (ring == SUM_PRODUCT && !(checks_in_passing && is_read_plainly))
+                then.lowest = v_min(then.lowest, lowest_of(w, next, rows));
         }
-        if (held && (predicted_stride || is_last))
-            copy_rows(next, after, rows);
-        if (ring == SUM_PRODUCT && !(checks_in_passing && is_read_plainly))
-            lowest = v_min(lowest, lowest_of(w, after, rows));
         predicted = next;
         next += predicted_stride;
         filtered += filtered_stride;
         likelihoods += stride;
     }
-    record_shifts(w, first, s);
-    return v_any(v_less(lowest, v_set(UNDERFLOW_BOUND))) ? -1 : s;
+    record_shifts(w, first, end);
+    return !underflows(then.lowest);
+}
+
+/* The same in registers; see is_held. */
+INLINE bool sweep_held(int few, semiring ring, workspace *w, const tile *t, int s, int end,
+                       streams *ahead) {
+    const transition step = w->ahead;
+    ptrdiff_t rows = rows_for(few), stride = rows * ROW;
+    real *shifts = w->shifts, *likelihoods = w->likelihoods,
+         *all_filtered = w->filtered_stride ? t->filtered : NULL,
+         *all_predicted = ring == SUM_PRODUCT && w->predicted_stride ? t->predicted : NULL,
+         *kept = ring == SUM_PRODUCT && w->job->log_predicted ? w->results : NULL;
+    real predicted[FEW_STATES * ROW], filtered[FEW_STATES * ROW] = {0};
+    copy_rows(predicted, predicted_at(w, t, s), rows);
+    shift_sums sums = read_shift_sums(w);
+    vec lowest = v_set(INFINITY);
+    for (; s < end; s++) {
+        if (__builtin_expect(kept != NULL, 0))
+            copy_rows(kept + s * stride, predicted, rows);
+        if (s % (unsigned)RESCALE_PERIOD == 0) {
+            if (ring == SUM_PRODUCT && underflows(lowest))
+                return false;
+            observe_rescaled(ring, shifts, s, rows, predicted, likelihoods + s * stride, filtered);
+        } else {
+            observe(ring, rows, predicted, likelihoods + s * stride, filtered);
+        }
+        if (all_filtered)
+            copy_rows(all_filtered + s * stride, filtered, rows);
+        multiply_few(ring, few, &step, filtered, predicted);
+        if (all_predicted)
+            copy_rows(all_predicted + s * stride, predicted, rows);
+        if (ring == SUM_PRODUCT)
+            lowest = v_min(lowest, lowest_of(w, predicted, rows));
+        add_shift(&sums, shifts, s);
+        prefetch_turn(ahead);
+    }
+    copy_rows(filtered_at(w, t, end - 1), filtered, rows);
+    copy_rows(predicted_at(w, t, end), predicted, rows);
+    write_shift_sums(w, sums);
+    return !underflows(lowest);
 }
 
 /* Leaves the last prediction in w->message, unless it returns false: one underflowed. */
 INLINE bool sweep_steps(int few, semiring ring, workspace *w, const tile *t) {
     streams ahead;
     stream_next_frames(w, t, &ahead);
-    for (int s = 0; s < t->length;) {
+    for (int s = 0, end; s < t->length; s = end) {
         if (w->marks[s] && open_lanes(w, t, s, (any_message){predicted_at(w, t, s), NULL}) &&
             ring == SUM_PRODUCT)
             return false;
-        if ((s = WITH_HELD(few, &w->ahead, sweep_to_mark, ring, w, t, s, &ahead)) < 0)
+        end = next_mark(w, t, s);
+        if (!(is_held(few, &w->ahead) ? sweep_held(few, ring, w, t, s, end, &ahead)
+                                      : sweep_run(few, ring, w, t, s, end, &ahead)))
             return false;
-        if (w->marks[s])
-            close_lanes(w, t, s - 1, filtered_at(w, t, s - 1),
-                        (any_message){predicted_at(w, t, s), NULL});
+        if (w->marks[end])
+            close_lanes(w, t, end - 1, filtered_at(w, t, end - 1),
+                        (any_message){predicted_at(w, t, end), NULL});
     }
     if (ring == SUM_PRODUCT && logs_underflow(w, t))
         return false;

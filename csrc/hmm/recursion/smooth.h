@@ -113,11 +113,9 @@ static bool divide_extended(workspace *w, const tile *t, int s, const real *next
     bool any = false;
     for (ptrdiff_t at = 0; at < w->size; at += WIDTH) {
         vec prediction = v_load(predicted + at), posterior = v_load(next_posterior + at);
-        vmask underflows = v_less(prediction, v_set(UNDERFLOW_BOUND));
-        v_store(predicted + at,
-                posterior *
-                    v_select(underflows, v_zero(), 1 / v_max(prediction, v_set(UNDERFLOW_BOUND))));
-        if (!v_any(v_less(v_set(UNDERFLOW_BOUND), v_select(underflows, posterior, v_zero()))))
+        vmask is_low = v_less(prediction, v_set(UNDERFLOW_BOUND));
+        v_store(predicted + at, v_select(is_low, v_zero(), ratio_of(posterior, prediction)));
+        if (!v_any(v_less(v_set(UNDERFLOW_BOUND), v_select(is_low, posterior, v_zero()))))
             continue;
         if (!any)
             fill(w->underflowed, w->size, 0);
@@ -153,59 +151,67 @@ INLINE void divide(ptrdiff_t rows, const real *posterior, const real *predicted,
 static void stream_posteriors(const workspace *w, const tile *t, streams *out) {
     ptrdiff_t columns = w->job->by_state ? w->n : w->chain->n_emitters;
     stream_output(w, t, w->job->posteriors,
-                  columns * (rounds_outputs(w) ? sizeof(float) : sizeof(real)), out);
+                  columns * (rounds_outputs(w) ? sizeof(float) : sizeof(real)),
+                  t->extended ? 1 : turns_of(&w->back), out);
 }
 
 /* The steps from s down to `last`, between which no lane is marked. */
-INLINE void smooth_run(int few, bool held, workspace *w, const tile *t, int s, int last,
-                       const real *next_posterior, uint32_t ending, const streams *output) {
+INLINE void smooth_run(int few, workspace *w, const tile *t, int s, int last,
+                       const real *next_posterior, uint32_t ending, streams *output) {
     const transition step = w->back;
     const tile here = *t;
     ptrdiff_t rows = few ? rows_for(few) : w->rows, stride = w->stride;
-    bool extended = !few && here.extended, keeps_ratios = w->request.statistics;
-    real held_posterior[FEW_STATES * ROW], held_ratio[FEW_STATES * ROW], *results = w->results;
-    if (held)
-        copy_rows(held_posterior, next_posterior, rows);
+    bool extended = !few && here.extended;
     bool fuses = !few && !extended && takes_epilogue(&w->back), is_divided = false;
-    epilogue then = {.is_far = far_step(w, t, s) >= 0};
+    epilogue then = {.is_far = far_step(w, t, s) >= 0, .ahead = output};
     for (; s >= last; s--) {
-        const real *filtered = here.filtered + s * stride,
-                   *after = held ? held_posterior : next_posterior;
-        real *predicted = here.predicted + s * stride, *result = results + s * stride;
-        real *ratio = held ? held_ratio : predicted, *posterior = held ? held_posterior : result;
-        bool any_underflowed =
-            extended && divide_extended(w, t, s, next_posterior, ending, predicted);
+        const real *filtered = here.filtered + s * stride;
+        real *ratio = here.predicted + s * stride, *result = w->results + s * stride;
+        bool any_underflowed = extended && divide_extended(w, t, s, next_posterior, ending, ratio);
         if (!extended && !is_divided)
-            divide(rows, after, predicted, ratio);
-        if (held && keeps_ratios)
-            copy_rows(predicted, ratio, rows);
-        prefetch_step(output, s);
-        if ((is_divided = fuses && s > last)) {
-            then.factors = filtered, then.products = result, then.ratios = predicted - stride;
+            divide(rows, next_posterior, ratio, ratio);
+        if (fuses) {
+            is_divided = s > last;
+            then.factors = filtered, then.products = result;
+            then.ratios = is_divided ? ratio - stride : NULL;
             multiply_then(SUM_PRODUCT, &w->back, ratio, NULL, &then);
             continue;
         }
+        prefetch_turn(output);
         if (!few)
             prefetch_lattice(w, t, s - 1);
-        if (held)
-            multiply_few(SUM_PRODUCT, few, &step, ratio, posterior);
-        else
-            take_step(SUM_PRODUCT, few, BACKWARD, w, few ? &step : &w->back, s, ratio, posterior);
-        observe(SUM_PRODUCT, rows, posterior, filtered, posterior);
-        if (held)
-            copy_rows(result, posterior, rows);
+        take_step(SUM_PRODUCT, few, BACKWARD, w, few ? &step : &w->back, s, ratio, result);
+        observe(SUM_PRODUCT, rows, result, filtered, result);
         for (ptrdiff_t at = 0; any_underflowed && at < w->size; at += WIDTH)
             v_store(result + at, v_load(result + at) + v_load(w->underflowed + at));
         next_posterior = result;
     }
 }
 
+/* The same in registers; see is_held. */
+INLINE void smooth_held(int few, workspace *w, const tile *t, int s, int last,
+                        const real *next_posterior, streams *output) {
+    const transition step = w->back;
+    ptrdiff_t rows = rows_for(few), stride = rows * ROW;
+    bool keeps_ratios = w->request.statistics;
+    real posterior[FEW_STATES * ROW], ratio[FEW_STATES * ROW];
+    real *filtered = t->filtered, *predicted = t->predicted, *results = w->results;
+    copy_rows(posterior, next_posterior, rows);
+    for (; s >= last; s--) {
+        divide(rows, posterior, predicted + s * stride, ratio);
+        if (keeps_ratios)
+            copy_rows(predicted + s * stride, ratio, rows);
+        multiply_few(SUM_PRODUCT, few, &step, ratio, posterior);
+        observe(SUM_PRODUCT, rows, posterior, filtered + s * stride, posterior);
+        copy_rows(results + s * stride, posterior, rows);
+        prefetch_turn(output);
+    }
+}
+
 /* The last step of a backward run that starts at step s. A step after which lanes end runs alone.
  */
 INLINE int end_of_run(const workspace *w, int s, uint32_t ending) {
-    while (!ending && s > 0 && !w->marks[s])
-        s--;
-    return s;
+    return ending ? s : previous_mark(w, s);
 }
 
 /* Fills w->results with posteriors. For statistics, ratios replace the tile's predictions. */
@@ -217,7 +223,10 @@ INLINE void smooth_steps(int few, workspace *w, const tile *t) {
         enter_chunks(w, t, s, posterior);
         uint32_t ending = lanes_ending(w, t, s);
         last = end_of_run(w, s, ending);
-        WITH_HELD(few, &w->back, smooth_run, w, t, s, last, posterior, ending, &output);
+        if (is_held(few, &w->back))
+            smooth_held(few, w, t, s, last, posterior, &output);
+        else
+            smooth_run(few, w, t, s, last, posterior, ending, &output);
         posterior = w->results + last * w->stride;
         if (ending)
             end_lanes(w, t, s, ending);

@@ -35,17 +35,17 @@ static void add_product(products *step, const real *in, real *out) {
 }
 
 /* Row s of the member's stream, and a step of its lattice. */
-static void add_prefetches(products *step, const member *m, int s, int lattice_step) {
+static void add_prefetches(products *step, member *m, int s, int lattice_step) {
     const workspace *w = m->w;
     ptrdiff_t at = far_step(w, &m->t, lattice_step);
     if (at >= 0) {
         step->fetched[step->n_fetched++] = (uintptr_t)(w->filtered + at);
         step->fetched[step->n_fetched++] = (uintptr_t)(w->predicted + at);
     }
-    if (m->ahead.row_bytes == w->n * (ptrdiff_t)sizeof(real))
-        step->fetched[step->n_fetched++] = m->ahead.lowest[0] + s * m->ahead.row_bytes;
+    if (m->ahead.row_bytes == w->n * sizeof(real))
+        step->fetched[step->n_fetched++] = m->ahead.starts[0] + s * w->n * sizeof(real);
     else
-        prefetch_step(&m->ahead, s);
+        prefetch_turn(&m->ahead);
 }
 
 static void take_steps(const transition *matrix, const products *step, int s) {
@@ -74,7 +74,7 @@ static bool check_step(member *m, int s) {
     workspace *w = m->w;
     real *next = predicted_at(m->w, &m->t, s + 1);
     record_shifts(w, s, s + 1);
-    if (v_any(v_less(lowest_of(w, next, w->rows), v_set(UNDERFLOW_BOUND))))
+    if (underflows(lowest_of(w, next, w->rows)))
         return false;
     if (w->marks[s + 1])
         close_lanes(w, &m->t, s, filtered_at(m->w, &m->t, s), (any_message){next, NULL});

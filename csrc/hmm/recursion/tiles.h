@@ -13,6 +13,8 @@ static void mark(workspace *w, uint32_t *masks, const tile *t, int lane, int64_t
     if (s >= 0 && s <= t->length) {
         masks[s] |= UINT32_C(1) << lane;
         w->marks[s] |= UINT32_C(1) << lane;
+        w->lowest_mark = (int)min64(w->lowest_mark, s);
+        w->highest_mark = (int)max64(w->highest_mark, s);
     }
 }
 
@@ -42,6 +44,7 @@ static void enter_tile(workspace *w, const tile *t) {
     memset(w->marks, 0, (t->length + 1) * sizeof(uint32_t));
     memset(w->boundaries, 0, (t->length + 1) * sizeof(uint32_t));
     w->any_starts = false;
+    w->lowest_mark = t->length, w->highest_mark = 0;
     for (int lane = 0; lane < LANES; lane++)
         mark_lane(w, t, lane);
 
@@ -57,6 +60,24 @@ static void enter_tile(workspace *w, const tile *t) {
         w->owned_from[lane] = (int)clamp64(max64(p->begin - first, repeated), 0, steps);
         w->owned_to[lane] = (int)clamp64(p->end - first, w->owned_from[lane], steps);
     }
+}
+
+/* The first step after s that has a mark, or else the tile's end. */
+INLINE int next_mark(const workspace *w, const tile *t, int s) {
+    if (s >= w->highest_mark)
+        return t->length;
+    for (s = (int)max64(s + 1, w->lowest_mark); !w->marks[s];)
+        s++;
+    return s;
+}
+
+/* The last step up to s that has a mark, or else the tile's first. */
+INLINE int previous_mark(const workspace *w, int s) {
+    if (s < w->lowest_mark)
+        return 0;
+    for (s = (int)min64(s, w->highest_mark); !w->marks[s];)
+        s--;
+    return s;
 }
 
 static bool owns_any(const workspace *w) {

@@ -94,15 +94,15 @@ INLINE void dense_block(semiring ring, int count, const transition *self, const 
             (left_operand){in + from, 0, 1}, to - from, from > 0, out + row * ROW);
         return;
     }
-    if (then && then->is_far)
-        prefetch_epilogue(then, row * ROW, (row + count) * ROW, out);
+    if (then)
+        prefetch_epilogue(then, row * ROW, count * ROW, out);
     vec tile[MAX_BLOCK * VECTORS];
     tile_clear(ring, count, VECTORS, tile);
     tile_accumulate(ring, count, VECTORS, to,
                     (left_operand){self->matrix + row * self->stride, self->stride, 1},
                     (right_operand){in, ROW}, tile);
     if (!then || out)
-        tile_store(count, VECTORS, tile, out + row * ROW, ROW);
+        tile_store(count, VECTORS, tile, opaque(out + row * ROW), ROW);
     if (then)
         run_epilogue(ring, count * VECTORS, then, tile, row * ROW);
 }
@@ -110,7 +110,7 @@ INLINE void dense_block(semiring ring, int count, const transition *self, const 
 INLINE void dense_rows(semiring ring, const transition *self, const real *in, ptrdiff_t first,
                        ptrdiff_t end, real *out, epilogue *then) {
     ptrdiff_t n = self->n_states, depth = ACROSS_CHUNKS || n < DEPTH_BLOCKED_FROM ? n : DEPTH_BLOCK;
-    for (ptrdiff_t from = 0; from < n; from += depth) {
+    for (ptrdiff_t from = 0; from < (ACROSS_CHUNKS ? 1 : n); from += depth) {
         for (ptrdiff_t row = first, count; row < end; row += count) {
             /* A maximum needs two more registers, for its sum and its v_add_aside. */
             count =
@@ -224,6 +224,11 @@ static __attribute__((noinline)) void multiply_rows(semiring ring, const transit
 static bool takes_epilogue(const transition *self) {
     return !ELMARK_SMALL && ACROSS_CHUNKS && self->matrix && !self->varies && !self->pruning &&
            self->n_tasks == 1;
+}
+
+/* How many turns the streams get in a step. */
+static int turns_of(const transition *self) {
+    return takes_epilogue(self) ? (int)ceil_div(self->rows, BLOCK_ROWS) : 1;
 }
 
 /* A step of a transition that `takes_epilogue`. `out` is NULL if the totals are not wanted. */

@@ -63,6 +63,7 @@ typedef struct {
     /* The current tile. The masks of lanes have an entry for the step after it too. */
     uint32_t *starts, *boundaries; /* the frame starts a sequence; it is a chunk's begin or end */
     uint32_t *marks;               /* either */
+    int lowest_mark, highest_mark; /* steps; crossed if there is none */
     bool any_starts;
     int64_t tile_first;
     frame_block block;
