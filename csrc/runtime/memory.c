@@ -21,6 +21,7 @@ typedef struct header {
     _Alignas(CACHE_LINE) size_t capacity;
     bool in_workspace, released;
     struct header *below;
+    const void *user;        /* the thread that had it last */
     void *unaligned;         /* as it came from the heap */
     elmark_allocator source; /* all NULL for the system's */
 } header;
@@ -51,13 +52,15 @@ static header *take_idle(size_t index) {
     return block;
 }
 
-/* The newest block that fits without wasting more than it gives. */
+/* The newest block that fits without wasting more than it gives. One that this thread had comes
+ * first, as another core would have to give up each line. */
 static header *reuse(uint64_t bytes) {
-    header *block = NULL;
-    for (size_t i = n_idle; i-- > 0 && !block;)
-        if (idle[i]->capacity >= bytes && idle[i]->capacity / 2 <= bytes)
-            block = take_idle(i);
-    return block;
+    size_t found = n_idle;
+    for (size_t i = 0; i < n_idle; i++)
+        if (idle[i]->capacity >= bytes && idle[i]->capacity / 2 <= bytes &&
+            (found == n_idle || idle[i]->user == &workspace || idle[found]->user != &workspace))
+            found = i;
+    return found < n_idle ? take_idle(found) : NULL;
 }
 
 static header *obtain(elmark_allocator source, size_t bytes) {
@@ -147,6 +150,7 @@ void elmark_release(void *memory) {
     lock();
     while (n_idle == MAX_IDLE_BLOCKS || idle_bytes + block->capacity > MAX_IDLE_BYTES)
         give_back(take_idle(0));
+    block->user = &workspace;
     idle[n_idle++] = block;
     idle_bytes += block->capacity;
     unlock();

@@ -8,6 +8,7 @@
 
 #include "check.h"
 #include "elmark.h"
+#include "runtime/memory.h"
 #include "runtime/platform/quotas.h"
 #include "runtime/pool.h"
 
@@ -205,6 +206,26 @@ static void test_bad_tasks(void) {
           elmark_join_array_mul(INT64_MAX) == ELMARK_INVALID);
 }
 
+static void *release(void *block) {
+    elmark_release(block);
+    return NULL;
+}
+
+static void test_a_thread_gets_its_own_memory_back(void) {
+#ifndef ELMARK_SANITIZED
+    elmark_trim_memory();
+    void *own = elmark_allocate(5000), *newer = elmark_allocate(5000);
+    elmark_release(own);
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, release, newer) == 0 && pthread_join(thread, NULL) == 0);
+    CHECK(elmark_allocate(5000) == own && elmark_allocate(5000) == newer);
+    elmark_release(own);
+    elmark_release(newer);
+#else
+    (void)release; /* nothing is kept for reuse */
+#endif
+}
+
 static void write_file(const char *path, const char *text) {
     FILE *file = fopen(path, "w");
     CHECK(file && fputs(text, file) >= 0 && fclose(file) == 0);
@@ -251,6 +272,7 @@ int main(void) {
     test_a_task_outlives_its_thread(1);
     test_a_task_outlives_its_thread(3);
     test_bad_tasks();
+    test_a_thread_gets_its_own_memory_back();
     test_quotas();
     leave_tasks_pending();
     return finish();
