@@ -16,8 +16,14 @@
 #include "runtime/status.h"
 
 enum { MIN_PROBE_STEPS = 24 };
-/* Across chunks the messages are the lanes of one workspace; across states, a team of two. */
-enum { PROBES = ACROSS_CHUNKS ? 1 : 2, PROBE_MESSAGES = PROBES * LANES };
+/* Across chunks the messages are the lanes of one workspace; across states, a team. How soon a
+ * chain forgets varies from place to place, and a backward pass makes a repair dear, so it gets two
+ * pairs. */
+enum { MAX_PROBES = ACROSS_CHUNKS ? 1 : MAX_TEAM };
+
+static int count_probes(const job *work) {
+    return ACROSS_CHUNKS || work->backward ? MAX_PROBES : 2;
+}
 
 static void read_relative_logs(const workspace *w, int lane, double *logs) {
     for (ptrdiff_t i = 0; i < w->n; i++)
@@ -35,10 +41,11 @@ static void read_relative_logs(const workspace *w, int lane, double *logs) {
 
 /* The largest difference between the logarithms of messages k and k + 1; 0 if they agree. */
 static double gap_of_pair(const workspace *w, int k) {
+    w += k / LANES;
     read_relative_logs(w, k % LANES, w->weights);
     double *other =
         ACROSS_CHUNKS ? (double *)w->underflowed /* idle, and large enough */ : w[1].weights;
-    read_relative_logs(w + PROBES - 1, (k + 1) % LANES, other);
+    read_relative_logs(w + !ACROSS_CHUNKS, (k + 1) % LANES, other);
     if (messages_agree(w->weights, other, w->chain->n_states, PRECISION, 1))
         return 0;
     double gap = 0;
@@ -62,19 +69,22 @@ static int advance_probes(workspace *w, tile t) {
 #if ACROSS_CHUNKS
     return forward_tile(w, &t);
 #else
-    tile other = tile_at(w + 1, t.first, 0);
-    other.length = t.length;
-    return sweep_together(&(team){{{w, t}, {w + 1, other}}, 2, t.length});
+    team tiles = {.count = count_probes(w->job), .longest = t.length};
+    for (int k = 0; k < tiles.count; k++) {
+        tiles.members[k] = (member){w + k, tile_at(w + k, t.first, 0)};
+        tiles.members[k].t.length = t.length;
+    }
+    return sweep_together(&tiles);
 #endif
 }
 
 static int run_until_pairs_agree(workspace *w, int64_t *steps) {
-    for (int lane = 0; lane < LANES; lane += 2) {
+    int agreed = 0, messages = count_probes(w->job) * LANES;
+    for (int k = 0; k < messages; k += 2) {
         for (ptrdiff_t i = 0; i < w->n; i++)
-            w->weights[i] = -(double)((i + lane / 2) * 5 % 8);
-        write_logs(w, (any_message){w->message, NULL}, lane, w->weights, NULL);
+            w->weights[i] = -(double)((i + k / 2) * 5 % 8);
+        write_logs(w, (any_message){w[k / LANES].message, NULL}, k % LANES, w->weights, NULL);
     }
-    int agreed = 0;
     double longest = 0;
     for (int64_t done = 0; done < w->steps;) {
         tile t = tile_at(w, done, 0);
@@ -82,12 +92,12 @@ static int run_until_pairs_agree(workspace *w, int64_t *steps) {
         TRY(advance_probes(w, t));
         done += t.length;
         double gap = 0, estimate;
-        for (; agreed < PROBE_MESSAGES; agreed += 2) {
+        for (; agreed < messages; agreed += 2) {
             if (isinf(estimate = steps_to_agree(w, done, gap = gap_of_pair(w, agreed))))
                 break;
             longest = fmax(longest, estimate);
         }
-        if (agreed == PROBE_MESSAGES) {
+        if (agreed == messages) {
             *steps = (int64_t)longest;
             break;
         }
@@ -100,18 +110,18 @@ static int run_until_pairs_agree(workspace *w, int64_t *steps) {
 
 static int measure_burn_in(const job *work, int64_t budget, int64_t *steps) {
     fpmode mode = fpmode_enter(FLUSH_DENORMALS);
-    workspace probes[PROBES] = {0};
+    workspace probes[MAX_PROBES] = {0};
     recursion_request request = {.threads = ACROSS_CHUNKS ? elmark_get_num_threads() : 1};
-    int status = ELMARK_OK;
-    for (int k = 0; k < PROBES && status == ELMARK_OK; k++)
+    int status = ELMARK_OK, count = count_probes(work), messages = count * LANES;
+    for (int k = 0; k < count && status == ELMARK_OK; k++)
         status = workspace_init(probes + k, work, &request, budget);
-    for (int k = 0; k < PROBE_MESSAGES && status == ELMARK_OK; k++)
+    for (int k = 0; k < messages && status == ELMARK_OK; k++)
         place_lane(probes + k / LANES, k % LANES,
-                   (work->frames.rows - budget) * (k | 1) / PROBE_MESSAGES);
+                   (work->frames.rows - budget) * (k | 1) / messages);
     *steps = -1;
     if (status == ELMARK_OK)
         status = run_until_pairs_agree(probes, steps);
-    for (int k = PROBES - 1; k >= 0; k--)
+    for (int k = count - 1; k >= 0; k--)
         workspace_free(probes + k);
     fpmode_restore(mode);
     return status;

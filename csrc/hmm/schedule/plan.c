@@ -311,7 +311,9 @@ int elmark_plan(const job *work, plan *out) {
         return ELMARK_OK;
     TRY((probes_in_team ? work->hmm->across_states : work->hmm->across_chunks)
             ->measure_burn_in(work, min64(budget, frames), &forgetting));
-    even_cut even = choose_even_cut(work, wanted, forgetting + forgetting / 2 + 4);
+    /* The slower of two places needs less of a margin than one. */
+    int64_t margin = forgetting / (probes_in_team && has_backward_pass(work) ? 4 : 2) + 4;
+    even_cut even = choose_even_cut(work, wanted, forgetting + margin);
     if (forgetting < 0 || even.time >= uncut_time)
         return ELMARK_OK;
     elmark_release(out->memory);
