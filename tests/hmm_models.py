@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from elmark import hmm
 
@@ -115,8 +116,7 @@ def every_path(startprob, transmat, likelihoods):
 
 
 def agreement(path, truth):
-    """Return the accuracy under the best renaming of the states."""
-    n = max(path.max(), truth.max()) + 1
-    return max(
-        np.mean(np.array(order)[path] == truth) for order in itertools.permutations(range(n))
-    )
+    """Return the share of frames that agree, under the best numbering of the states."""
+    shared = np.zeros((max(path) + 1, max(truth) + 1))
+    np.add.at(shared, (path, truth), 1)
+    return shared[linear_sum_assignment(shared, maximize=True)].sum() / len(truth)

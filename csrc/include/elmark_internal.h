@@ -157,20 +157,42 @@ typedef struct {
 /* Clusters each group on its own. A point's label is its group * n_clusters + its cluster. */
 int elmark_cluster(const elmark_clustering *task, int64_t *labels);
 
-enum { ELMARK_MAX_DISCRETE_STATES = 64 };
+enum {
+    ELMARK_MAX_SEARCH_STATES = 64,
+    ELMARK_MAX_SEARCH_COMPONENTS = 128,
+    ELMARK_MAX_FULL_REALS = 16,
+    ELMARK_SEARCH_GROUP = 16
+};
 
+/* A search among HMMs whose states are mixtures. Each component has a Gaussian for the reals of a
+ * frame, and a rate for each of its counts and symbols. Reals and counts that are not
+ * finite give no optimum of use. */
 typedef struct {
-    const int64_t *symbols, *offsets; /* as in elmark_sequences, but no sequence is empty */
+    const int64_t *offsets; /* as in elmark_sequences, but no sequence is empty */
     int64_t n_sequences;
-    int n_symbols, n_states, n_models, n_steps;
-    int64_t frames_per_step; /* each step of EM reads on from where the one before stopped */
-    uint64_t seed;
-    int from_paths; /* whether each model starts from its row of `paths`, or at random */
-} elmark_discrete_search;
+    const float *reals; /* T x n_reals, which vary by about 1 from one frame to the next */
+    int n_reals;
+    int full;            /* whether they are correlated */
+    int n_regressors;    /* if so, how many of the first are given and not emitted */
+    const float *counts; /* T x n_counts */
+    int n_counts;
+    const int *symbols; /* T x n_symbols, below `alphabet`; no two columns share one */
+    int n_symbols, alphabet;
 
-/* Fits many discrete HMMs roughly, in single precision. Writes the score of each, and its likeliest
- * state at each frame to a row of `paths`. Memory does not grow with the frames. */
-int elmark_discrete_paths(const elmark_discrete_search *task, double *log_probs, uint8_t *paths);
+    int n_states, n_mix;
+    int n_models;         /* 1 to 4 times ELMARK_SEARCH_GROUP */
+    const int64_t *paths; /* n_paths x T components, from which as many of the models start */
+    int n_paths;
+    uint64_t seed;
+    int n_rounds;            /* of moves, at most */
+    int64_t frames_per_step; /* but for the last of a round, which takes all */
+    int n_results;           /* the most; each is within `lag` nats of the best */
+    double lag;
+} elmark_search;
+
+/* Returns how many distinct optima it has found. Writes for each, from the best down,
+ * its N x N expected steps and its T x N x n_mix posteriors. Memory: 4 T n_models bytes. */
+int elmark_search_optima(const elmark_search *task, double *steps, double *posteriors);
 
 /* ---- Extreme learning machines ---- */
 

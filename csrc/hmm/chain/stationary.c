@@ -51,9 +51,9 @@ static bool solve_shares(int64_t n, const double *matrix, double *reduced, doubl
  * h - P h = counts / shares - sum(counts). */
 static void differentiate(int64_t n, const double *reduced, const double *shares,
                           const double *counts, double *h, double *matrix) {
-    double total = 0;
+    double total = 0, size = 0;
     for (int64_t k = 0; k < n; k++)
-        total += counts[k];
+        total += counts[k], size += fabs(counts[k]);
     for (int64_t k = 0; k < n; k++)
         h[k] = shares[k] > 0 ? counts[k] / shares[k] - total : 0;
     for (int64_t k = n - 1; k > 0; k--) {
@@ -69,8 +69,12 @@ static void differentiate(int64_t n, const double *reduced, const double *shares
         double *row = matrix + i * n, mean = 0;
         for (int64_t j = 0; j < n; j++)
             mean += row[j] * (h[j] - h[i]);
-        for (int64_t j = 0; j < n; j++)
+        for (int64_t j = 0; j < n; j++) {
             row[j] *= shares[i] * (h[j] - h[i] - mean);
+            /* By the Markov chain tree theorem, more is rounding: the chain has all but split. */
+            if (!(fabs(row[j]) <= 2 * size))
+                row[j] = 0;
+        }
     }
 }
 

@@ -1,110 +1,109 @@
-/* All models read the same symbol at once, so a step is plain vector arithmetic. Every probability
- * has a pseudo-count, which keeps scaled single precision in range. */
-#include "hmm/init/lanes.h"
-
+/* Baum-Welch in single precision, with a model in each lane of a vector. All read the same frame at
+ * once, so a step is plain vector arithmetic. */
+#include "hmm/init/lane_emissions.h"
 #include "runtime/memory.h"
 #include "runtime/pool.h"
-#include "runtime/random.h"
-#include "runtime/sizes.h"
 #include "runtime/status.h"
-#include "simd/math.h"
 
-enum { MOST = ELMARK_MAX_DISCRETE_STATES };
-enum { PIECE = 128 }; /* the most frames that are smoothed together */
+enum { MOST = ELMARK_MAX_SEARCH_STATES };
 
-static const real PSEUDO_COUNT = 0.02f;
-/* The weight of a random model in a start, against the 1 of a path that is given. */
-static const real NOISE = 0.05f;
+static const real MOMENTUM = 0.6f;
 
-/* Parameters or their counts. `symbols` has a row for each symbol. */
-typedef struct {
-    vec *start, *steps, *symbols;
-} tables;
+/* An M-step from posteriors of 0 could give a probability of 0, which EM never revives. */
+static const double LEAST_POSTERIOR = 1e-12;
 
 typedef struct {
-    const elmark_discrete_search *task;
-    int first, count;
-    tables model, counts;
-    vec *alphas, *scales;
-    int64_t frame, sequence; /* where the next piece begins */
-    int64_t stride;          /* from one sequence to the next */
-    double *log_probs;
-    uint8_t *paths;
+    lane_models models;
+    int first; /* of the population */
+    /* For each frame of the piece and each state: its likelihood, and its probability given the
+     * earlier frames. Once multiplied they sum to the inverse of the frame's scale. */
+    vec *emitted, *predicted, *scales;
+    vec *expected; /* in the frame after the piece */
+    vec *certainties;
 } lanes;
 
 static void lay_out(arena *memory, void *owner) {
     lanes *self = owner;
-    size_t n = self->task->n_states;
-    tables *both[] = {&self->model, &self->counts};
-    for (int i = 0; i < 2; i++) {
-        both[i]->steps = arena_take(memory, n * n, sizeof(vec));
-        both[i]->start = arena_take(memory, n, sizeof(vec));
-        both[i]->symbols = arena_take(memory, self->task->n_symbols * n, sizeof(vec));
-    }
-    self->alphas = arena_take(memory, PIECE * n, sizeof(vec));
+    lane_models *models = &self->models;
+    const layout *at = &models->all->at;
+    size_t n = models->all->task->n_states, d = models->all->task->n_reals;
+    models->sums = arena_take(memory, at->size, sizeof(vec));
+    models->model = arena_take(memory, at->size, sizeof(vec));
+    models->before = arena_take(memory, at->size, sizeof(vec));
+    models->typical = arena_take(memory, 2 * d, sizeof(vec));
+    models->reals = arena_take(memory, d * PIECE, sizeof(real));
+    models->counts = arena_take(memory, (size_t)models->all->task->n_counts * PIECE, sizeof(real));
+    models->shares = arena_take(memory, (size_t)at->n_components * PIECE, sizeof(vec));
+    bool has_mixtures = models->all->task->n_mix > 1;
+    self->emitted = has_mixtures ? arena_take(memory, n * PIECE, sizeof(vec)) : models->shares;
+    self->predicted = arena_take(memory, n * PIECE, sizeof(vec));
     self->scales = arena_take(memory, PIECE, sizeof(vec));
+    self->expected = arena_take(memory, n, sizeof(vec));
+    self->certainties = arena_take(memory, at->n_components, sizeof(vec));
 }
 
-#define EACH_STATE(i) UNROLL_4 for (int i = 0; i < n; i++)
+#define EACH_STATE(i) UNROLL_4 for (ptrdiff_t i = 0; i < n; i++)
 
-/* An alpha sums to the probability of its frame given those before, and `scales` invert that. */
-INLINE void forward(int n, const lanes *self, const int64_t *symbols, int length) {
-    const vec *restrict steps = self->model.steps, *restrict table = self->model.symbols;
-    vec *restrict alphas = self->alphas, *restrict scales = self->scales, scale = v_set(1);
+INLINE void forward(ptrdiff_t n, const lanes *self, const bool *is_first) {
+    const vec *restrict start = self->models.model, *restrict steps = start + n;
+    const vec *restrict emitted = self->emitted;
+    vec *restrict predicted = self->predicted, *restrict scales = self->scales, scale = v_set(1);
     vec expected[MOST], alpha[MOST];
-    EACH_STATE(j) expected[j] = self->model.start[j];
-    for (int t = 0; t < length; t++) {
-        const vec *emitted = table + symbols[t] * n;
+    EACH_STATE(j) expected[j] = self->expected[j];
+    for (int t = 0, length = self->models.length; t < length; t++) {
+        if (is_first[t]) {
+            EACH_STATE(j) expected[j] = start[j];
+            scale = v_set(1);
+        }
         vec total = v_zero();
-        EACH_STATE(j) total += alphas[t * n + j] = alpha[j] = expected[j] * emitted[j] * scale;
+        EACH_STATE(j) {
+            predicted[t * n + j] = expected[j] * scale;
+            total += alpha[j] = expected[j] * (emitted[j * PIECE + t] * scale);
+        }
         scales[t] = scale = 1 / total;
         EACH_STATE(j) {
-            vec sum = v_zero();
-            EACH_STATE(i) sum = v_fma(alpha[i], steps[i * n + j], sum);
+            vec sum = alpha[0] * steps[j];
+            UNROLL_4 for (ptrdiff_t i = 1; i < n; i++) sum = v_fma(alpha[i], steps[i * n + j], sum);
             expected[j] = sum;
         }
     }
+    EACH_STATE(j) self->expected[j] = expected[j] * scale;
 }
 
-/* Adds to the counts, those of steps without their probabilities as a factor, and leaves the
- * posteriors in place of the alphas. */
-INLINE void backward(int n, const lanes *self, const int64_t *symbols, int length) {
-    const vec *restrict steps = self->model.steps, *restrict table = self->model.symbols;
-    vec *restrict alphas = self->alphas, *restrict counts = self->counts.symbols;
-    vec *restrict pairs = self->counts.steps, ahead[MOST], beta[MOST];
-    EACH_STATE(j) beta[j] = self->scales[length - 1];
-    for (int t = length - 1;; t--) {
-        ptrdiff_t row = symbols[t] * n;
-        EACH_STATE(j) {
-            counts[row + j] += alphas[t * n + j] *= beta[j];
-            ahead[j] = beta[j] * (table[row + j] * self->scales[t ? t - 1 : 0]);
-        }
+/* Adds to the sums of the chain, those of steps without their probabilities as a factor. Leaves in
+ * `predicted` what turns a likelihood into a posterior. */
+INLINE void backward(ptrdiff_t n, const lanes *self, const bool *is_first) {
+    const vec *restrict steps = self->models.model + n, *restrict emitted = self->emitted;
+    vec *restrict predicted = self->predicted, *restrict starts = self->models.sums;
+    vec *restrict pairs = starts + n, next[MOST], beta[MOST];
+    int t = self->models.length - 1;
+    EACH_STATE(j) beta[j] = self->scales[t];
+    for (;; t--) {
+        EACH_STATE(j) predicted[t * n + j] *= beta[j];
+        if (is_first[t])
+            EACH_STATE(j) starts[j] += predicted[t * n + j] * emitted[j * PIECE + t];
         if (t == 0)
-            break;
+            return;
+        if (is_first[t]) {
+            EACH_STATE(j) beta[j] = self->scales[t - 1];
+            continue;
+        }
+        EACH_STATE(j) next[j] = beta[j] * (emitted[j * PIECE + t] * self->scales[t - 1]);
         EACH_STATE(i) {
-            vec sum = v_zero(), alpha = alphas[(t - 1) * n + i];
+            vec sum = v_zero(), alpha = predicted[(t - 1) * n + i] * emitted[i * PIECE + t - 1];
             EACH_STATE(j) {
-                sum = v_fma(steps[i * n + j], ahead[j], sum);
-                pairs[i * n + j] = v_fma(alpha, ahead[j], pairs[i * n + j]);
+                sum = v_fma(steps[i * n + j], next[j], sum);
+                pairs[i * n + j] = v_fma(alpha, next[j], pairs[i * n + j]);
             }
             beta[i] = sum;
         }
     }
-    EACH_STATE(i) self->counts.start[i] += alphas[i];
 }
 
-/* Runs the E-step on the next piece of the data, which it goes round, and returns its length. */
-static int smooth_piece(lanes *self) {
-    const elmark_discrete_search *task = self->task;
-    if (self->frame == task->offsets[self->sequence + 1]) {
-        self->sequence = (self->sequence + self->stride) % task->n_sequences;
-        self->frame = task->offsets[self->sequence];
-    }
-    int length = (int)min64(PIECE, task->offsets[self->sequence + 1] - self->frame);
-    const int64_t *symbols = task->symbols + self->frame;
-    self->frame += length;
-#define SMOOTH(n) (forward(n, self, symbols, length), backward(n, self, symbols, length))
-    switch (task->n_states) {
+static void smooth(const lanes *self) {
+    const bool *is_first = self->models.all->is_first + self->models.frame;
+#define SMOOTH(n) (forward(n, self, is_first), backward(n, self, is_first))
+    switch (self->models.all->task->n_states) {
     case 2:
         SMOOTH(2);
         break;
@@ -118,98 +117,114 @@ static int smooth_piece(lanes *self) {
         SMOOTH(5);
         break;
     default:
-        SMOOTH(task->n_states);
-    }
-    return length;
-}
-
-/* Turns counts that are `stride` apart into a distribution, and clears them. If `bold`, each
- * probability changes by the same factor twice more (overrelaxed EM; Salakhutdinov and Roweis
- * 2003). */
-static void estimate(vec *counts, int size, ptrdiff_t stride, real prior, bool bold, vec *into) {
-    vec total = v_set(prior * (real)size), bold_total = v_zero();
-    for (ptrdiff_t at = 0; at < size * stride; at += stride)
-        total += counts[at];
-    total = 1 / total;
-    for (ptrdiff_t at = 0; at < size * stride; at += stride) {
-        vec plain = (counts[at] + prior) * total;
-        vec factor = bold ? v_clamp(plain / into[at], 0.5f, 2) : v_set(1);
-        bold_total += into[at] = plain * factor * factor;
-        counts[at] = v_zero();
-    }
-    bold_total = 1 / bold_total;
-    for (ptrdiff_t at = 0; at < size * stride; at += stride)
-        into[at] *= bold_total;
-}
-
-static void update(lanes *self, bool bold) {
-    int n = self->task->n_states, n_symbols = self->task->n_symbols;
-    tables *counts = &self->counts, *model = &self->model;
-    estimate(counts->start, n, 1, 1, false, model->start);
-    for (int i = 0; i < n; i++) {
-        estimate(counts->steps + i * n, n, 1, PSEUDO_COUNT, bold, model->steps + i * n);
-        estimate(counts->symbols + i, n_symbols, n, PSEUDO_COUNT, bold, model->symbols + i);
+        SMOOTH(self->models.all->task->n_states);
     }
 }
 
-/* Chains are by turns very persistent, persistent, mixing and alternating. Emissions differ little,
- * so that EM first draws them apart along what the neighbours of a frame predict best. */
-static void draw_counts(lanes *self, int lane, real frames_per_state) {
-    static const real stays[] = {4, 1, 0, 0}, onwards[] = {0, 0, 0, 2};
-    int n = self->task->n_states, n_symbols = self->task->n_symbols, model = self->first + lane;
-    uint64_t draw = (uint64_t)model << 32;
-    for (int k = 0; k < n * n; k++) {
-        real u = (real)uniform_at(self->task->seed, draw++);
-        real usual = k % n == k / n             ? stays[model % 4]
-                     : k % n == (k / n + 1) % n ? onwards[model % 4]
-                                                : 0;
-        self->counts.steps[k][lane] =
-            frames_per_state * (3 * u * u / (real)n + (self->task->from_paths ? 0 : usual));
+/* Runs the E-step on a piece, and returns the part of its score that the scales do not hold. */
+static vec expect(lanes *self, int64_t piece) {
+    lane_models *models = &self->models;
+    ptrdiff_t n = models->all->task->n_states, n_mix = models->all->task->n_mix;
+    models->frame = piece * PIECE;
+    int length = models->length = (int)min64(PIECE, models->all->n_frames - models->frame);
+    vec log_prob = find_likelihoods(models);
+    for (ptrdiff_t c = 0; n_mix > 1 && c < n * n_mix; c++) {
+        vec *sum = self->emitted + c / n_mix * PIECE, *share = models->shares + c * PIECE;
+        bool is_first = c % n_mix == 0;
+        for (int t = 0; t < length; t++)
+            sum[t] = is_first ? share[t] : sum[t] + share[t];
     }
-    for (int k = 0; k < n_symbols * n; k++) {
-        real u = (real)uniform_at(self->task->seed, draw++);
-        self->counts.symbols[k][lane] = frames_per_state * (u + 0.2f) / (real)n_symbols;
+    smooth(self);
+    for (ptrdiff_t c = 0; c < n * n_mix; c++) {
+        vec *share = models->shares + c * PIECE, *factors = self->predicted + c / n_mix;
+        for (int t = 0; t < length; t++)
+            share[t] *= factors[t * n];
+        add_statistics(models, c);
     }
+    return log_prob;
 }
 
-static void start_models(lanes *self) {
-    const elmark_discrete_search *task = self->task;
-    int n = task->n_states;
-    int64_t n_frames = task->offsets[task->n_sequences];
-    memset(self->counts.start, 0, n * sizeof(vec));
-    for (int lane = 0; lane < WIDTH; lane++)
-        draw_counts(self, lane, (task->from_paths ? NOISE : 1) * (real)n_frames / (real)n);
-    for (int lane = 0; task->from_paths && lane < self->count; lane++) {
-        const uint8_t *path = self->paths + lane * n_frames;
-        for (int64_t t = 1; t < n_frames; t++) {
-            self->counts.symbols[task->symbols[t] * n + path[t]][lane]++;
-            self->counts.steps[path[t - 1] * n + path[t]][lane]++;
+static void report_piece(const lanes *self, vec log_prob, double *const *posteriors) {
+    const lane_models *models = &self->models;
+    const population *all = models->all;
+    ptrdiff_t count = all->at.n_components;
+    for (int t = 0; t < models->length; t++) {
+        vec owner = v_zero(), top = v_zero();
+        for (ptrdiff_t c = 0; c < count; c++) {
+            vec share = models->shares[c * PIECE + t], square = share * share;
+            owner = v_select(v_less(top, share), v_set((real)c), owner);
+            top = v_max(top, share);
+            self->certainties[c] = v_fma(square, square, self->certainties[c]);
         }
-    }
-    update(self, false);
-}
-
-static void report_piece(lanes *self, int length) {
-    int n = self->task->n_states;
-    int64_t n_frames = self->task->offsets[self->task->n_sequences];
-    vec log_prob = v_zero();
-    for (int t = 0; t < length; t++) {
-        const vec *posteriors = self->alphas + t * n;
-        vec state = v_zero(), top = posteriors[0];
-        for (int i = 1; i < n; i++) {
-            state = v_select(v_less(top, posteriors[i]), v_set((real)i), state);
-            top = v_max(top, posteriors[i]);
-        }
+        v_store((real *)all->owners + (models->frame + t) * all->task->n_models + self->first,
+                owner);
         log_prob -= v_log_normal(self->scales[t]);
-        uint8_t *path = self->paths + self->frame - length + t;
-        for (int lane = 0; lane < self->count; lane++)
-            path[lane * n_frames] = (uint8_t)state[lane];
     }
-    for (int lane = 0; lane < self->count; lane++)
-        self->log_probs[lane] += log_prob[lane];
+    for (int lane = 0; lane < WIDTH; lane++) {
+        all->scores[self->first + lane] += log_prob[lane];
+        double *out = posteriors ? posteriors[self->first + lane] : NULL;
+        for (ptrdiff_t c = 0; out && c < count; c++)
+            for (int t = 0; t < models->length; t++)
+                out[(models->frame + t) * count + c] =
+                    models->shares[c * PIECE + t][lane] + LEAST_POSTERIOR;
+    }
 }
 
-/* A stride of about the golden ratio visits every sequence, and any few lie all over the data. */
+static void estimate_row(const lane_models *self, ptrdiff_t at, ptrdiff_t n, real prior) {
+    vec total = v_zero();
+    for (ptrdiff_t k = at; k < at + n; k++)
+        total += self->model[k] = positive_ahead(self, k, self->sums[k] + prior);
+    total = 1 / total;
+    for (ptrdiff_t k = at; k < at + n; k++)
+        self->model[k] *= total;
+}
+
+static void maximise(const lane_models *self) {
+    ptrdiff_t n = self->all->task->n_states;
+    for (ptrdiff_t row = 0; row <= n; row++)
+        estimate_row(self, row * n, n, row ? PSEUDO_COUNT : 1);
+    estimate_emissions(self);
+}
+
+static void load(const lanes *self, int lane) {
+    const lane_models *models = &self->models;
+    const elmark_search *task = models->all->task;
+    const layout *at = &models->all->at;
+    const double *model = model_at(models->all, self->first + lane);
+    for (ptrdiff_t k = 0; k < at->size; k++)
+        models->sums[k][lane] = (real)model[k];
+    for (ptrdiff_t c = at->components; c < at->size; c += at->width) {
+        const double *first = model + c + 1, inverse = 1 / (model[c] + 1e-30);
+        for (ptrdiff_t i = 0, cell = c + at->second; i < task->n_reals; i++) {
+            models->model[c + 1 + i][lane] = (real)(first[i] * inverse);
+            models->sums[c + 1 + i][lane] = 0;
+            for (int j = first_partner(task, (int)i); j <= i; j++, cell++)
+                models->sums[cell][lane] = (real)(model[cell] - first[i] * inverse * first[j]);
+        }
+    }
+}
+
+static void store(const lanes *self, int lane) {
+    const lane_models *models = &self->models;
+    const elmark_search *task = models->all->task;
+    const layout *at = &models->all->at;
+    double *model = model_at(models->all, self->first + lane);
+    for (ptrdiff_t k = 0; k < at->size; k++)
+        model[k] = models->sums[k][lane];
+    for (ptrdiff_t c = at->components; c < at->size; c += at->width) {
+        const vec *means = models->model + c + 1, *first = models->sums + c + 1;
+        for (ptrdiff_t i = 0, cell = c + at->second; i < task->n_reals; i++) {
+            double mean = means[i][lane], sum = model[c + 1 + i] += model[c] * mean;
+            for (int j = first_partner(task, (int)i); j <= i; j++)
+                model[cell++] += sum * means[j][lane] + mean * first[j][lane];
+        }
+    }
+    float *certainties = models->all->certainties + (self->first + lane) * at->n_components;
+    for (int c = 0; c < at->n_components; c++)
+        certainties[c] = self->certainties[c][lane];
+}
+
+/* A stride of about the golden ratio visits every piece, and any few lie all over the data. */
 static int64_t stride_through(int64_t count) {
     for (int64_t stride = (int64_t)(0.618 * (double)count) + 1;; stride++) {
         int64_t a = stride, b = count;
@@ -220,38 +235,52 @@ static int64_t stride_through(int64_t count) {
     }
 }
 
-static int run(lanes *self) {
-    const elmark_discrete_search *task = self->task;
-    int n_pairs = task->n_states * task->n_states;
-    self->stride = stride_through(task->n_sequences);
-    start_models(self);
-    for (int step = 0; step < task->n_steps; step++) {
-        TRY(elmark_poll());
-        for (int64_t done = 0; done < task->frames_per_step;)
-            done += smooth_piece(self);
-        for (int k = 0; k < n_pairs; k++)
-            self->counts.steps[k] *= self->model.steps[k];
-        /* Plain steps damp the swings of what a bold one overshoots. */
-        update(self, step % 2 && step < task->n_steps - 2);
-    }
-    self->frame = self->sequence = 0;
-    memset(self->log_probs, 0, self->count * sizeof(double));
-    for (int64_t left = task->offsets[task->n_sequences]; left > 0;) {
-        int length = smooth_piece(self);
-        report_piece(self, length);
-        left -= length;
+static int run(lanes *self, const lane_round *round) {
+    lane_models *models = &self->models;
+    ptrdiff_t n = models->all->task->n_states;
+    int64_t n_pieces = ceil_div(models->all->n_frames, PIECE), piece = 0;
+    int64_t stride = stride_through(n_pieces);
+    int64_t pieces_per_step = min64(ceil_div(models->all->task->frames_per_step, PIECE), n_pieces);
+    for (int step = 0; step < round->n_steps; step++) {
+        bool is_last = step == round->n_steps - 1;
+        int64_t count = is_last ? n_pieces : pieces_per_step;
+        models->momentum = step > 1 && !is_last ? MOMENTUM : 0;
+        models->inertia = step > 0 && pieces_per_step < n_pieces;
+        maximise(models);
+        memset(models->sums, 0, models->all->at.size * sizeof(vec));
+        for (int64_t k = 0; k < count; k++) {
+            TRY(elmark_poll_after(models->all->at.size * PIECE / 8));
+            piece = count == n_pieces ? k : (piece + stride) % n_pieces;
+            for (ptrdiff_t j = 0; count < n_pieces && j < n; j++)
+                self->expected[j] = v_set(1 / (real)n);
+            vec log_prob = expect(self, piece);
+            if (is_last)
+                report_piece(self, log_prob, round->posteriors);
+        }
+        for (ptrdiff_t k = n; k < n + n * n; k++)
+            models->sums[k] *= models->model[k];
     }
     return ELMARK_OK;
 }
 
-static int fit(const elmark_discrete_search *task, int first, double *log_probs, uint8_t *paths) {
-    lanes self = {task, first, (int)min64(WIDTH, task->n_models - first),
-                  .log_probs = log_probs + first,
-                  .paths = paths + first * task->offsets[task->n_sequences]};
+static int improve(const population *all, int first, const lane_round *round) {
+    lanes self = {{.all = all}, first};
     void *memory = arena_allocate(lay_out, &self);
-    int status = memory ? run(&self) : ELMARK_NO_MEMORY;
+    if (!memory)
+        return ELMARK_NO_MEMORY;
+    memset(self.models.before, 0, all->at.size * sizeof(vec));
+    memset(self.models.typical, 0, 2 * sizeof(vec) * all->task->n_reals);
+    memset(self.certainties, 0, all->at.n_components * sizeof(vec));
+    memset(self.expected, 0, all->task->n_states * sizeof(vec));
+    memset(all->scores + first, 0, WIDTH * sizeof(double));
+    for (int lane = 0; lane < WIDTH; lane++)
+        load(&self, lane);
+    estimate_emissions(&self.models); /* for the typical variances */
+    int status = run(&self, round);
+    for (int lane = 0; lane < WIDTH; lane++)
+        store(&self, lane);
     elmark_release(memory);
     return status;
 }
 
-const lane_kernel VARIANT(elmark_lane_kernel) = {WIDTH, fit};
+const lane_kernel VARIANT(elmark_lane_kernel) = {WIDTH, improve};

@@ -15,20 +15,17 @@ from elmark._core.native import check, lib, pointer
 Points: TypeAlias = NDArray[np.float32]
 Labels: TypeAlias = NDArray[np.integer[Any]]
 
-MOST_DISCRETE_STATES: int = lib.ELMARK_MAX_DISCRETE_STATES
-
 # Clusters are found from a sample of this many points for each, which EM then makes up for.
 _POINTS_PER_CLUSTER, _LEAST_SAMPLE = 128, 512
 _POINTS_PER_CELL = 64
-_FRAMES_PER_STATE = 400  # in a step of a discrete HMM
 _MOST_SPARE = 256
 _STEPS, _CELL_STEPS = 8, 5
-_GRID = 2.0**12
+GRID = 2.0**12
 
 
 def on_grid(values: Doubles) -> Points:
     """Round values of about unit spread, which then no longer carry the rounding of their units."""
-    return np.rint(values * _GRID).astype(np.float32, order="C")
+    return np.rint(values * GRID).astype(np.float32, order="C")
 
 
 def cluster(
@@ -77,33 +74,3 @@ def _labels(points: Points, k: int, rng: np.random.Generator, **settings: Any) -
     }
     check(lib.elmark_cluster([task | settings], pointer(labels)))
     return labels
-
-
-def discrete_paths(
-    symbols: IntArray,
-    offsets: IntArray,
-    n_states: int,
-    starts: int | Labels,
-    n_steps: int,
-    rng: np.random.Generator,
-) -> tuple[Doubles, Labels]:
-    """Fit discrete HMMs from some paths or a number of random starts; return scores and paths."""
-    if isinstance(starts, int):
-        paths = np.empty((starts, len(symbols)), np.uint8)
-    else:
-        paths = starts.astype(np.uint8, order="C")
-    task = {
-        "symbols": pointer(symbols),
-        "offsets": pointer(offsets),
-        "n_sequences": len(offsets) - 1,
-        "n_symbols": symbols.max() + 1,
-        "n_states": n_states,
-        "n_models": len(paths),
-        "n_steps": n_steps,
-        "frames_per_step": min(len(symbols), _FRAMES_PER_STATE * n_states),
-        "seed": rng.bit_generator.random_raw(),
-        "from_paths": not isinstance(starts, int),
-    }
-    scores = np.empty(len(paths))
-    check(lib.elmark_discrete_paths([task], pointer(scores), pointer(paths)))
-    return scores, paths

@@ -51,6 +51,8 @@ def is_table(value: object) -> bool:
 
 def is_series(value: object) -> bool:
     """Tell whether `value` is one column of such a library."""
+    if type(value) is np.ndarray:
+        return False
     kinds = ("pandas", "Series"), ("polars", "Series"), ("dask.dataframe", "Series")
     arrow = ("pyarrow", "ChunkedArray"), ("pyarrow", "Array")
     return any(is_instance(value, *kind) for kind in (*kinds, *arrow))

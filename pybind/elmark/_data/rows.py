@@ -139,7 +139,8 @@ def flattened(rows: Rows) -> Rows:
 def taken(rows: Rows, indices: Any) -> Any:
     """Return ``rows[indices]`` in memory, for indices that mostly come in runs."""
     if not is_large(rows):
-        return rows[indices]
+        # `take` is several times as fast on short rows, but would first copy a strided array.
+        return rows.take(indices, 0) if rows.flags.c_contiguous else rows[indices]
     wanted, places = np.unique(indices, return_inverse=True)
     places = places.reshape(np.shape(indices))
     if is_dask(rows):

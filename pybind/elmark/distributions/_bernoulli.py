@@ -9,8 +9,9 @@ import numpy as np
 from elmark._core.arrays import Doubles, IntArray
 from elmark._core.fitting import Constraint
 from elmark._core.parameters import Family
+from elmark._core.search import Features
 from elmark._data.frames import Frames
-from elmark.distributions._features import centred
+from elmark.distributions._features import of_symbols
 from elmark.distributions._links import Tails
 from elmark.distributions._part import Parameters
 from elmark.distributions._protocol import Moments
@@ -54,6 +55,5 @@ class Bernoulli(Univariate):
         below, above = np.where(is_one, zero, -np.inf), np.where(is_one, -np.inf, one)
         return Tails(below, np.where(is_one, one, zero), above)
 
-    def features(self, frames: Doubles) -> Doubles:
-        """Make a 0 and a 1 as far apart as two symbols are."""
-        return centred(4 * frames)
+    def features(self, frames: Doubles) -> Features:
+        return of_symbols(frames)

@@ -10,9 +10,10 @@ from elmark._core.arrays import Doubles, IntArray
 from elmark._core.counts import Counts
 from elmark._core.fitting import Constraint, estimate_distributions
 from elmark._core.parameters import Emissions, Family
+from elmark._core.search import Features
 from elmark._core.sequences import Sequences
 from elmark._data.frames import Frames, row_sum_range, rows_by_label
-from elmark.distributions._features import indicators
+from elmark.distributions._features import of_symbols
 from elmark.distributions._links import Link, Reported, Tails
 from elmark.distributions._part import MAX_TABLE_SIZE, Parameters
 from elmark.distributions._protocol import Distribution, Moments, Shapes
@@ -87,7 +88,7 @@ class Categorical(Public, Distribution):
         frames: Doubles,
         labels: IntArray,
         n_states: int,
-        blend: Doubles,
+        blend: float,
         rng: np.random.Generator,
     ) -> Parameters:
         """Count only the symbols that occur, if the alphabet is longer than the frames."""
@@ -104,8 +105,8 @@ class Categorical(Public, Distribution):
             tables[:, state, seen] = made["emissionprob"][:, state]
         return {"emissionprob": tables}
 
-    def features(self, frames: Doubles) -> Doubles:
-        return indicators(frames)
+    def features(self, frames: Doubles) -> Features:
+        return of_symbols(frames)
 
 
 def draw(distributions: Doubles, rows: IntArray, rng: np.random.Generator) -> IntArray:

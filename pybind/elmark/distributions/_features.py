@@ -1,11 +1,15 @@
-"""Features of frames in which those of one state may lie close together."""
+"""Turns frames into the features that the search for a start sees."""
 
 import numpy as np
 
 from elmark._core.arrays import Doubles, IntArray
+from elmark._core.search import MOST_CORRELATED, Features
 
-_MOST_INDICATORS = 32
+_MOST_SYMBOLS, _MOST_COUNTS, _MOST_INDICATORS = 512, 256, 32
+_LARGEST_COUNT = 1e4  # whose log-likelihood single precision holds
 _INDICATOR_SIZE = 3.0
+_LEAP = 0.2  # a change that is this share of all the changes of its column
+_WIDEST_NOISE, _REACH = 4.0, 100.0  # in median changes; in units of noise, where values are linear
 
 
 def filled(frames: Doubles) -> Doubles:
@@ -31,12 +35,24 @@ def standardised(frames: Doubles) -> Doubles:
     One that is often missing counts less, as its values are stale.
     """
     values = centred(frames)
-    noise = np.abs(values[1:] - values[:-1]).sum(axis=0) / len(values)
+    changes = np.abs(values[1:] - values[:-1])
+    noise = changes.sum(axis=0) / len(values)
+    if (changes > _LEAP * len(values) * noise).any():
+        values, noise = _drawn_in(filled(frames), noise)
     if (is_missing := np.isnan(frames)).any():
         n_seen = len(frames) - is_missing.sum(axis=0)
         noise *= (n_seen.max() / n_seen.clip(min=1)) ** 1.5
     values /= np.where(noise > 0, noise, 1)
     return values
+
+
+def _drawn_in(frames: Doubles, mean_changes: Doubles) -> tuple[Doubles, Doubles]:
+    """Return centred values and their noise, such that a few huge leaps do not hide all else."""
+    values = frames - np.median(frames, axis=0)
+    usual = _WIDEST_NOISE * np.median(np.abs(np.diff(frames, axis=0)), axis=0)
+    noise = np.where(usual > 0, np.minimum(mean_changes, usual), mean_changes)
+    reach = _REACH * np.where(noise > 0, noise, 1)
+    return reach * np.arcsinh(values / reach), noise
 
 
 def commonest(symbols: IntArray, count: int) -> IntArray:
@@ -45,7 +61,54 @@ def commonest(symbols: IntArray, count: int) -> IntArray:
     return np.minimum(np.argsort(-sizes, kind="stable").argsort(), count - 1)[found]
 
 
-def indicators(symbols: Doubles) -> Doubles:
-    """Return a column for each of the commonest values in a column of symbols."""
-    ranks = commonest(filled(symbols)[:, 0].astype(np.int64), _MOST_INDICATORS)
-    return _INDICATOR_SIZE * np.eye(ranks.max() + 1)[ranks]
+def of_symbols(frames: Doubles) -> Features:
+    """Return columns of symbols. In a long alphabet, the rarest count as one."""
+    whole = filled(frames)
+    if (symbols := whole.astype(np.int64)).max() < _MOST_SYMBOLS:
+        return Features(symbols=symbols, are_exact=whole is frames)
+    return Features(symbols=np.stack([commonest(own, _MOST_SYMBOLS) for own in symbols.T], axis=1))
+
+
+def of_counts(frames: Doubles) -> Features:
+    """Return columns of counts; of many, the largest."""
+    counts = filled(frames)
+    if counts.shape[1] > _MOST_COUNTS:
+        counts = counts[:, (-counts.sum(axis=0)).argsort(kind="stable")[:_MOST_COUNTS]]
+    if counts.max() > _LARGEST_COUNT:
+        return Features(standardised(np.sqrt(counts)))
+    return Features(counts=counts, are_exact=counts is frames)
+
+
+def side_by_side(each: list[Features]) -> Features:
+    """Return the features of independent columns. Those of the first regression stay correlated."""
+    if len(each) == 1:
+        return each[0]
+    first = max(each, key=lambda own: (own.n_regressors, own.are_correlated))
+    in_order = sorted(each, key=lambda own: own is not first)
+    reals = [own.reals[:, own.n_regressors :] for own in in_order if own.reals is not None]
+    width = first.n_regressors + sum(own.shape[1] for own in reals)
+    is_full = first.are_correlated and width <= MOST_CORRELATED
+    if is_full and first.reals is not None:
+        reals[0] = first.reals
+    counts = [own.counts for own in each if own.counts is not None]
+    symbols = [own.symbols for own in each if own.symbols is not None]
+    return Features(
+        np.hstack(reals) if reals else None,
+        np.hstack(counts) if counts else None,
+        np.hstack(symbols) if symbols else None,
+        is_full,
+        first.n_regressors * is_full,
+        all(own.are_exact and not own.are_correlated for own in each),
+    )
+
+
+def as_points(features: Features) -> Doubles:
+    """Return points of which those of one state lie about 1 apart."""
+    reals, counts, symbols = features[:3]
+    parts = [] if reals is None else [reals[:, features.n_regressors :]]
+    if counts is not None:  # roots have about the same noise at every rate
+        parts.append(centred(2 * np.sqrt(counts)))
+    for column in () if symbols is None else symbols.T:
+        ranks = commonest(column, _MOST_INDICATORS)
+        parts.append(_INDICATOR_SIZE * np.eye(ranks.max() + 1)[ranks])
+    return np.hstack(parts)

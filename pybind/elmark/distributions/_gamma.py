@@ -10,6 +10,7 @@ from scipy.special import digamma, gammainc, gammaincc, zeta
 from elmark._core.arrays import Doubles, IntArray
 from elmark._core.fitting import Constraint
 from elmark._core.parameters import Family
+from elmark._core.search import Features
 from elmark._data.frames import Frames
 from elmark.distributions._links import Tails
 from elmark.distributions._part import Parameters
@@ -90,10 +91,12 @@ class Gamma(Continuous):
     def _widened(self, batch: Parameters, factor: Doubles) -> Parameters:
         return {"shape": batch["shape"] / factor}
 
-    def features(self, frames: Doubles) -> Doubles:
-        """Put zeros with the smallest values."""
-        least = np.min(frames, axis=0, where=frames > 0, initial=np.finfo(np.float64).max)
-        return super().features(np.maximum(frames, least))
+    def features(self, frames: Doubles) -> Features:
+        """Offer zeros as symbols, lest a state of the surrogate settle on them."""
+        if not (is_zero := frames == 0).any():
+            return super().features(frames)
+        positive = super().features(np.where(is_zero, np.nan, frames))
+        return positive._replace(symbols=is_zero.astype(np.int64))
 
     def sample(self, parameters: Parameters, states: IntArray, rng: np.random.Generator) -> Frames:
         shape = parameters["shape"][states]

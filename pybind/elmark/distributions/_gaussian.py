@@ -13,10 +13,11 @@ from elmark._core.blas import one_blas_thread
 from elmark._core.counts import Counts
 from elmark._core.fitting import Constraint, Floors
 from elmark._core.parameters import MATRIX_TYPES, Emissions, Family, covariance_shape
+from elmark._core.search import MOST_CORRELATED, Features
 from elmark._core.sequences import Sequences
 from elmark._data.frames import Frames, rows_by_label
 from elmark.distributions import _covariance
-from elmark.distributions._features import filled
+from elmark.distributions._features import filled, standardised
 from elmark.distributions._floors import scales_and_grids
 from elmark.distributions._links import Free, Link, Reported, Tails
 from elmark.distributions._part import Mask, Parameters
@@ -189,3 +190,10 @@ class Gaussian(Distribution):
             "means": means,
             "covars": _covariance.uncorrelated(squares, self.covariance_type, shape),
         }
+
+    def features(self, frames: Doubles) -> Features:
+        kind, width = self.covariance_type, frames.shape[1]
+        is_full = kind in MATRIX_TYPES and 1 < width <= MOST_CORRELATED
+        is_alike = kind == ("full" if is_full else "diag") or (width == 1 and kind != "tied")
+        is_exact = is_alike and not self.min_variance and not np.isnan(frames).any()
+        return Features(standardised(frames), are_correlated=is_full, are_exact=is_exact)

@@ -14,6 +14,7 @@ from elmark._core.arrays import Doubles, IntArray
 from elmark._core.counts import Counts
 from elmark._core.fitting import Constraint
 from elmark._core.parameters import Emissions
+from elmark._core.search import Features
 from elmark._core.sequences import Sequences
 from elmark._data.frames import Frames
 from elmark._data.rows import Rows
@@ -57,7 +58,7 @@ class OverHistories(Distribution):
     def cdf(self, parameters: Parameters, frames: Doubles) -> Tails:
         return self.base.cdf(self.expanded(parameters), frames)
 
-    def features(self, frames: Doubles) -> Doubles:
+    def features(self, frames: Doubles) -> Features:
         return self.base.features(frames)
 
 

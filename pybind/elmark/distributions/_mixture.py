@@ -88,14 +88,16 @@ class GaussianMixture(Gaussian):
         frames: Doubles,
         labels: IntArray,
         n_states: int,
-        blend: Doubles,
+        blend: float,
         rng: np.random.Generator,
     ) -> Parameters:
-        """Cluster the frames of each state into its Gaussians."""
-        points = on_grid(centred(frames) / self.floors.scales)
-        gaussians = np.stack(
-            [subdivide(points, row, self.n_mix, rng, shaped=True) for row in labels]
-        )
+        """Cluster the frames of each state into its Gaussians, unless they have shares."""
+        gaussians = labels
+        if labels.ndim == 2:
+            points = on_grid(centred(frames) / self.floors.scales)
+            gaussians = np.stack(
+                [subdivide(points, row, self.n_mix, rng, shaped=True) for row in labels]
+            )
         single = Gaussian(covariance_type=self.covariance_type, floors=self.floors)
         emissions = single.to_core(single.neutral(frames, self.n_clusters(n_states)))
         sums = blended(statistics(emissions, frames, gaussians), blend)

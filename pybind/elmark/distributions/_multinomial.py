@@ -7,10 +7,11 @@ import numpy as np
 
 from elmark._core.arrays import Doubles, IntArray, error_at, real_array
 from elmark._core.parameters import Emissions, Family
+from elmark._core.search import Features
 from elmark._core.sequences import Sequences
 from elmark._data.frames import Frames, blocks, row_sum_range
 from elmark.distributions._categorical import Categorical
-from elmark.distributions._features import centred
+from elmark.distributions._features import of_counts
 from elmark.distributions._links import Tails
 from elmark.distributions._part import Parameters
 from elmark.distributions._protocol import Moments
@@ -64,10 +65,12 @@ class Multinomial(Categorical):
                 _require_sums(data.frames, np.broadcast_to(stated, len(data)))
         return replace(self, n_symbols=data.frames.shape[1], n_trials=n_trials)
 
-    def features(self, frames: Doubles) -> Doubles:
-        """Take the roots of the counts that each frame would have in the mean number of trials."""
+    def features(self, frames: Doubles) -> Features:
+        """Offer the counts that each frame would have in the mean number of trials."""
+        if np.ndim(self.n_trials) == 0 and self.n_trials is not None:
+            return of_counts(frames)
         trials = np.maximum(np.nansum(frames, axis=1, keepdims=True), 1)
-        return centred(2 * np.sqrt(frames * (trials.mean() / trials)))
+        return of_counts(frames * (trials.mean() / trials))._replace(are_exact=False)
 
 
 def _require_sums(frames: Frames, wanted: Frames) -> None:

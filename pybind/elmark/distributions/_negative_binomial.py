@@ -10,6 +10,7 @@ from scipy.special import digamma
 from elmark._core.arrays import Doubles, IntArray
 from elmark._core.fitting import Constraint
 from elmark._core.parameters import Family
+from elmark._core.search import Features
 from elmark._data.frames import Frames
 from elmark.distributions._features import standardised
 from elmark.distributions._gamma import shape_for
@@ -73,8 +74,8 @@ class NegativeBinomial(Univariate):
         by_size = size * (harmonics - weight * np.log1p(mean / size)) - by_mean
         return {"mean": by_mean, "size": by_size}
 
-    def features(self, frames: Doubles) -> Doubles:
-        return standardised(np.log1p(frames))
+    def features(self, frames: Doubles) -> Features:
+        return Features(standardised(np.log1p(frames)))
 
     def sample(self, parameters: Parameters, states: IntArray, rng: np.random.Generator) -> Frames:
         size = parameters["size"][states]

@@ -211,10 +211,10 @@ class Own(_protocol.Distribution):
         frames: Doubles,
         labels: IntArray,
         n_states: int,
-        blend: Doubles,
+        blend: float,
         rng: np.random.Generator,
     ) -> Parameters:
-        shares = zip(labels, blend / n_states, strict=True)
-        weights = ((row[:, None] == np.arange(n_states)) + share for row, share in shares)
+        shares = (row if row.ndim == 2 else row[:, None] == np.arange(n_states) for row in labels)
+        weights = (share + blend / n_states for share in shares)
         batch = as_batch(self.neutral(frames, n_states), len(labels))
         return self._updated(batch, [frames] * len(labels), weights)

@@ -11,9 +11,10 @@ from elmark._core.counts import Counts
 from elmark._core.fitting import Constraint, reestimate
 from elmark._core.native import element_type
 from elmark._core.parameters import Emissions, Family
+from elmark._core.search import Features
 from elmark._core.sequences import Sequences
 from elmark._data.frames import Frames
-from elmark.distributions._features import centred
+from elmark.distributions._features import filled, of_counts
 from elmark.distributions._links import Link, Reported, Tails
 from elmark.distributions._part import Parameters
 from elmark.distributions._protocol import Distribution, Moments, Shapes
@@ -65,9 +66,8 @@ class Poisson(Public, Distribution):
         return {"lambdas": rates}
 
     def neutral(self, frames: Doubles, n_states: int) -> Parameters:
-        overall = (np.nansum(frames, axis=0) + 1) / (np.isfinite(frames).sum(axis=0) + 1)
+        overall = (filled(frames).sum(axis=0) + 1) / (len(frames) + 1)
         return {"lambdas": overall[None].repeat(n_states, 0)}
 
-    def features(self, frames: Doubles) -> Doubles:
-        """Take roots, which have about the same noise at every rate."""
-        return centred(2 * np.sqrt(frames))
+    def features(self, frames: Doubles) -> Features:
+        return of_counts(frames)

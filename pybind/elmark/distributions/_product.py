@@ -12,9 +12,11 @@ from elmark._core.arrays import Doubles, IntArray
 from elmark._core.counts import Counts, factor_counts
 from elmark._core.fitting import Constraint
 from elmark._core.parameters import Emissions, Family
+from elmark._core.search import Features
 from elmark._core.sequences import Sequences
 from elmark._data.frames import Frames
 from elmark._data.rows import Rows, derived
+from elmark.distributions._features import side_by_side
 from elmark.distributions._links import Free, Reported, Tails
 from elmark.distributions._own import Own
 from elmark.distributions._part import Mask, Parameters
@@ -265,8 +267,8 @@ class Product(Distribution):
     def neutral(self, frames: Doubles, n_states: int) -> Parameters:
         return self._joined(part.neutral(own, n_states) for part, own in self._with_frames(frames))
 
-    def features(self, frames: Doubles) -> Doubles:
-        return np.hstack([part.features(own) for part, own in self._with_frames(frames)])
+    def features(self, frames: Doubles) -> Features:
+        return side_by_side([part.features(own) for part, own in self._with_frames(frames)])
 
     def from_labels(self, frames: Doubles, *partitions: Any) -> Parameters:
         pairs = self._with_frames(frames)

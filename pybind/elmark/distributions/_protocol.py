@@ -10,6 +10,7 @@ from elmark._core.arrays import Doubles, IntArray
 from elmark._core.counts import Counts
 from elmark._core.fitting import statistics
 from elmark._core.parameters import Emissions
+from elmark._core.search import Features
 from elmark._core.sequences import Sequences
 from elmark._data.frames import Frames
 from elmark._data.rows import Rows
@@ -122,34 +123,37 @@ class Distribution(Part):
         """Return equal states that roughly suit the frames, and find no valid frame impossible."""
         return {}
 
-    def features(self, frames: Doubles) -> Doubles:
-        """Return finite values in which the frames of one state lie about 1 apart."""
-        return standardised(frames)
+    def features(self, frames: Doubles) -> Features:
+        """Return what the search fits its surrogate models to."""
+        return Features(standardised(frames))
 
     def from_labels(
         self,
         frames: Doubles,
         labels: IntArray,
         n_states: int,
-        blend: Doubles,
+        blend: float,
         rng: np.random.Generator,
     ) -> Parameters:
-        """Return a batch with a model for each row of `labels`, which gives each frame a state.
+        """Return a batch with a model for each of K `labels`: (T,) states or (T, clusters) shares.
 
-        Each state of model k also takes ``blend[k] / n_states`` of all frames. The search moves
-        the result off the edges of its constraints, where EM would leave it.
+        Each state also takes ``blend / n_states`` of all frames. The search moves the result off
+        the edges of its constraints, where EM would leave it.
         """
         neutral = self.neutral(frames, n_states)
         counts = blended(statistics(self.to_core(neutral), frames, labels), blend)
         batch = as_batch(neutral, len(labels))
-        return replace(self, priors={}).update(batch, counts, self.constraints.keys())
+        return (replace(self, priors={}) if self.priors else self).update(
+            batch, counts, self.constraints.keys()
+        )
 
 
-def blended(counts: Counts, blend: Doubles) -> Counts:
+def blended(counts: Counts, blend: float) -> Counts:
     """Add to each emitter's sums a share of the mean sums of its model."""
 
     def mixed(sums: Doubles) -> Doubles:
-        shares = blend.reshape(-1, *[1] * (sums.ndim - 1)) / sums.shape[1]
-        return np.asarray(sums + shares * np.add.reduce(sums, 1, keepdims=True))
+        return np.asarray(sums + blend / sums.shape[1] * np.add.reduce(sums, 1, keepdims=True))
 
-    return Counts._make(None if sums is None else mixed(sums) for sums in counts)
+    return (
+        Counts._make(None if sums is None else mixed(sums) for sums in counts) if blend else counts
+    )

@@ -14,6 +14,7 @@ from elmark._core.arrays import Doubles
 from elmark._core.counts import Counts
 from elmark._core.fitting import Constraint
 from elmark._core.parameters import MATRIX_TYPES, Emissions, Family
+from elmark._core.search import MOST_CORRELATED, Features
 from elmark._core.sequences import Sequences
 from elmark._data.frames import Frames
 from elmark._data.inputs import require_valid, require_width, spread_about, typical
@@ -151,13 +152,14 @@ class Regression(Gaussian):
             "covars": covars,
         }
 
-    def features(self, frames: Doubles) -> Doubles:
-        """Offer what one regression for all states leaves, and how that goes with each input."""
+    def features(self, frames: Doubles) -> Features:
+        """Offer the regressors, and what one regression for all states leaves."""
         values, r = centred(frames), len(self.origin)
         scatter = values[:, :r].T @ values
         inverse = fitting.pseudo_inverse(scatter[:, :r], scatter.diagonal(), values.dtype)
         residuals = values[:, r:] - values[:, :r] @ (inverse @ scatter[:, r:])
         residuals[:, np.abs(residuals).max(axis=0) < 1e-6 * self.floors.scales] = 0
-        tilts = (residuals[:, :, None] * values[:, None, :r]).reshape(len(values), -1)
-        tilts = np.sign(tilts) * np.sqrt(np.abs(tilts))
-        return standardised(np.hstack([residuals, tilts, values[:, r:]]))
+        if values.shape[1] > MOST_CORRELATED:
+            return Features(standardised(np.hstack([residuals, values[:, r:]])))
+        reals = standardised(np.hstack([values[:, :r], residuals]))
+        return Features(reals, are_correlated=True, n_regressors=r)

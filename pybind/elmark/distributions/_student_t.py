@@ -11,6 +11,7 @@ from elmark._core.arrays import Doubles, IntArray
 from elmark._core.counts import Counts
 from elmark._core.fitting import Constraint
 from elmark._core.parameters import Family
+from elmark._core.search import Features
 from elmark._data.frames import Frames
 from elmark.distributions._features import filled, standardised
 from elmark.distributions._links import Free, Link, Tails
@@ -107,9 +108,10 @@ class StudentT(Continuous):
             result["scale"][:] = np.maximum(deviation, np.sqrt(self.squared_scales + SMALLEST))
         return result
 
-    def features(self, frames: Doubles) -> Doubles:
+    def features(self, frames: Doubles) -> Features:
         """Draw the outermost values in, lest each of them get a cluster."""
-        return standardised(frames.clip(*np.quantile(filled(frames), [0.02, 0.98], axis=0)))
+        bounds = np.quantile(filled(frames), [0.02, 0.98], axis=0)
+        return Features(standardised(frames.clip(*bounds)))
 
     def sample(self, parameters: Parameters, states: IntArray, rng: np.random.Generator) -> Frames:
         noise = rng.standard_t(parameters["df"][states])

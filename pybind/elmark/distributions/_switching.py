@@ -14,6 +14,7 @@ import numpy as np
 from elmark._core.arrays import Doubles, IntArray
 from elmark._core.counts import Counts
 from elmark._core.fitting import pseudo_inverse
+from elmark._core.search import Features
 from elmark._core.sequences import Sequences
 from elmark._data.inputs import spread_about
 from elmark.distributions import _covariance
@@ -179,13 +180,19 @@ class Switching(Planes):
         values = {self._level: plain["intercept"], "covars": plain["covars"]}
         return {name: np.zeros(shape) + values.get(name, 0) for name, shape in shapes.items()}  # type: ignore[type-var]
 
-    def features(self, frames: Doubles) -> Doubles:
-        return (self.base if len(self.base.origin) else self._noise).features(frames)
+    def features(self, frames: Doubles) -> Features:
+        plain = self.base if len(self.base.origin) else self._noise
+        found = plain.features(frames)._replace(are_exact=False)
+        if found.reals is None or not all(map(self._is_shared, self._widths)):
+            return found
+        return Features(found.reals[:, found.n_regressors :])  # the residuals of shared slopes
 
     def from_labels(
         self, frames: Doubles, labels: IntArray, n_states: int, *others: Any
     ) -> Parameters:
-        numbers = labels
+        if labels.ndim == 3 and not self.depth:
+            return super().from_labels(frames, labels, n_states, *others)
+        numbers = labels = labels.argmax(axis=2) if labels.ndim == 3 else labels
         for lag in range(1, self.depth + 1):
             earlier = np.roll(labels, lag, axis=1)
             numbers = numbers * n_states + np.where(earlier < 0, labels, earlier)

@@ -14,6 +14,7 @@ from elmark._core.arrays import Doubles
 from elmark._core.counts import Counts
 from elmark._core.fitting import feature_scales, statistics
 from elmark._core.parameters import Emissions, Family
+from elmark._core.search import Features
 from elmark._core.sequences import Sequences
 from elmark.distributions._features import standardised
 from elmark.distributions._floors import scales_and_grids
@@ -140,5 +141,5 @@ class Continuous(Univariate):
     _is_unitless: ClassVar[bool] = True
     """Whether the spread is free of the data's units, and so at least `LEAST_SPREAD`."""
 
-    def features(self, frames: Doubles) -> Doubles:
-        return standardised(self._stabilised(frames))
+    def features(self, frames: Doubles) -> Features:
+        return Features(standardised(self._stabilised(frames)))

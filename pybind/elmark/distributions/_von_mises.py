@@ -10,6 +10,7 @@ from scipy.special import i0e, i1e
 from elmark._core.arrays import Doubles, IntArray
 from elmark._core.fitting import Constraint
 from elmark._core.parameters import Family
+from elmark._core.search import Features
 from elmark._data.frames import Frames
 from elmark.distributions._features import centred, filled
 from elmark.distributions._links import Free, Link, Tails
@@ -71,12 +72,12 @@ class VonMises(Continuous):
         unit = 1 / np.sqrt(1 + parameters["concentration"])
         return super().freedom(parameters) | {"mean": Free(Link.IDENTITY, unit)}
 
-    def features(self, frames: Doubles) -> Doubles:
+    def features(self, frames: Doubles) -> Features:
         """Give points on circles, which rotating the data only turns."""
         points = np.exp(1j * filled(frames))
         noise = np.abs(np.diff(points, axis=0)).sum(axis=0) / len(points)
         points /= np.where(noise > 0, noise, 1)
-        return centred(np.hstack([points.real, points.imag]))
+        return Features(centred(np.hstack([points.real, points.imag])))
 
     def sample(self, parameters: Parameters, states: IntArray, rng: np.random.Generator) -> Frames:
         return rng.vonmises(parameters["mean"][states], parameters["concentration"][states])

@@ -44,6 +44,11 @@ class Model:
         pairs = ((part, self.learned.intersection(part.constraints)) for part in self.parts)
         return [(part, names) for part, names in pairs if names]
 
+    @cached_property
+    def has_closed_form(self) -> bool:
+        """Whether the M-step of every part has."""
+        return all(part.has_closed_form for part in self.parts)
+
     def learns(self, part: Part) -> bool:
         """Tell whether EM estimates any parameter of one of the parts."""
         return not self.learned.isdisjoint(part.constraints)

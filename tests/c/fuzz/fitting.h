@@ -90,6 +90,39 @@ static int64_t *indices(int count, int low, int limit) {
     return values;
 }
 
+static void search(const float *points, int rows, int width) {
+    int n = ONE_OF(int, 2, 3, 7), n_mix = 1 + pick(3), alphabet = ONE_OF(int, 1, 5);
+    int *symbols = array(rows, sizeof *symbols), is_full = pick(2);
+    const int64_t *wide = indices(rows, 0, alphabet), offsets[] = {0, rows};
+    for (int t = 0; t < rows; t++)
+        symbols[t] = (int)wide[t];
+    elmark_search task = {offsets,
+                          1,
+                          .reals = or_null(points),
+                          .n_reals = or_no_size(pick(2) * width),
+                          .full = is_full,
+                          .counts = or_null(points),
+                          .n_counts = or_no_size(pick(2) * width),
+                          .symbols = or_null(symbols),
+                          .n_symbols = or_no_size(pick(2)),
+                          .alphabet = or_no_size(alphabet),
+                          .n_states = or_no_size(n),
+                          .n_mix = or_no_size(n_mix),
+                          .n_models = or_no_size(ELMARK_SEARCH_GROUP),
+                          .paths = or_null(indices(rows, 0, n * n_mix)),
+                          .n_paths = or_no_size(pick(2)),
+                          .seed = pick(256),
+                          .n_rounds = or_no_size(pick(3)),
+                          .frames_per_step = or_no_size(1 + pick(200)),
+                          .n_results = or_no_size(2),
+                          .lag = pick(100)};
+    task.n_regressors = is_full && task.n_reals > 1;
+    int count = elmark_search_optima(or_null(&task), or_null(array(2 * n * n, sizeof(double))),
+                                     or_null(array(2 * rows * n * n_mix, sizeof(double))));
+    if (succeeds(count < 0 ? count : ELMARK_OK))
+        CHECK(count == 1 || count == 2);
+}
+
 static void fuzz_summaries(void) {
     int rows = ONE_OF(int, 1, 2, 9, 300), width = ONE_OF(int, 1, 2, 9),
         clusters = ONE_OF(int, 1, 2, 20), groups = 1 + pick(3);
@@ -113,17 +146,7 @@ static void fuzz_summaries(void) {
     int64_t *labels = array(rows, sizeof *labels);
     if (succeeds(elmark_cluster(or_null(&task), or_null(labels))))
         check_path(labels, task.n_points, groups * clusters);
-    int64_t offsets[] = {0, rows};
-    elmark_discrete_search search = {or_null(indices(rows, 0, groups)),
-                                     offsets,
-                                     1,
-                                     or_no_size(groups),
-                                     or_no_size(clusters),
-                                     .n_models = 19,
-                                     .n_steps = pick(4),
-                                     .frames_per_step = pick(400)};
-    succeeds(elmark_discrete_paths(or_null(&search), or_null(array(19, sizeof(double))),
-                                   or_null(array(19 * rows, 1))));
+    search(points, rows, width);
 
     elmark_matrix frames = matrix(values, rows, width, false);
     succeeds(elmark_feature_scales(or_null(&frames), or_null(array(width, 8))));

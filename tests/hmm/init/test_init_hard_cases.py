@@ -18,6 +18,16 @@ def test_life_courses(data_dir, n, best_known):
     assert sum(score > best_known - 100 for score in scores) >= 9
 
 
+@pytest.mark.parametrize("wild", [1e3, 1e6, 1e9])
+def test_one_wild_value_takes_one_state(wild):
+    rng = np.random.default_rng(0)
+    x = rng.normal(3.0 * rng.integers(3, size=40).repeat(20))
+    x[100] = wild
+    for seed in range(4):
+        means = hmm.GaussianHMM(4, random_state=seed).fit(x).means_.ravel()
+        assert_allclose(np.sort(means), [0, 3, 6, wild], atol=0.2)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_states_that_swap(seed):
     truth = with_parameters(

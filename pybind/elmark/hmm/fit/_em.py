@@ -9,11 +9,9 @@ A run that still crawls, or whose M-step has no closed form, is finished by quas
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from elmark._core.arrays import Doubles
 from elmark._core.counts import Counts
 from elmark.distributions._part import Parameters, take
 from elmark.hmm.fit._monitor import ConvergenceMonitor
@@ -21,7 +19,7 @@ from elmark.hmm.fit._quasi_newton import ascend
 from elmark.hmm.fit._steps import Steps
 
 _PLAIN_STEPS = 2
-_CRAWL = 40  # steps, after which the finish pays even if the M-step is exact
+_CRAWL = 80  # steps, after which the finish pays even if the M-step is exact
 
 
 class EM:
@@ -44,59 +42,57 @@ class EM:
         # With a prior the score is not what EM raises, and cannot confirm a move.
         has_prior = any(part.has_prior for part, _ in steps.model.learners)
         n_models = len(batch["startprob"])
-        self.log_prob, self.gain = np.full(n_models, -np.inf), np.full(n_models, np.inf)
+        self.log_prob, self.gain = [-math.inf] * n_models, [math.inf] * n_models
         wait = math.inf if has_prior or steps.best_path_only else n_plain + _PLAIN_STEPS
-        self._wait: Doubles = np.full(n_models, float(wait))
+        self._wait = [wait] * n_models
         self._finish_from = wait if least_gain > 0 else math.inf
 
     def step(self) -> bool:
         """Take a step, and tell whether any model has kept it."""
-        moves = self._wait <= 0
-        is_plain, point = not np.count_nonzero(moves), self.batch
+        moves, point = [wait <= 0 for wait in self._wait], self.batch
         try:
-            if not is_plain:
-                point = self.steps.model.extrapolate(self._before, point, moves, self.counts)
+            if any(moves):
+                point = self.steps.model.extrapolate(
+                    self._before, point, np.array(moves), self.counts
+                )
             counts = self.steps.expect(point)
         except ValueError:
-            if is_plain:
+            if not any(moves):
                 raise
-            self._wait[:] = _PLAIN_STEPS
+            self._wait = [_PLAIN_STEPS] * len(moves)
             return False
-        with np.errstate(invalid="ignore"):
-            gain = counts.log_prob - self.log_prob
-        is_undone = moves & ~(gain > self._least_gain)
-        self._wait -= 1
-        if n_undone := np.count_nonzero(is_undone):
-            self._wait[is_undone] = _PLAIN_STEPS
-            if n_undone == len(moves):
-                return False
+        undone = []
+        for k, log_prob in enumerate(counts.log_prob.tolist()):
+            gain = log_prob - self.log_prob[k]
+            if moves[k] and not gain > self._least_gain:
+                undone.append(k)
+                self._wait[k] = _PLAIN_STEPS
+            else:
+                self.log_prob[k], self.gain[k] = log_prob, gain
+                self._wait[k] -= 1
+        if len(undone) == len(moves):
+            return False
         updated = self.steps.maximise(point, counts)
-        if n_undone:
-            for name in self.steps.model.learned:
-                updated[name][is_undone] = self.batch[name][is_undone]
-            counts.log_prob[is_undone], gain[is_undone] = (
-                self.log_prob[is_undone],
-                self.gain[is_undone],
-            )
+        for name in self.steps.model.learned if undone else ():
+            updated[name][undone] = self.batch[name][undone]
         self._before, self.batch, self.counts = self.batch, updated, counts
-        self.log_prob, self.gain = counts.log_prob, gain
         return True
 
-    def keep(self, models: Any) -> None:
+    def keep(self, models: list[int]) -> None:
         """Go on with some of the models alone."""
         self.batch, self._before = take(self.batch, models), take(self._before, models)
         self.counts = Counts._make(None if sums is None else sums[models] for sums in self.counts)
-        self.log_prob, self.gain = self.log_prob[models], self.gain[models]
-        self._wait = self._wait[models]
+        each = self.log_prob, self.gain, self._wait
+        self.log_prob, self.gain, self._wait = ([own[k] for k in models] for own in each)
 
     def run(self, monitor: ConvergenceMonitor) -> Iterator[None]:
         """Improve one model until `monitor` stops it, and yield after each step."""
         while monitor.iter < monitor.n_iter:
             if self.step():
-                monitor.report(float(self.log_prob[0]))
+                monitor.report(self.log_prob[0])
                 yield
                 if self._is_time_to_finish(monitor) and self._finish(monitor.n_iter - monitor.iter):
-                    monitor.report(float(self.log_prob[0]))
+                    monitor.report(self.log_prob[0])
                     yield
                 elif monitor.converged:
                     return
@@ -105,7 +101,7 @@ class EM:
         """Leave room for the steps that confirm it."""
         if not self._finish_from <= monitor.iter <= monitor.n_iter - 1 - _PLAIN_STEPS:
             return False
-        if not all(part.has_closed_form for part in self.steps.model.parts):
+        if not self.steps.model.has_closed_form:
             return True
         return monitor.iter >= self._finish_from + _CRAWL and not monitor.converged
 
@@ -128,5 +124,5 @@ class EM:
             undo()
             return False
         self._before = self.batch = updated
-        self.counts, self.log_prob, self._wait[:] = counts, np.array([log_prob]), _PLAIN_STEPS
+        self.counts, self.log_prob, self._wait = counts, [log_prob], [_PLAIN_STEPS]
         return True

@@ -1,19 +1,21 @@
 """Turns partitions of the frames into models."""
 
 from collections.abc import Set
+from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from elmark._core.arrays import Doubles, IntArray
-from elmark._core.clustering import Labels
 from elmark._core.fitting import Constraint
+from elmark._core.search import Optima
 from elmark.distributions._part import Parameters, as_batch
 from elmark.hmm._model import Model
 from elmark.hmm.init._subsample import Subsample
 
 # Each state also takes this share of all frames, so that an empty one is like the data.
 _BLEND = 0.01
+_PSEUDO_COUNT = 0.01  # of each step
 _VALUES_AT_ONCE = 1 << 21  # Ctrl-C is heard between operations on so many
 
 
@@ -23,7 +25,6 @@ class Candidates:
     Attributes
     ----------
     is_ordered : whether the given chain forbids some steps, as a left-to-right one does
-    size : the number of values in the emissions of one model
     """
 
     def __init__(
@@ -36,29 +37,44 @@ class Candidates:
     ) -> None:
         self._model, self._given, self._due = model, given, due
         self._subsample, self._rng = subsample, rng
-        self._neutral = model.emissions.neutral(subsample.data.frames, model.n_states)
-        self.size = sum(values.size for values in self._neutral.values())
         self.is_ordered = "transmat" not in due and (
             model.transitions.pattern is not None or not given["transmat"].all()
         )
+        self._is_named = self.is_ordered or subsample.data.labels is not None
 
-    def of(self, partitions: Labels, blend: float = _BLEND) -> Parameters:
+    def of(self, partitions: IntArray, blend: float = _BLEND) -> Parameters:
         """Return the batch that one M-step makes of each partition, with a share `blend`."""
-        model, n, count = self._model, self._model.n_states, len(partitions)
-        frames, labels = self._subsample.data.frames, partitions.astype(np.int64)
-        if self.is_ordered or self._subsample.data.labels is not None:
-            labels = np.stack([self._named(row) for row in labels])
-        made = model.emissions.from_labels(frames, labels, n, np.full(count, blend), self._rng)
-        made = self.off_the_edges(made) | {"startprob": np.full((count, n), 1 / n)}
+        if self._is_named:
+            partitions = np.stack([self._named(row) for row in partitions])
+        n = self._model.n_states
+        pairs = [np.bincount(row[:-1] * n + row[1:], minlength=n * n) for row in partitions]
+        counts = np.stack(pairs).reshape(-1, n, n)
+        # Every step gets some room, in a measure that leaves a sticky state sticky.
+        departures = counts.sum(axis=2) - counts.diagonal(axis1=1, axis2=2)
+        steps = counts + (1 + 0.2 * departures[..., None]) / n
+        return self.off_the_edges(self._made(partitions, steps, blend))
+
+    def near(self, optima: Optima) -> Parameters:
+        """Return the batch that one M-step makes of the optima of a surrogate."""
+        if self._is_named:
+            return self.of(optima.states.argmax(axis=2))
+        return self._made(optima.posteriors, optima.steps + _PSEUDO_COUNT, 0.0)
+
+    def _made(self, labels: Any, steps: Doubles, blend: float) -> Parameters:
+        model, n, count = self._model, self._model.n_states, len(labels)
+        frames = self._subsample.data.frames
+        made = model.emissions.from_labels(frames, labels, n, blend, self._rng)
+        made["startprob"] = np.full((count, n), 1 / n)
         if "transmat" in self._due:
-            made |= model.transitions.from_matrix(_counted(labels, n))
+            made |= model.transitions.from_matrix(steps / steps.sum(axis=2, keepdims=True))
         return as_batch(self._given, count) | {name: made[name] for name in self._due}
 
     def off_the_edges(self, batch: Parameters) -> Parameters:
         """Give the emissions one neutral frame, in place: EM never revives a probability of 0."""
         share = 1 / (len(self._subsample.data) + 1)
-        for name in self._neutral.keys() & self._due:
-            values, neutral = batch[name], self._neutral[name]
+        neutrals = self._model.emissions.neutral(self._subsample.data.frames, self._model.n_states)
+        for name in neutrals.keys() & self._due:
+            values, neutral = batch[name], neutrals[name]
             constraint = self._model.emissions.constraints[name]
             if constraint is Constraint.POSITIVE:
                 np.copyto(values, share * neutral, where=values == 0)
@@ -78,13 +94,3 @@ class Candidates:
         times = np.bincount(labels, self._subsample.progress, n) + 1e-9
         middles = times / (np.bincount(labels, minlength=n) + 1e-9)
         return np.asarray(middles.argsort(kind="stable").argsort()[labels])
-
-
-def _counted(labels: IntArray, n: int) -> Doubles:
-    """Return the transition matrix of each partition."""
-    counts = np.stack([np.bincount(row[:-1] * n + row[1:], minlength=n * n) for row in labels])
-    counts = counts.reshape(-1, n, n)
-    # Every step gets some room, in a measure that leaves a sticky state sticky.
-    departures = counts.sum(axis=2) - counts.diagonal(axis1=1, axis2=2)
-    steps = counts + (1 + 0.2 * departures[..., None]) / n
-    return np.asarray(steps / steps.sum(axis=2, keepdims=True))

@@ -25,6 +25,10 @@ def without_needless_states(
         if _arrivals(best, priors)[state] < 1:
             continue
         emptied = {name: np.array(values) for name, values in best.items()}
+        if "emissionprob" in best:  # or the others could never take symbols that they lack
+            arrivals = _arrivals(best, priors)
+            left = (best["emissionprob"] - priors["emissionprob"])[state]
+            emptied["emissionprob"] += np.outer(arrivals / arrivals.sum(), left)
         for name in emptied.keys() - shared:
             emptied[name][state] = priors[name][state]
         emptied["transmat"][:, state] = priors["transmat"][:, state]

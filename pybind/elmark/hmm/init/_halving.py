@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from elmark.distributions._part import Parameters, take
+from elmark.distributions._part import Parameters
 from elmark.hmm.fit._em import EM
 from elmark.hmm.fit._steps import Steps
 
@@ -12,27 +12,26 @@ _STEPS_PER_ROUND, _ROUNDS_PER_HALVING = 3, 2
 _STEPS_OF_HOPE = 20
 
 
-def best_of(steps: Steps, batch: Parameters, lead: float = TIE) -> tuple[int, Parameters]:
-    """Return the index of the best candidate, and the batch of one that it has become.
+def best_of(steps: Steps, batch: Parameters) -> Parameters:
+    """Return the batch of one that the best candidate has become.
 
-    The first is credited with a `lead`. A candidate also leaves once it would not catch up with
-    the best in many steps like its latest.
+    A candidate also leaves once it would not catch up with the best in many steps like its latest.
     """
-    left = np.arange(len(batch["startprob"]))
+    if (n_left := len(batch["startprob"])) == 1:
+        return batch
     em, n_rounds = EM(steps, batch, TIE), 0
-    while len(left) > 1:
+    while n_left > 1:
         for _ in range(_STEPS_PER_ROUND):
             em.step()
         n_rounds += 1
-        scores = em.log_prob - steps.model.emissions.spurious_gain(em.batch, em.counts)
-        scores[0] += lead * (left[0] == 0)
+        scores = np.subtract(em.log_prob, steps.model.emissions.spurious_gain(em.batch, em.counts))
         scores = np.minimum(scores, scores.max() - TIE / 2)  # the first of equals wins
         order = (-scores).argsort(kind="stable")
-        stays = scores + _STEPS_OF_HOPE * em.gain > scores.max() + TIE
+        stays = scores + _STEPS_OF_HOPE * np.array(em.gain) > scores.max() + TIE
         stays[order[0]] = True
         if n_rounds % _ROUNDS_PER_HALVING == 0:
-            stays[order[(len(left) + 1) // 2 :]] = False
+            stays[order[(n_left + 1) // 2 :]] = False
         if not stays.all():
-            em.keep(stays)
-            left = left[stays]
-    return int(left[0]), take(em.batch, slice(1))
+            em.keep(stays.nonzero()[0].tolist())
+            n_left = len(em.gain)
+    return em.batch

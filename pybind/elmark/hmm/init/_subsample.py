@@ -69,12 +69,15 @@ class Windows:
         self.data, self._budget = data, budget
         lengths = data.lengths
         lengths = lengths[lengths > 0]
-        is_long = (lengths > _LONGEST_KEPT_WHOLE * stretch) & (len(data) > budget)
-        pieces = np.where(is_long, lengths // (_WINDOW * stretch), 1)
-        self._whole = lengths.repeat(pieces)
-        self._within = _counting_up(pieces) * (_WINDOW * stretch)
-        self._starts = (lengths.cumsum() - lengths).repeat(pieces) + self._within
-        self.lengths = np.concatenate([self._starts[1:], [len(data)]]) - self._starts
+        self.lengths = self._whole = lengths
+        self._starts, self._within = lengths.cumsum() - lengths, np.zeros(len(lengths), np.int64)
+        if len(data) > budget:
+            is_long = lengths > _LONGEST_KEPT_WHOLE * stretch
+            pieces = np.where(is_long, lengths // (_WINDOW * stretch), 1)
+            self._whole = lengths.repeat(pieces)
+            self._within = _counting_up(pieces) * (_WINDOW * stretch)
+            self._starts = self._starts.repeat(pieces) + self._within
+            self.lengths = np.diff(self._starts, append=len(data))
 
     def spread(self, rng: np.random.Generator) -> IntArray:
         """Return windows from all over the data, and some that show each known state."""
