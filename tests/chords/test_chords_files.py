@@ -83,7 +83,7 @@ def test_bad_labels_are_located(tmp_path, text, message):
     ("name", "text"),
     [
         ("a.csv", TABLE),
-        ("a.csv.gz", gzip.compress(TABLE.encode())),
+        ("a.csv.gz", gzip.compress(TABLE.encode(), mtime=0)),
         ("a.CSV", "\ufeff" + TABLE.replace("\n", "\r\n") + ",,,\r\n"),
         ("a.csv", "file,time,A,Bb\n" + TABLE),
         ("a.csv", TABLE.replace(",", ";").replace(".", ",")),
@@ -118,7 +118,7 @@ def test_tables_as_people_save_them(tmp_path, name, text):
             TABLE.replace(f",{CHROMA[0, 5]!s},", ",-1,"),
             "line 1: chroma cannot be negative",
         ),
-        ("a.csv.gz", gzip.compress(TABLE.encode())[:-20], "damaged"),
+        ("a.csv.gz", gzip.compress(TABLE.encode(), mtime=0)[:-20], "damaged"),
     ],
     ids=lambda value: value if len(value) < 9 else "",
 )

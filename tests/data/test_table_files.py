@@ -93,7 +93,7 @@ def test_options_and_compression(convert):
         ("1\n2\n3\n4\n5\n6.5\n", {"dtype": int}, "line 6, column 1 is 6.5, which int64 cannot"),
         ("9007199254740993\n", {"dtype": int}, "too many digits"),
         ("1,1e40\n", {"dtype": "f4"}, "line 1, column 2 .* float32 cannot hold"),
-        (gzip.compress(b"1\n" * 99)[:-9], {"name": "a.gz"}, "a.gz: Compressed file ended"),
+        (gzip.compress(b"1\n" * 99, mtime=0)[:-9], {"name": "a.gz"}, "a.gz: Compressed file ended"),
     ],
 )
 def test_bad_text_is_located_and_the_old_file_stays(text, options, message, convert, tmp_path):
