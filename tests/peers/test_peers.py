@@ -41,7 +41,8 @@ def test_the_installed_tests_of_a_peer_pass(peer, tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "as_peers", "-p", "no:cacheprovider"]
     command += ["--pyargs", f"{peer}.tests", "-o", "python_files=*test_*.py"]
     command += ["-k", "not kl_div"]  # a private module
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent), "HMMLEARN_SEED": "0"}
+    path = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
+    environment = os.environ | {"PYTHONPATH": path, "HMMLEARN_SEED": "0"}
     result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-6000:]
 

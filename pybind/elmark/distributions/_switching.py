@@ -183,7 +183,8 @@ class Switching(Planes):
     def features(self, frames: Doubles) -> Features:
         plain = self.base if len(self.base.origin) else self._noise
         found = plain.features(frames)._replace(are_exact=False)
-        if found.reals is None or not all(map(self._is_shared, self._widths)):
+        slopes = self._widths.keys() - {self._level}
+        if found.reals is None or not slopes or not all(map(self._is_shared, slopes)):
             return found
         return Features(found.reals[:, found.n_regressors :])  # the residuals of shared slopes
 
