@@ -29,7 +29,7 @@ typedef struct {
     float *floors;
     double *whole;
     int ranking[MOST_MODELS]; /* the distinct models from the best down, and then the others */
-    int n_distinct, n_confirmations;
+    int n_distinct;
 } search;
 
 static void lay_out(arena *memory, void *owner) {
@@ -110,13 +110,20 @@ static bool refines(const population *all, int a, int b) {
     return 5 * n_strays * count <= ceil_div(all->n_frames, stride); /* a fifth of a component */
 }
 
-/* The rank of the first distinct model that shares the frames out as model k does, if any. */
-static int twin_of(const search *self, int k) {
-    int i = 0;
-    while (i < self->n_distinct &&
-           !(refines(&self->all, self->ranking[i], k) && refines(&self->all, k, self->ranking[i])))
-        i++;
-    return i;
+/* Whether model k shares the frames out as one of the first `count` of the ranking does. */
+static bool has_twin(const search *self, int k, int count) {
+    for (int i = 0; i < count; i++)
+        if (refines(&self->all, self->ranking[i], k) && refines(&self->all, k, self->ranking[i]))
+            return true;
+    return false;
+}
+
+/* Moves are needless if a quarter of the models agree on the best. */
+static bool is_confirmed(const search *self) {
+    int count = self->all.task->n_models, lacking = count / 4 - 1;
+    for (int i = count - 1; i >= self->n_distinct && lacking > 0; i--)
+        lacking -= has_twin(self, self->ranking[i], 1);
+    return lacking == 0;
 }
 
 static void rank(search *self) {
@@ -130,12 +137,10 @@ static void rank(search *self) {
             order[at] = order[at - 1];
         order[at] = k;
     }
-    self->n_distinct = self->n_confirmations = 0;
+    self->n_distinct = 0;
     int most = (int)max64(SURVIVORS, all->task->n_results);
     for (int i = 0, last = count; i < count; i++) {
-        int twin = twin_of(self, order[i]);
-        bool is_new = twin == self->n_distinct && twin < most;
-        self->n_confirmations += twin == 0;
+        bool is_new = self->n_distinct < most && !has_twin(self, order[i], self->n_distinct);
         self->ranking[is_new ? self->n_distinct++ : --last] = order[i];
     }
 }
@@ -152,8 +157,7 @@ static int evolve(search *self) {
     elmark_seed_models(all, self->whole);
     TRY(run_round(self, (lane_round){STEPS_PER_ROUND, NULL}));
     rank(self);
-    /* Moves are needless if a quarter of the first models agree on the best. */
-    int n_rounds = 4 * self->n_confirmations < task->n_models ? task->n_rounds : 0, n_idle = 0;
+    int n_rounds = task->n_rounds && !is_confirmed(self) ? task->n_rounds : 0, n_idle = 0;
     while (n_rounds-- && n_idle <= task->n_states / STATES_PER_IDLE_ROUND) {
         int leader = self->ranking[0];
         double before = all->scores[leader];

@@ -19,7 +19,7 @@ _FRAMES_PER_STEP, _CELL_FRAMES_PER_STEP = 150, 400
 _MOST_WORK = 4e8  # the products in one step of each round, summed over the rounds
 _MOST_POSTERIORS = 1 << 23
 # An optimum may still win under the real family if it trails by this much: in all, and a frame.
-_LAG, _LAG_PER_FRAME = 3, 0.03
+_LAG, _LAG_PER_FRAME = 3, 0.01
 _FEWEST_FRAMES = 16  # for each state; on fewer, a search would fit noise
 _MANY_STATES = 6  # from which random seeds seldom come near the best optimum
 _CELLS_PER_CLUSTER, _MOST_CELLS, _CELL_PATHS = 2, 512, 3
