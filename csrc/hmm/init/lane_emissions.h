@@ -116,30 +116,36 @@ static vec find_likelihoods(lane_models *self) {
 
 INLINE void add_up(vec *sum, const vec *parts) { EACH_FRAME(f) *sum += parts[f]; }
 
-/* Adds the piece to the sums of component c. */
-static void add_statistics(const lane_models *self, ptrdiff_t c) {
+/* Makes the likelihoods of component c into posteriors, by `factors` that lie N apart, and adds the
+ * piece to its sums. */
+static void add_statistics(const lane_models *self, ptrdiff_t c, const vec *factors) {
     const elmark_search *task = self->all->task;
-    const vec *weights = self->shares + c * PIECE, *means = component(self, self->model, c) + 1;
+    const vec *means = component(self, self->model, c) + 1;
+    vec *weights = self->shares + c * PIECE;
     vec *sums = component(self, self->sums, c), *second = sums + self->all->at.second;
     vec weight[ABREAST] = {0};
-    for (int t = 0; t < self->length; t += ABREAST)
-        EACH_FRAME(f) weight[f] += weights[t + f];
+    for (int t = 0, n = task->n_states; t < self->length; t += ABREAST)
+        EACH_FRAME(f) if (t + f < self->length) weight[f] += weights[t + f] *= factors[(t + f) * n];
     add_up(sums, weight);
     for (ptrdiff_t i = 0; i < task->n_reals; i++) {
-        for (ptrdiff_t j = first_partner(task, (int)i); j <= i; j++) {
-            const real *x = self->reals + i * PIECE, *y = self->reals + j * PIECE;
-            vec first[ABREAST] = {0}, product[ABREAST] = {0};
-            for (int t = 0; t < self->length; t += ABREAST) {
-                EACH_FRAME(f) {
-                    vec term = weights[t + f] * (x[t + f] - means[i]);
-                    first[f] += term;
-                    product[f] = v_fma(term, y[t + f] - means[j], product[f]);
-                }
+        const real *x = self->reals + i * PIECE;
+        vec terms[PIECE], mean = means[i], first[ABREAST] = {0}, squares[ABREAST] = {0};
+        for (int t = 0; t < self->length; t += ABREAST) {
+            EACH_FRAME(f) {
+                vec deviation = x[t + f] - mean;
+                first[f] += terms[t + f] = weights[t + f] * deviation;
+                squares[f] = v_fma(terms[t + f], deviation, squares[f]);
             }
-            add_up(second++, product);
-            if (j == i)
-                add_up(sums + 1 + i, first);
         }
+        for (ptrdiff_t j = first_partner(task, (int)i); j < i; j++) {
+            const real *y = self->reals + j * PIECE;
+            vec products[ABREAST] = {0}, other = means[j];
+            for (int t = 0; t < self->length; t += ABREAST)
+                EACH_FRAME(f) products[f] = v_fma(terms[t + f], y[t + f] - other, products[f]);
+            add_up(second++, products);
+        }
+        add_up(second++, squares);
+        add_up(sums + 1 + i, first);
     }
     for (ptrdiff_t i = 0; i < task->n_counts; i++) {
         vec events[ABREAST] = {0};

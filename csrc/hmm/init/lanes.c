@@ -135,12 +135,8 @@ static vec expect(lanes *self, int64_t piece) {
             sum[t] = is_first ? share[t] : sum[t] + share[t];
     }
     smooth(self);
-    for (ptrdiff_t c = 0; c < n * n_mix; c++) {
-        vec *share = models->shares + c * PIECE, *factors = self->predicted + c / n_mix;
-        for (int t = 0; t < length; t++)
-            share[t] *= factors[t * n];
-        add_statistics(models, c);
-    }
+    for (ptrdiff_t c = 0; c < n * n_mix; c++)
+        add_statistics(models, c, self->predicted + c / n_mix);
     return log_prob;
 }
 
