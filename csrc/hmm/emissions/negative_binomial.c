@@ -1,4 +1,5 @@
 /* Negative binomial counts by their mean and size. Small counts are looked up in tables. */
+#include "hmm/emissions/digamma.h"
 #include "hmm/emissions/special.h"
 #include "hmm/emissions/univariate.h"
 #include "linalg/logarithm.h"
@@ -25,9 +26,7 @@ static double digamma(double x) {
     double shift = 0;
     for (; x < 16; x++)
         shift -= 1 / x;
-    double s = 1 / (x * x);
-    return shift + log(x) - 0.5 / x -
-           s * (1. / 12 - s * (1. / 120 - s * (1. / 252 - s * (1. / 240 - s / 132))));
+    return shift + log(x) + digamma_less_log(x);
 }
 
 /* For x > 0, as the binomial probability of `size` successes and x failures. */

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "hmm/emissions/digamma.h"
 #include "hmm/emissions/special.h"
 #include "hmm/fit/fit.h"
 #include "linalg/cholesky.h"
@@ -23,11 +24,10 @@ static inline log_gamma log_gamma_at(double x) {
         derivative = derivative * x + product;
         product *= x;
     }
-    double logarithm = log(x), s = 1 / (x * x);
-    double series = s * (1. / 12 - s * (1. / 120 - s * (1. / 252 - s * (1. / 240 - s / 132))));
+    double logarithm = log(x);
     return (log_gamma){(x - 0.5) * logarithm - x + HALF_LOG_TWO_PI + stirling_error(x) -
                            log(product),
-                       logarithm - 0.5 / x - series - derivative / product};
+                       logarithm + digamma_less_log(x) - derivative / product};
 }
 
 /* The Bregman divergence of log(Gamma), of which those of both families are made. */
