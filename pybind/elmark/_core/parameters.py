@@ -13,13 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elmark._core.arrays import Doubles, IntArray, doubles
-from elmark._core.native import NULL, double_pointer, lib, new, pointer
+from elmark._core.native import NULL, double_pointer, ffi, lib, new, pointer
 
 MATRIX_TYPES = ("tied", "full")
 
 
 class Family(enum.IntEnum):
-    """The emission families of the C core."""
+    """The emission families of the C core. The univariate ones are read from its enum."""
 
     LOG_LIKELIHOODS = lib.ELMARK_LOG_LIKELIHOODS
     CATEGORICAL = lib.ELMARK_CATEGORICAL
@@ -27,14 +27,11 @@ class Family(enum.IntEnum):
     POISSON = lib.ELMARK_POISSON
     MULTINOMIAL = lib.ELMARK_MULTINOMIAL
     PRODUCT = lib.ELMARK_PRODUCT
-    STUDENT_T = lib.ELMARK_STUDENT_T
-    LOG_NORMAL = lib.ELMARK_LOG_NORMAL
-    GAMMA = lib.ELMARK_GAMMA
-    GAMMA_WITH_ZEROS = lib.ELMARK_GAMMA_WITH_ZEROS
-    BETA = lib.ELMARK_BETA
-    VON_MISES = lib.ELMARK_VON_MISES
-    BERNOULLI = lib.ELMARK_BERNOULLI
-    NEGATIVE_BINOMIAL = lib.ELMARK_NEGATIVE_BINOMIAL
+    vars().update(
+        (name.removeprefix("ELMARK_"), value)
+        for name, value in ffi.typeof("elmark_family").relements.items()
+        if value > lib.ELMARK_PRODUCT
+    )
 
     @property
     def is_univariate(self) -> bool:

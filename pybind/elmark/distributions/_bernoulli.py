@@ -28,7 +28,7 @@ class Bernoulli(Univariate):
 
     constraints: ClassVar[Mapping[str, Constraint]] = {"probability": Constraint.PROBABILITY}
     frames_per_clue: ClassVar[int] = 4
-    _family: ClassVar[Family] = Family.BERNOULLI
+    _family: ClassVar[Family] = Family["BERNOULLI"]
     _blank: ClassVar[Mapping[str, float]] = {"probability": 0.5}
 
     def _estimate(self, batch: Parameters, sums: Doubles) -> Parameters:

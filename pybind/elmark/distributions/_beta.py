@@ -54,7 +54,7 @@ class Beta(Continuous):
         "a": Constraint.POSITIVE,
         "b": Constraint.POSITIVE,
     }
-    _family: ClassVar[Family] = Family.BETA
+    _family: ClassVar[Family] = Family["BETA"]
     _blank: ClassVar[Mapping[str, float]] = {"a": 1.0, "b": 1.0}
 
     def _estimate(self, batch: Parameters, sums: Doubles) -> Parameters:

@@ -59,7 +59,7 @@ class Gamma(Continuous):
 
     @property
     def _family(self) -> Family:  # type: ignore[override]
-        return Family.GAMMA_WITH_ZEROS if self.zero_mass else Family.GAMMA
+        return Family["GAMMA_WITH_ZEROS"] if self.zero_mass else Family["GAMMA"]
 
     def _estimate(self, batch: Parameters, sums: Doubles) -> Parameters:
         mean, mean_log = sums[1:3] / weight_or_nan(sums[0])

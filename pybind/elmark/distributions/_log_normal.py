@@ -29,7 +29,7 @@ class LogNormal(Continuous):
         "meanlog": Constraint.REAL,
         "sdlog": Constraint.POSITIVE,
     }
-    _family: ClassVar[Family] = Family.LOG_NORMAL
+    _family: ClassVar[Family] = Family["LOG_NORMAL"]
     _blank: ClassVar[Mapping[str, float]] = {"meanlog": 0.0, "sdlog": 1.0}
 
     def _estimate(self, batch: Parameters, sums: Doubles) -> Parameters:

@@ -44,7 +44,7 @@ class NegativeBinomial(Univariate):
         "mean": Constraint.POSITIVE,
         "size": Constraint.POSITIVE,
     }
-    _family: ClassVar[Family] = Family.NEGATIVE_BINOMIAL
+    _family: ClassVar[Family] = Family["NEGATIVE_BINOMIAL"]
     _blank: ClassVar[Mapping[str, float]] = {"mean": 1.0, "size": 1.0}
 
     @property

@@ -51,7 +51,7 @@ class StudentT(Continuous):
         "scale": Constraint.POSITIVE,
         "df": Constraint.POSITIVE,
     }
-    _family: ClassVar[Family] = Family.STUDENT_T
+    _family: ClassVar[Family] = Family["STUDENT_T"]
     _blank: ClassVar[Mapping[str, float]] = {"location": 0.0, "scale": 1.0, "df": 4.0}
     _is_unitless: ClassVar[bool] = False
 

@@ -45,7 +45,7 @@ class VonMises(Continuous):
         "mean": Constraint.REAL,
         "concentration": Constraint.POSITIVE,
     }
-    _family: ClassVar[Family] = Family.VON_MISES
+    _family: ClassVar[Family] = Family["VON_MISES"]
     _blank: ClassVar[Mapping[str, float]] = {"mean": 0.0, "concentration": 0.1}
 
     def _estimate(self, batch: Parameters, sums: Doubles) -> Parameters:
