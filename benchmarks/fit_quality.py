@@ -64,7 +64,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", choices=SIZES, action="append")
     parser.add_argument("--count", type=int, default=40, help="problems of a family and size")
-    parser.add_argument("--timed", type=int, default=4, help="of those, how many hmmlearn fits")
+    parser.add_argument("--timed", type=int, default=8, help="of those, how many hmmlearn fits")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
