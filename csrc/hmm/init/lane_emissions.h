@@ -184,9 +184,10 @@ static vec estimate_gaussian(const lane_models *self, ptrdiff_t at, vec weight) 
         vec marginal = self->sums[cell] - shift * first[i];
         vec scatter = v_max(marginal - explained * weight, marginal * 1e-5f);
         vec variance = (scatter + self->typical[i]) / (weight + 1);
-        variance = v_clamp(variance, self->all->floors[i], 1e12f);
+        /* A pivot borrows far less, or it would bias the slopes of nearly collinear reals. */
         if (task->full)
-            pivots[i] = variance;
+            pivots[i] = v_max((scatter + self->typical[i] * inverse) * inverse, v_set(1e-7f));
+        variance = v_clamp(variance, self->all->floors[i], 1e12f);
         variance = positive_ahead(self, cell, variance);
         vec logarithm = v_log_normal(variance);
         self->typical[d + i] += weight * logarithm;

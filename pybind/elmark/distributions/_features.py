@@ -8,8 +8,10 @@ from elmark._core.search import MOST_CORRELATED, Features
 _MOST_SYMBOLS, _MOST_COUNTS, _MOST_INDICATORS = 512, 256, 32
 _LARGEST_COUNT = 1e4  # whose log-likelihood single precision holds
 _INDICATOR_SIZE = 3.0
-_LEAP = 0.2  # a change that is this share of all the changes of its column
-_WIDEST_NOISE, _REACH = 4.0, 100.0  # in median changes; in units of noise, where values are linear
+_ROUNDING = 1e-12
+# A column has a quiet regime if this share of its changes are so many times below their mean.
+_QUIET, _SLIGHT = 0.2, 50.0
+_WIDEST_NOISE, _REACH = 10.0, 100.0  # in quiet changes; in units of noise, where values are linear
 
 
 def filled(frames: Doubles) -> Doubles:
@@ -37,7 +39,7 @@ def standardised(frames: Doubles) -> Doubles:
     values = centred(frames)
     changes = np.abs(values[1:] - values[:-1])
     noise = changes.sum(axis=0) / len(values)
-    if (changes > _LEAP * len(values) * noise).any():
+    if ((changes < noise / _SLIGHT) & (changes > 0)).sum(axis=0).max() > _QUIET * len(values):
         values, noise = _drawn_in(filled(frames), noise)
     if (is_missing := np.isnan(frames)).any():
         n_seen = len(frames) - is_missing.sum(axis=0)
@@ -47,12 +49,21 @@ def standardised(frames: Doubles) -> Doubles:
 
 
 def _drawn_in(frames: Doubles, mean_changes: Doubles) -> tuple[Doubles, Doubles]:
-    """Return centred values and their noise, such that a few huge leaps do not hide all else."""
+    """Return centred values and their noise, such that huge changes do not hide quiet regimes."""
     values = frames - np.median(frames, axis=0)
-    usual = _WIDEST_NOISE * np.median(np.abs(np.diff(frames, axis=0)), axis=0)
+    usual = _WIDEST_NOISE * np.quantile(np.abs(np.diff(frames, axis=0)), _QUIET, axis=0)
     noise = np.where(usual > 0, np.minimum(mean_changes, usual), mean_changes)
     reach = _REACH * np.where(noise > 0, noise, 1)
     return reach * np.arcsinh(values / reach), noise
+
+
+def independent(values: Doubles) -> Doubles:
+    """Leave out centred columns that the earlier ones determine, as no state differs in those."""
+    scatter = values.T @ values
+    ridge = _ROUNDING * (scatter.diagonal() + 1)
+    pivots = np.linalg.cholesky(scatter + np.diag(ridge)).diagonal() ** 2
+    is_new = pivots > 1000 * ridge
+    return values[:, is_new] if is_new.any() else values
 
 
 def commonest(symbols: IntArray, count: int) -> IntArray:
@@ -70,10 +81,11 @@ def of_symbols(frames: Doubles) -> Features:
 
 
 def of_counts(frames: Doubles) -> Features:
-    """Return columns of counts; of many, the largest."""
+    """Return columns of counts; of many, those that vary most for their size."""
     counts = filled(frames)
     if counts.shape[1] > _MOST_COUNTS:
-        counts = counts[:, (-counts.sum(axis=0)).argsort(kind="stable")[:_MOST_COUNTS]]
+        dispersions = counts.var(axis=0) / (counts.mean(axis=0) + 1e-9)
+        counts = counts[:, (-dispersions).argsort(kind="stable")[:_MOST_COUNTS]]
     if counts.max() > _LARGEST_COUNT:
         return Features(standardised(np.sqrt(counts)))
     return Features(counts=counts, are_exact=counts is frames)

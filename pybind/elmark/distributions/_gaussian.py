@@ -17,7 +17,7 @@ from elmark._core.search import MOST_CORRELATED, Features
 from elmark._core.sequences import Sequences
 from elmark._data.frames import Frames, rows_by_label
 from elmark.distributions import _covariance
-from elmark.distributions._features import filled, standardised
+from elmark.distributions._features import filled, independent, standardised
 from elmark.distributions._floors import scales_and_grids
 from elmark.distributions._links import Free, Link, Reported, Tails
 from elmark.distributions._part import Mask, Parameters
@@ -196,4 +196,7 @@ class Gaussian(Distribution):
         is_full = kind in MATRIX_TYPES and 1 < width <= MOST_CORRELATED
         is_alike = kind == ("full" if is_full else "diag") or (width == 1 and kind != "tied")
         is_exact = is_alike and not self.min_variance and not np.isnan(frames).any()
-        return Features(standardised(frames), are_correlated=is_full, are_exact=is_exact)
+        values = standardised(frames)
+        return Features(
+            independent(values) if is_full else values, are_correlated=is_full, are_exact=is_exact
+        )

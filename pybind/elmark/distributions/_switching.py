@@ -18,6 +18,7 @@ from elmark._core.search import Features
 from elmark._core.sequences import Sequences
 from elmark._data.inputs import spread_about
 from elmark.distributions import _covariance
+from elmark.distributions._features import standardised
 from elmark.distributions._gaussian import Gaussian
 from elmark.distributions._histories import pooled
 from elmark.distributions._links import Free, Link, Reported
@@ -186,7 +187,9 @@ class Switching(Planes):
         slopes = self._widths.keys() - {self._level}
         if found.reals is None or not slopes or not all(map(self._is_shared, slopes)):
             return found
-        return Features(found.reals[:, found.n_regressors :])  # the residuals of shared slopes
+        # What shared slopes leave. Lags take up a shift of the level, so that is offered too.
+        level = [standardised(frames[:, -self.n_outputs :])] * (slopes == {"lags"})
+        return Features(np.hstack([found.reals[:, found.n_regressors :], *level]))
 
     def from_labels(
         self, frames: Doubles, labels: IntArray, n_states: int, *others: Any

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
+from elmark import distributions as dist
 from elmark import hmm
 from elmark.hmm.fit._steps import Steps
 from hmm_models import agreement, random_model, unfitted, with_parameters
@@ -16,6 +18,34 @@ def test_life_courses(data_dir, n, best_known):
     clips = x.reshape(2000, 16, 1)
     scores = [hmm.CategoricalHMM(n, random_state=s).fit(clips).score(clips) for s in range(10)]
     assert sum(score > best_known - 100 for score in scores) >= 9
+
+
+Z = np.tile(np.repeat([0, 1, 2], 40), 5)
+FULL = hmm.GaussianHMM(3, "full")
+UNTIDY = {
+    "nearly collinear": (FULL, lambda X, r: np.c_[X, r.normal(X[:, 0], 0.1)]),
+    "a column twice": (FULL, lambda X, r: np.c_[X, X[:, 0]]),
+    "a column twice, tied": (hmm.GaussianHMM(3, "tied"), lambda X, r: np.c_[X, X[:, 0]]),
+    "a sum of the others": (FULL, lambda X, r: np.c_[X, X.sum(axis=1)]),
+    "distant states": (FULL, lambda X, r: X + 1e4 * Z[:, None] ** 4),
+    "quiet and loud states": (hmm.GaussianHMM(3), lambda X, r: r.normal(0, 100.0**Z)),
+    "lags that hide the level": (hmm.HMM(3, dist.Normal(lags=2)), lambda X, r: X[:, :1]),
+    "shared lags": (hmm.HMM(3, dist.Normal(lags=2, shared=["lags"])), lambda X, r: X[:, :1]),
+    "one count of many": (
+        hmm.PoissonHMM(3),
+        lambda X, r: np.c_[r.poisson(1 + 20 * Z**2), r.poisson(500, (len(Z), 260))],
+    ),
+}
+
+
+@pytest.mark.parametrize(("model", "make"), UNTIDY.values(), ids=UNTIDY)
+def test_a_default_fit_is_as_good_as_one_from_the_true_states(model, make):
+    losses = []
+    for seed in range(6):
+        rng, fresh = np.random.default_rng(seed), clone(model).set_params(random_state=0)
+        X = make(rng.normal(6.0 * Z[:, None], size=(len(Z), 3)), rng)
+        losses.append(clone(fresh).fit(X, states=Z).score(X) - fresh.fit(X).score(X))
+    assert max(losses) < 10, np.round(losses)
 
 
 @pytest.mark.parametrize("wild", [1e3, 1e6, 1e9])

@@ -49,7 +49,7 @@ def initialise(
 ) -> Parameters:
     """Return the parameters that are `due`, where `given` has the chain and all the others.
 
-    Without `search` they come from one partition. Later restarts begin from random ones.
+    Without `search` they come from one partition. A later `restart` also tries optima that lag.
     """
     # Stages are added to the winner, as a window may cut one short.
     unstaged = model.transitions.unstaged

@@ -16,6 +16,7 @@ from elmark.hmm.init._subsample import Subsample
 _FRAMES_PER_GROUP, _MOST_GROUPS = 1500, 4
 # On small data a step reads so many frames for each cluster, if they are at most a third of all.
 _FRAMES_PER_STEP, _CELL_FRAMES_PER_STEP = 150, 400
+_FEWEST_ROUNDS, _FRAMES_PER_ROUND = 3, 10  # further rounds need so many frames for each cluster
 _MOST_WORK = 4e8  # the products in one step of each round, summed over the rounds
 _MOST_POSTERIORS = 1 << 23
 # An optimum may still win under the real family if it trails by this much: in all, and a frame.
@@ -42,7 +43,11 @@ class Surrogate:
         self._are_symbols = self.features.reals is None and self.features.counts is None
         self._n_posteriors = len(subsample.data) * self._n_clusters
         work = self._n_posteriors * (self._n + self.features.n_products)
-        self._n_rounds = min(int(_MOST_WORK / work) - 1, 2 * self._n_clusters)
+        self._frames_per_cluster = int(len(subsample.data) / subsample.share) // self._n_clusters
+        useful = min(
+            2 * self._n_clusters, _FEWEST_ROUNDS + self._frames_per_cluster // _FRAMES_PER_ROUND
+        )
+        self._n_rounds = min(int(_MOST_WORK / work) - 1, useful)
         self.is_possible = self._n_rounds >= 0 and search.takes(self._n, self._n_mix)
         self.are_few = len(subsample.data) < _FEWEST_FRAMES * self._n
 
@@ -59,6 +64,9 @@ class Surrogate:
                 for row in self.partitions()
             )
             paths = np.stack([*each])
+        elif self.features.n_regressors and self.features.reals is not None:
+            # Lags take up a shift of the level, so the residuals alone would not show it.
+            paths = cluster(on_grid(self.features.reals), self._n, self._rng, shaped=True)[None]
         elif self._n >= _MANY_STATES and not self._are_symbols:
             paths = self.partitions()
         return self._search(
@@ -89,7 +97,7 @@ class Surrogate:
         self, features: Features, n_mix: int, paths: IntArray | None, step: int, **settings: float
     ) -> Optima:
         data, is_whole = self._subsample.data, self._subsample.is_whole
-        n_groups = int(len(data) / self._subsample.share) // (_FRAMES_PER_GROUP * self._n_clusters)
+        n_groups = self._frames_per_cluster // _FRAMES_PER_GROUP
         usual = {
             "n_models": search.GROUP * min(max(n_groups, 1 + (n_mix > 1)), _MOST_GROUPS),
             "frames_per_step": step if is_whole and 3 * step < len(data) else len(data),
