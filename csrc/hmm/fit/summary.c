@@ -10,6 +10,7 @@
 #include "runtime/status.h"
 
 enum { SCALE_SAMPLE = 256, SORTED_TOGETHER = 2, BLOCK_VALUES = 2048, BLOCKS_PER_POLL = 64 };
+enum { FEWEST_TO_TRIM = 4 }; /* gaps; fewer may be two values and their rounding errors */
 
 typedef double columns[SORTED_TOGETHER];
 
@@ -123,14 +124,17 @@ static double select_rank(double *values, double *spare, int64_t n, int64_t rank
 /* The span of as many gaps as column k has between distinct values, if each were their lower
  * quartile; 0 if it has none. */
 static double spacing_of(columns *sorted, int64_t n_rows, int64_t k) {
-    double gaps[SCALE_SAMPLE], spare[SCALE_SAMPLE], widest = 0;
+    double gaps[SCALE_SAMPLE], spare[SCALE_SAMPLE];
     int64_t n = 0;
     for (int64_t t = 1; t < n_rows && sorted[t][k] < INFINITY; t++) {
-        double gap = gaps[n] = sorted[t][k] - sorted[t - 1][k];
-        n += gap > 0;
-        widest = gap > widest ? gap : widest;
+        gaps[n] = sorted[t][k] - sorted[t - 1][k];
+        n += gaps[n] > 0;
     }
-    /* Values that crowd towards a point, as tiny probabilities do, must not shrink it to 0. */
+    /* Values that crowd towards a point, as tiny probabilities do, must not shrink it to 0. The gap
+     * at either end may be that to a fill value. */
+    double widest = 0;
+    for (int64_t ends = n >= FEWEST_TO_TRIM, i = ends; i < n - ends; i++)
+        widest = gaps[i] > widest ? gaps[i] : widest;
     return n ? fmax(select_rank(gaps, spare, n, n / 4) * (double)n, 1e-9 * widest) : 0;
 }
 

@@ -9,8 +9,9 @@ enum { MOST = ELMARK_MAX_SEARCH_STATES };
 
 static const real MOMENTUM = 0.6f;
 
-/* An M-step from posteriors of 0 could give a probability of 0, which EM never revives. */
-static const double LEAST_POSTERIOR = 1e-12;
+/* An M-step from posteriors of 0 could give a probability of 0, which EM never revives. This much
+ * of a fill value, such as 1e37, still adds nothing to a variance. */
+static const double LEAST_POSTERIOR = 1e-100;
 
 typedef struct {
     lane_models models;

@@ -9,6 +9,7 @@ _MOST_SYMBOLS, _MOST_COUNTS, _MOST_INDICATORS = 512, 256, 32
 _LARGEST_COUNT = 1e4  # whose log-likelihood single precision holds
 _INDICATOR_SIZE = 3.0
 _ROUNDING = 1e-12
+_SAMPLE = 64
 # A column has a quiet regime if this share of its changes are so many times below their mean.
 _QUIET, _SLIGHT = 0.2, 50.0
 _WIDEST_NOISE, _REACH = 10.0, 100.0  # in quiet changes; in units of noise, where values are linear
@@ -31,16 +32,22 @@ def centred(frames: Doubles) -> Doubles:
     return values
 
 
+def middle(whole: Doubles) -> Doubles:
+    """Return about the median of each column. A fill value would leave a mean no digits."""
+    ordered = np.sort(whole[:: -(-len(whole) // _SAMPLE)], axis=0)
+    return np.asarray(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+
+
 def standardised(frames: Doubles) -> Doubles:
     """Return features in units of their change between frames, so that slow ones count most.
 
     One that is often missing counts less, as its values are stale.
     """
-    values = centred(frames)
-    changes = np.abs(values[1:] - values[:-1])
+    values = centred(whole := filled(frames))
+    changes = np.abs(np.subtract(whole[1:], whole[:-1], order="F"))
     noise = changes.sum(axis=0) / len(values)
     if ((changes < noise / _SLIGHT) & (changes > 0)).sum(axis=0).max() > _QUIET * len(values):
-        values, noise = _drawn_in(filled(frames), noise)
+        values, noise = _drawn_in(whole, noise)
     if (is_missing := np.isnan(frames)).any():
         n_seen = len(frames) - is_missing.sum(axis=0)
         noise *= (n_seen.max() / n_seen.clip(min=1)) ** 1.5

@@ -15,6 +15,7 @@ Levels: TypeAlias = list[Doubles | None]
 _SAMPLE = 256  # the rows, at one stride, that the core takes scales from
 _MOST_LEVELS = 1024
 _ROUNDING = 1e-11  # a gap below this share of a column's range is rounding error
+_FEWEST_TO_TRIM = 4  # gaps; fewer may be two values and their rounding errors
 _LARGEST_SCALE = {"d": 1e140, "f": 1e15}
 
 
@@ -33,8 +34,7 @@ def scales_and_grids(frames: Rows, dtype: np.dtype[Any]) -> tuple[Doubles, Doubl
         for column, levels in zip(columns.tolist(), found, strict=True):
             span = 1 if levels is None or len(levels) < 2 else levels[-1] - levels[0]
             if levels is not None:
-                gaps = np.diff(levels)
-                steps[column] = gaps.min(initial=span, where=gaps > _ROUNDING * span)
+                steps[column] = _step(levels) if len(levels) > 1 else span
                 binary += [column] * (len(levels) == 2)
             if not rises[column]:
                 scales[column] = (
@@ -42,6 +42,13 @@ def scales_and_grids(frames: Rows, dtype: np.dtype[Any]) -> tuple[Doubles, Doubl
                 )
     _require_squares(scales, dtype)
     return scales, steps, binary
+
+
+def _step(levels: Doubles) -> float:
+    """Return the least gap that is no rounding error. Either end may be a fill value."""
+    gaps = np.diff(levels)
+    span = (gaps[1:-1] if len(gaps) >= _FEWEST_TO_TRIM else gaps).sum()
+    return float(gaps[gaps > _ROUNDING * span].min())
 
 
 def _levels(frames: Any, columns: Any) -> Levels:

@@ -17,7 +17,7 @@ from elmark._core.search import MOST_CORRELATED, Features
 from elmark._core.sequences import Sequences
 from elmark._data.frames import Frames, rows_by_label
 from elmark.distributions import _covariance
-from elmark.distributions._features import filled, independent, standardised
+from elmark.distributions._features import filled, independent, middle, standardised
 from elmark.distributions._floors import scales_and_grids
 from elmark.distributions._links import Free, Link, Reported, Tails
 from elmark.distributions._part import Mask, Parameters
@@ -184,7 +184,7 @@ class Gaussian(Distribution):
         means = np.zeros(shape)
         if len(frames):
             values = filled(frames)
-            means[...] = centre = np.add.reduce(values, 0) / len(values)
+            means[...] = centre = middle(values)
             squares = np.maximum(squares, np.square(values - centre).mean(axis=0))
         return {
             "means": means,

@@ -10,7 +10,7 @@ import numpy as np
 from elmark._core.arrays import Doubles, IntArray
 from elmark._core.clustering import on_grid, subdivide
 from elmark._core.counts import Counts
-from elmark._core.fitting import Constraint, statistics
+from elmark._core.fitting import Constraint
 from elmark._data.frames import Frames
 from elmark.distributions import _covariance
 from elmark.distributions._categorical import draw
@@ -18,7 +18,7 @@ from elmark.distributions._features import centred
 from elmark.distributions._gaussian import Gaussian
 from elmark.distributions._links import Link, Reported, Tails
 from elmark.distributions._part import Parameters, as_batch
-from elmark.distributions._protocol import Moments, Shapes, blended
+from elmark.distributions._protocol import Moments, Shapes
 
 _BLOCK_VALUES = 1 << 14
 
@@ -99,8 +99,7 @@ class GaussianMixture(Gaussian):
                 [subdivide(points, row, self.n_mix, rng, shaped=True) for row in labels]
             )
         single = Gaussian(covariance_type=self.covariance_type, floors=self.floors)
-        emissions = single.to_core(single.neutral(frames, self.n_clusters(n_states)))
-        sums = blended(statistics(emissions, frames, gaussians), blend)
+        sums = single._label_statistics(frames, gaussians, self.n_clusters(n_states), blend)[1]
         shape = len(labels), n_states, self.n_mix
         counts = Counts._make(s if s is None else s.reshape(shape + s.shape[2:]) for s in sums)
         # A pseudo-count keeps an empty Gaussian in play.

@@ -8,7 +8,7 @@ import numpy as np
 
 from elmark._core.arrays import Doubles, IntArray
 from elmark._core.counts import Counts
-from elmark._core.fitting import statistics
+from elmark._core.fitting import MAX_RECOUNTS, statistics
 from elmark._core.parameters import Emissions
 from elmark._core.search import Features
 from elmark._core.sequences import Sequences
@@ -97,6 +97,15 @@ class Distribution(Part):
         """Return points to take the statistics about again, if rounding has spoiled these."""
         return None
 
+    def recounted(self, batch: Parameters, count: Callable[[Doubles | None], Counts]) -> Counts:
+        """Return the statistics that `count` takes, about the means or about `better_centres`."""
+        counts = count(None)
+        for _ in range(MAX_RECOUNTS if counts.first is not None else 0):
+            if (centres := self.better_centres(batch, counts)) is None:
+                break
+            counts = count(centres)._replace(centres=centres)
+        return counts
+
     def tolerance(self, n_frames: int, n_states: int, n_values: int) -> float:
         """Return the gain at which EM stops by default, for parameters of `n_values` values.
 
@@ -140,20 +149,37 @@ class Distribution(Part):
         Each state also takes ``blend / n_states`` of all frames. The search moves the result off
         the edges of its constraints, where EM would leave it.
         """
-        neutral = self.neutral(frames, n_states)
-        counts = blended(statistics(self.to_core(neutral), frames, labels), blend)
-        batch = as_batch(neutral, len(labels))
+        batch, counts = self._label_statistics(frames, labels, n_states, blend)
         return (replace(self, priors={}) if self.priors else self).update(
             batch, counts, self.constraints.keys()
         )
 
+    def _label_statistics(
+        self, frames: Doubles, labels: IntArray, n_states: int, blend: float
+    ) -> tuple[Parameters, Counts]:
+        """Return a batch of neutral models, and their sums as `from_labels` shares the frames."""
+        neutral = self.neutral(frames, n_states)
+        batch, emissions = as_batch(neutral, len(labels)), self.to_core(neutral)
+        if blend:  # only sums about one point can be mixed
+            return batch, _blended(statistics(emissions, frames, labels), blend)
 
-def blended(counts: Counts, blend: float) -> Counts:
+        def count(centres: Doubles | None) -> Counts:
+            if centres is None:
+                return statistics(emissions, frames, labels)
+            pairs = zip(centres, labels[:, None], strict=True)
+            each = [statistics(emissions._replace(centres=own), frames, row) for own, row in pairs]
+            return Counts._make(
+                None if sums[0] is None else np.concatenate(sums)
+                for sums in zip(*each, strict=True)
+            )
+
+        return batch, self.recounted(batch, count)
+
+
+def _blended(counts: Counts, blend: float) -> Counts:
     """Add to each emitter's sums a share of the mean sums of its model."""
 
     def mixed(sums: Doubles) -> Doubles:
         return np.asarray(sums + blend / sums.shape[1] * np.add.reduce(sums, 1, keepdims=True))
 
-    return (
-        Counts._make(None if sums is None else mixed(sums) for sums in counts) if blend else counts
-    )
+    return Counts._make(None if sums is None else mixed(sums) for sums in counts)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.metrics import adjusted_rand_score
 
 from elmark import distributions as dist
 from elmark import hmm
@@ -48,7 +49,7 @@ def test_a_default_fit_is_as_good_as_one_from_the_true_states(model, make):
     assert max(losses) < 10, np.round(losses)
 
 
-@pytest.mark.parametrize("wild", [1e3, 1e6, 1e9])
+@pytest.mark.parametrize("wild", [1e3, 1e6, 1e9, 1e30])
 def test_one_wild_value_takes_one_state(wild):
     rng = np.random.default_rng(0)
     x = rng.normal(3.0 * rng.integers(3, size=40).repeat(20))
@@ -56,6 +57,29 @@ def test_one_wild_value_takes_one_state(wild):
     for seed in range(4):
         means = hmm.GaussianHMM(4, random_state=seed).fit(x).means_.ravel()
         assert_allclose(np.sort(means), [0, 3, 6, wild], atol=0.2)
+
+
+@pytest.mark.parametrize("fill", [-9999, 1e20, 9.96921e36, -3.4028235e38])
+@pytest.mark.parametrize("n_fills", [1, 12])
+@pytest.mark.parametrize(
+    "model",
+    [
+        hmm.GaussianHMM(3),
+        hmm.GaussianHMM(3, "full"),
+        hmm.GaussianHMM(3, "tied"),
+        hmm.GMMHMM(2, n_mix=2),
+    ],
+    ids=["diag", "full", "tied", "mixture"],
+)
+def test_a_fill_value_leaves_the_other_states_alone(model, n_fills, fill):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        states = rng.integers(2, size=30).repeat(20)
+        X = rng.normal([5, 0] * states[:, None], size=(600, 2))
+        rows = rng.choice(600, n_fills, replace=False)
+        X[rows, 0] = fill
+        found = clone(model).set_params(random_state=seed).fit(X).predict(X)
+        assert adjusted_rand_score(np.delete(states, rows), np.delete(found, rows)) > 0.9
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -1,6 +1,7 @@
 """The E-step and the M-step of a batch of models, on data in memory, in a file or in Dask."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,12 +39,7 @@ class Steps:
         data = self.data
         if self.best_path_only:
             data = data.replaced(labels=self.prepared(batch).viterbi(data)[1])
-        counts = self._count(batch, data, None)
-        for _ in range(fitting.MAX_RECOUNTS if counts.first is not None else 0):
-            if (centres := self.model.emissions.better_centres(batch, counts)) is None:
-                break
-            counts = self._count(batch, data, centres)._replace(centres=centres)
-        return counts
+        return self.model.emissions.recounted(batch, partial(self._count, batch, data))
 
     def gradient(self, batch: Parameters) -> tuple[Counts, Parameters]:
         """Return what `expect` does, and the gradient of each log-likelihood."""
