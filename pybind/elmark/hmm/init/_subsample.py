@@ -15,9 +15,8 @@ from elmark.hmm.inference._prepared import Prepared
 
 # The size of a subsample, in frames and in values.
 _USUAL_FRAMES, _USUAL_VALUES = 4096, 1 << 19
-# With many clusters it is the data over this number, within a range of frames for each.
-_LEAST_SAVING, _FRAMES_PER_CLUSTER = 3, (128, 256)
-_MOST_HELD = 1 << 24
+# With many clusters, rare ones need the more frames for each, if those and their posteriors are few.
+_FRAMES_PER_CLUSTER, _EASILY_HELD, _MOST_HELD = (256, 1024), 1 << 22, 1 << 24
 _WINDOW, _PIECE = 64, 120
 _MOST_WINDOWS = 1 << 19
 _VALUES_FOR_HOOKS = 1 << 22
@@ -154,11 +153,12 @@ class Windows:
 
 def budget(model: Model, data: Sequences) -> int:
     """Return the number of frames in a subsample."""
-    emissions, (n_frames, width) = model.emissions, data.frames.shape
+    emissions, width = model.emissions, data.frames.shape[1]
     n_clusters, (fewest, most) = emissions.n_clusters(model.n_states), _FRAMES_PER_CLUSTER
     wanted = max(
         min(_USUAL_FRAMES, _USUAL_VALUES // width),
-        min(max(n_frames // _LEAST_SAVING, fewest * n_clusters), most * n_clusters),
+        min(most * n_clusters, _EASILY_HELD // (width + n_clusters)),
+        fewest * n_clusters,
     )
     affordable = max(_MOST_HELD // (width + n_clusters), 2 * n_clusters)
     return int(min(wanted * emissions.frames_per_clue, affordable))

@@ -14,7 +14,7 @@ from elmark.hmm.init._subsample import Subsample
 
 # A group of models is fitted for so many frames a cluster, since EM on those costs as much.
 _FRAMES_PER_GROUP, _MOST_GROUPS = 1500, 4
-# On small data a step reads so many frames for each cluster, if they are at most a third of all.
+# A step reads a quarter of the subsample, and at least so many frames for each cluster.
 _FRAMES_PER_STEP, _CELL_FRAMES_PER_STEP = 150, 400
 _FEWEST_ROUNDS, _FRAMES_PER_ROUND = 3, 10  # further rounds need so many frames for each cluster
 _MOST_WORK = 4e8  # the products in one step of each round, summed over the rounds
@@ -42,7 +42,8 @@ class Surrogate:
         self.features = model.emissions.features(subsample.data.frames)
         self._are_symbols = self.features.reals is None and self.features.counts is None
         self._n_posteriors = len(subsample.data) * self._n_clusters
-        work = self._n_posteriors * (self._n + self.features.n_products)
+        self._step = self._frames_per_step(_FRAMES_PER_STEP * self._n_clusters * self._clue)
+        work = self._step * self._n_clusters * (self._n + self.features.n_products)
         self._frames_per_cluster = int(len(subsample.data) / subsample.share) // self._n_clusters
         useful = min(
             2 * self._n_clusters, _FEWEST_ROUNDS + self._frames_per_cluster // _FRAMES_PER_ROUND
@@ -50,6 +51,11 @@ class Surrogate:
         self._n_rounds = min(int(_MOST_WORK / work) - 1, useful)
         self.is_possible = self._n_rounds >= 0 and search.takes(self._n, self._n_mix)
         self.are_few = len(subsample.data) < _FEWEST_FRAMES * self._n
+
+    def _frames_per_step(self, fewest: int) -> int:
+        """Fewer frames make the scores too noisy to rank; over a third of them save too little."""
+        n_frames = len(self._subsample.data)
+        return max(fewest, n_frames // 4) if 3 * fewest < n_frames else n_frames
 
     @cached_property
     def _points(self) -> Points:
@@ -73,7 +79,7 @@ class Surrogate:
             self.features,
             n_mix,
             paths,
-            _FRAMES_PER_STEP * self._n_clusters * self._clue,
+            self._step,
             n_rounds=self._n_rounds,
             n_results=min(most, max(_MOST_POSTERIORS // self._n_posteriors, 1)),
             **({} if has_lag else {"lag": np.inf}),
@@ -90,17 +96,18 @@ class Surrogate:
         n_cells = min(_CELLS_PER_CLUSTER * self._n_clusters, _MOST_CELLS)
         cells = Features(symbols=quantise(self._points, n_cells, self._rng)[:, None])
         settings = {"n_rounds": n * (n >= _MANY_STATES), "n_results": _CELL_PATHS}
-        optima = self._search(cells, 1, None, _CELL_FRAMES_PER_STEP * n, **settings)
+        step = self._frames_per_step(_CELL_FRAMES_PER_STEP * n)
+        optima = self._search(cells, 1, None, step, **settings)
         return np.asarray(optima.posteriors.argmax(axis=2))
 
     def _search(
         self, features: Features, n_mix: int, paths: IntArray | None, step: int, **settings: float
     ) -> Optima:
-        data, is_whole = self._subsample.data, self._subsample.is_whole
+        data = self._subsample.data
         n_groups = self._frames_per_cluster // _FRAMES_PER_GROUP
         usual = {
             "n_models": search.GROUP * min(max(n_groups, 1 + (n_mix > 1)), _MOST_GROUPS),
-            "frames_per_step": step if is_whole and 3 * step < len(data) else len(data),
+            "frames_per_step": step,
             "lag": _LAG + _LAG_PER_FRAME * len(data),
         }
         offsets = np.asarray(data.offsets)
