@@ -19,7 +19,8 @@ enum { MOST_MODELS = 4 * ELMARK_SEARCH_GROUP, TIE_SAMPLE = 256, TIE_SLOTS = 1024
 enum { STEPS_PER_ROUND = 8, SURVIVORS = 4 };
 enum { STATES_PER_IDLE_ROUND = 6 }; /* among more states, fewer of the moves hit a fault */
 
-static const double LEAST_GAIN = 1; /* in nats; less is the same optimum, further converged */
+/* In nats. Less is the same optimum, further converged or from a luckier draw of frames. */
+static const double LEAST_GAIN = 1, LEAST_GAIN_PER_FRAME = 1e-3;
 
 typedef struct {
     population all;
@@ -158,6 +159,7 @@ static int evolve(search *self) {
     TRY(run_round(self, (lane_round){STEPS_PER_ROUND, NULL}));
     rank(self);
     int n_rounds = task->n_rounds && !is_confirmed(self) ? task->n_rounds : 0, n_idle = 0;
+    double least_gain = fmax(LEAST_GAIN, LEAST_GAIN_PER_FRAME * (double)all->n_frames);
     while (n_rounds-- && n_idle <= task->n_states / STATES_PER_IDLE_ROUND) {
         int leader = self->ranking[0];
         double before = all->scores[leader];
@@ -166,7 +168,7 @@ static int evolve(search *self) {
         TRY(run_round(self, (lane_round){STEPS_PER_ROUND, NULL}));
         rank(self);
         double gain = all->scores[self->ranking[0]] - fmax(before, all->scores[leader]);
-        n_idle = gain > LEAST_GAIN ? 0 : n_idle + 1;
+        n_idle = gain > least_gain ? 0 : n_idle + 1;
     }
     return ELMARK_OK;
 }
