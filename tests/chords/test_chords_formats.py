@@ -92,6 +92,14 @@ def test_padding_and_tags_around_an_mp3_are_no_damage(recognized, kind):
         assert found[-1].end == pytest.approx(8, abs=0.05)
 
 
+def test_a_tag_need_not_be_utf8(recognized):
+    with soundfile.SoundFile(file := io.BytesIO(), "w", 22050, 1, format="wav") as output:
+        output.title = "Cafe"
+        output.write(songs.sound())
+    content = file.getvalue().replace(b"Cafe", "Café".encode("latin-1"), 1)
+    songs.assert_is_the_progression(recognized(content))
+
+
 @pytest.mark.parametrize("kind", [*UNCOMPRESSED, *COMPRESSED[:-3], "piped flac"])
 def test_a_file_cut_short_is_refused(recognized, kind):
     whole = encoded(kind)

@@ -28,6 +28,8 @@ _FORMATS = (
     "aac,ac3,aiff,ape,asf,au,avi,avr,caf,eac3,flac,iff,ircam,matroska,mov,mp3,nistsphere,ogg,pvf,"
     "sds,tta,voc,w64,wav,wv,wve"
 )
+# Before PyAV 19, a tag that is not UTF-8 is an error by default.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 _BLOCK_SAMPLES = 1 << 16
 _LOWEST_RATE, _HIGHEST_RATE, _MOST_CHANNELS = 1000, 768_000, 64
 _PADDING_SAMPLES = 4096  # a stated length may include the encoder's delay and padding
@@ -105,7 +107,7 @@ def _file_frames(descriptor: int) -> Iterator[av.AudioFrame]:
         for number, part in enumerate(parts, 1):
             name = "the file" if len(parts) == 1 else f"part {number} of the file"
             url = f"subfile,,start,{part.start},end,{part.stop},,:fd:"
-            with av.open(url, "r", container_options=options, metadata_errors="replace") as file:
+            with av.open(url, "r", container_options=options, **_ANY_TAGS) as file:
                 n_bytes_read = yield from _whole_frames(file, part, name)
             if holds_signature(content, part.start + n_bytes_read, part.stop):
                 raise ValueError("files of different formats were joined; give each by itself")
@@ -120,7 +122,7 @@ def _whole_frames(
     stream = file.streams.audio[0]
     if stream.codec_context.name == "flac":  # some MP3 encoders write wrong checksums
         stream.codec_context.options = {"err_detect": "crccheck+explode"}
-    slack = _PADDING_SAMPLES / max(stream.sample_rate, _LOWEST_RATE)
+    slack = _PADDING_SAMPLES / max(stream.codec_context.sample_rate, _LOWEST_RATE)
     stated = _stated_seconds(file, part)
     seconds, first, last = 0.0, math.inf, -math.inf
     n_bytes, has_skipped, is_damaged = 1, False, part.is_cut
@@ -149,13 +151,13 @@ def _stated_seconds(file: InputContainer, part: Part) -> float:
     """Return the length of the sound by its header, or 0."""
     stream = file.streams.audio[0]
     if file.format.name in ("mp3", "aac", "ac3", "eac3"):  # FFmpeg's may be a guess by bit rate
-        frame_samples = 1152 if stream.sample_rate >= 32000 else 576
-        return part.n_mp3_frames * frame_samples / max(stream.sample_rate, _LOWEST_RATE)
+        rate = max(stream.codec_context.sample_rate, _LOWEST_RATE)
+        return part.n_mp3_frames * (1152 if rate >= 32000 else 576) / rate
     if file.format.name == "ogg":  # FFmpeg's is the last timestamp
         return 0
     if stream.duration and stream.time_base:
         seconds = float(stream.duration * stream.time_base)
-        return seconds if seconds * (stream.bit_rate or 0) / 8 < UNKNOWN_BYTES else 0
+        return seconds if seconds * (stream.codec_context.bit_rate or 0) / 8 < UNKNOWN_BYTES else 0
     if clock := stream.metadata.get("DURATION"):  # Matroska's hours:minutes:seconds
         end = sum(float(n) * 60.0**i for i, n in enumerate(reversed(clock.split(":")[-3:])))
     else:  # a film may outlast its sound
