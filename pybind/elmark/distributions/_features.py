@@ -35,7 +35,7 @@ def centred(frames: Doubles) -> Doubles:
 def middle(whole: Doubles) -> Doubles:
     """Return about the median of each column. A fill value would leave a mean no digits."""
     ordered = np.sort(whole[:: -(-len(whole) // _SAMPLE)], axis=0)
-    return np.asarray(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+    return np.asarray((ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2)
 
 
 def standardised(frames: Doubles) -> Doubles:

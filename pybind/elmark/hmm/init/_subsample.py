@@ -15,7 +15,7 @@ from elmark.hmm.inference._prepared import Prepared
 
 # The size of a subsample, in frames and in values.
 _USUAL_FRAMES, _USUAL_VALUES = 4096, 1 << 19
-# With many clusters, rare ones need the more frames for each, if those and their posteriors are few.
+# Rare clusters need the higher number of frames for each, where those are easily held.
 _FRAMES_PER_CLUSTER, _EASILY_HELD, _MOST_HELD = (256, 1024), 1 << 22, 1 << 24
 _WINDOW, _PIECE = 64, 120
 _MOST_WINDOWS = 1 << 19
