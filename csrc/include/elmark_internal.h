@@ -89,6 +89,10 @@ int elmark_estimate_durations(elmark_durations kind, int max_duration, int64_t n
                               const double *previous, const double *counts, int64_t n_durations,
                               double *out);
 
+/* A column's lowest or highest value is a fill value if it lies so far from the next. Ratios alone
+ * cannot tell data beside 1e20 from rounding errors beside 1. */
+enum { ELMARK_FILL_GAP = 100000000 };
+
 /* The lowest and the highest of the rows' sums that are finite; +inf and -inf if none is. */
 int elmark_row_sum_range(const elmark_matrix *frames, double *lowest, double *highest);
 

@@ -40,6 +40,27 @@ def test_no_variance_is_finer_than_the_grid(kind, step, shift):
     assert_allclose(variances(model), step**2 / 12, rtol=1e-6)
 
 
+def test_a_one_beside_rounding_errors_about_zero_is_no_fill_value():
+    rng = np.random.default_rng(0)
+    x = np.repeat([0, 1, 0, 1], 100) + 1e-17 * rng.integers(-3, 4, 400)
+    assert_allclose(variances(hmm.GaussianHMM(2, random_state=0).fit(x)), 1 / 12)
+
+
+def test_a_one_beside_tiny_probabilities_is_no_fill_value():
+    rng = np.random.default_rng(0)
+    x = np.where(np.repeat([0, 1, 0, 1], 100), 1, 10 ** -rng.uniform(20, 60, 400))
+    assert variances(hmm.GaussianHMM(2, random_state=0).fit(x)).min() > 1e-30
+
+
+def test_a_fill_value_is_no_step_of_the_grid():
+    rng = np.random.default_rng(0)
+    x = rng.binomial(3, np.repeat([0.1, 0.9, 0.1, 0.9], 100)).astype(float)
+    x[[5, 300]] = 1e20
+    for seed in range(4):
+        means = hmm.GaussianHMM(3, random_state=seed).fit(x).means_.ravel()
+        assert_allclose(np.sort(means), [0.3, 2.7, 1e20], atol=0.15)
+
+
 def test_the_grid_survives_rounding_error():
     prices = (
         100 + 0.01 * np.random.default_rng(0).choice([0, 1, -1], 500, p=[0.8, 0.1, 0.1]).cumsum()

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "elmark_internal.h"
 #include "linalg/matrix.h"
 #include "runtime/fpmode.h"
 #include "runtime/memory.h"
@@ -10,7 +11,6 @@
 #include "runtime/status.h"
 
 enum { SCALE_SAMPLE = 256, SORTED_TOGETHER = 2, BLOCK_VALUES = 2048, BLOCKS_PER_POLL = 64 };
-enum { FEWEST_TO_TRIM = 4 }; /* gaps; fewer may be two values and their rounding errors */
 
 typedef double columns[SORTED_TOGETHER];
 
@@ -130,11 +130,11 @@ static double spacing_of(columns *sorted, int64_t n_rows, int64_t k) {
         gaps[n] = sorted[t][k] - sorted[t - 1][k];
         n += gaps[n] > 0;
     }
-    /* Values that crowd towards a point, as tiny probabilities do, must not shrink it to 0. The gap
-     * at either end may be that to a fill value. */
+    /* Values that crowd towards a point, as tiny probabilities do, must not shrink it to 0. */
     double widest = 0;
-    for (int64_t ends = n >= FEWEST_TO_TRIM, i = ends; i < n - ends; i++)
-        widest = gaps[i] > widest ? gaps[i] : widest;
+    for (int64_t i = 0; i < n; i++)
+        if (gaps[i] > widest && (gaps[i] < ELMARK_FILL_GAP || (i > 0 && i < n - 1)))
+            widest = gaps[i];
     return n ? fmax(select_rank(gaps, spare, n, n / 4) * (double)n, 1e-9 * widest) : 0;
 }
 

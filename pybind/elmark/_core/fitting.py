@@ -25,6 +25,7 @@ from elmark._core.parameters import Chain, Emissions, chain_fields, emission_fie
 from elmark._core.sequences import Sequences
 
 MAX_RECOUNTS: int = lib.ELMARK_MAX_RECOUNTS
+FILL_GAP: int = lib.ELMARK_FILL_GAP
 
 
 class Constraint(enum.IntEnum):

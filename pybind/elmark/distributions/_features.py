@@ -58,8 +58,10 @@ def standardised(frames: Doubles) -> Doubles:
 def _drawn_in(frames: Doubles, mean_changes: Doubles) -> tuple[Doubles, Doubles]:
     """Return centred values and their noise, such that huge changes do not hide quiet regimes."""
     values = frames - np.median(frames, axis=0)
-    usual = _WIDEST_NOISE * np.quantile(np.abs(np.diff(frames, axis=0)), _QUIET, axis=0)
-    noise = np.where(usual > 0, np.minimum(mean_changes, usual), mean_changes)
+    changes = np.abs(np.diff(frames, axis=0))
+    least = changes.min(axis=0, initial=np.inf, where=changes > 0)  # rounded values often repeat
+    usual = _WIDEST_NOISE * np.maximum(np.quantile(changes, _QUIET, axis=0), least)
+    noise = np.minimum(mean_changes, usual)
     reach = _REACH * np.where(noise > 0, noise, 1)
     return reach * np.arcsinh(values / reach), noise
 

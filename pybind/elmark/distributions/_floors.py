@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from elmark._core.arrays import Doubles
-from elmark._core.fitting import feature_scales
+from elmark._core.fitting import FILL_GAP, feature_scales
 from elmark._data.frames import blocks, row_sum_range
 from elmark._data.rows import Rows, summed
 
@@ -15,7 +15,6 @@ Levels: TypeAlias = list[Doubles | None]
 _SAMPLE = 256  # the rows, at one stride, that the core takes scales from
 _MOST_LEVELS = 1024
 _ROUNDING = 1e-11  # a gap below this share of a column's range is rounding error
-_FEWEST_TO_TRIM = 4  # gaps; fewer may be two values and their rounding errors
 _LARGEST_SCALE = {"d": 1e140, "f": 1e15}
 
 
@@ -47,7 +46,7 @@ def scales_and_grids(frames: Rows, dtype: np.dtype[Any]) -> tuple[Doubles, Doubl
 def _step(levels: Doubles) -> float:
     """Return the least gap that is no rounding error. Either end may be a fill value."""
     gaps = np.diff(levels)
-    span = (gaps[1:-1] if len(gaps) >= _FEWEST_TO_TRIM else gaps).sum()
+    span = gaps[int(gaps[0] >= FILL_GAP) : len(gaps) - int(gaps[-1] >= FILL_GAP)].sum()
     return float(gaps[gaps > _ROUNDING * span].min())
 
 
